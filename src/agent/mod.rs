@@ -1,0 +1,3 @@
+//! What is particular to each agent: its preset, its settings and its hook.
+
+pub mod hook;

@@ -1,0 +1,1 @@
+//! A cage: its description as data, and the steps that enter it.

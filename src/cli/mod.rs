@@ -1,0 +1,45 @@
+//! The command line: one file a subcommand, which parses, calls the library and prints.
+
+mod context;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::text;
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+impl Command {
+    fn run(self) -> anyhow::Result<u8> {
+        match self {}
+    }
+}
+
+/// Runs the `blindado` command with this process's arguments.
+pub fn main() -> ExitCode {
+    // `run` and `doctor` keep the low statuses for the caged command; all others fail with 2.
+    let launches = std::env::args_os()
+        .nth(1)
+        .is_some_and(|word| word == "run" || word == "doctor");
+    let failure = if launches { 125 } else { 2 };
+    let status = match Cli::try_parse() {
+        Ok(cli) => cli.command.run().unwrap_or_else(|error| {
+            eprintln!("blindado: {}", text::printable_block(&format!("{error:#}")));
+            failure
+        }),
+        Err(error) => {
+            let _ = error.print();
+            if error.use_stderr() { failure } else { 0 }
+        }
+    };
+    ExitCode::from(status)
+}

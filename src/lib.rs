@@ -1,0 +1,26 @@
+//! blindado runs an AI agent in a cage that the Linux kernel enforces.
+//!
+//! The product is the `blindado` command; this library exposes only its entry point.
+//! `docs/architecture.md` describes the modules and the direction of their imports.
+
+mod agent;
+mod audit;
+mod cage;
+mod cli;
+mod dirs;
+mod egress;
+mod gate;
+mod git;
+mod mounts;
+mod policy;
+mod runs;
+mod secrets;
+mod shell;
+mod supervisor;
+#[allow(unsafe_code)]
+mod sys;
+mod text;
+mod token;
+mod workspace;
+
+pub use cli::main;

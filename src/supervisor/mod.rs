@@ -1,0 +1,1 @@
+//! One run's life: the terminal, signals and the services that the cage talks to.

@@ -1,0 +1,1 @@
+//! The only `unsafe` code: small safe wrappers of system calls.

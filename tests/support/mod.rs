@@ -1,0 +1,21 @@
+//! What every end-to-end test stands on: a scratch world, and servers that record what they get.
+#![allow(
+    dead_code,
+    reason = "each test program uses its own part of this module"
+)]
+#![allow(
+    unused_imports,
+    reason = "each test program uses its own part of this module"
+)]
+
+mod model;
+mod process;
+mod pty;
+mod server;
+mod world;
+
+pub use model::{Model, bash, tool};
+pub use process::{Background, Outcome, Run, wait_until};
+pub use pty::Pty;
+pub use server::{Request, Server, respond};
+pub use world::{World, for_each_user};
