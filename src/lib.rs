@@ -11,6 +11,7 @@ mod dirs;
 mod egress;
 mod gate;
 mod git;
+mod marking;
 mod mounts;
 mod policy;
 mod runs;
