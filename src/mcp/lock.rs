@@ -1,0 +1,127 @@
+//! Lock files: the instructions and tools of each server, as the owner reviewed them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::dirs::{self, Dirs};
+use crate::{text, token};
+
+pub const FILE: &str = "blindado-mcp.lock";
+const VERSION: u32 = 1;
+const MAX_BYTES: u64 = 32 << 20;
+
+/// The definition is kept beside its hash, so that a change can be shown as a diff.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pin {
+    pub sha256: String,
+    pub definition: Value,
+}
+
+impl Pin {
+    pub fn of(mut definition: Value) -> Self {
+        definition.sort_all_objects();
+        Self {
+            sha256: token::sha256(definition.to_string().as_bytes()),
+            definition,
+        }
+    }
+}
+
+/// One server's pins.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pins {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<Pin>,
+    pub tools: BTreeMap<String, Pin>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Lock {
+    version: u32,
+    servers: BTreeMap<String, Pins>,
+}
+
+impl Lock {
+    fn read(path: &Path) -> Result<Self> {
+        let parse = |source: &str| {
+            let value: Value = serde_json::from_str(source)?;
+            let version = &value["version"];
+            ensure!(
+                version == VERSION,
+                "its version is {version}, and this blindado reads {VERSION}"
+            );
+            Ok(serde_json::from_value(value)?)
+        };
+        match text::read(path, MAX_BYTES) {
+            Err(error) if text::is_not_found(&error) => Ok(Self {
+                version: VERSION,
+                servers: BTreeMap::new(),
+            }),
+            source => parse(&source?)
+                .with_context(|| format!("cannot read the lock file {}", path.display())),
+        }
+    }
+}
+
+/// A server's pins, and whether they are the owner's own or only came with the project.
+pub struct Found {
+    pub pins: Pins,
+    pub reviewed: bool,
+}
+
+/// Where pins are kept. The project's lock can be rewritten by whoever writes the project, so it
+/// counts only for a server of which the owner has no pins of their own.
+pub struct Locks {
+    /// The owner's private copy of what they pinned in this project, and the project's lock.
+    project: Option<(PathBuf, PathBuf)>,
+    global: PathBuf,
+}
+
+impl Locks {
+    pub fn new(dirs: &Dirs, project: Option<&Path>) -> Self {
+        Self {
+            project: project.map(|root| (dirs.project_state(root).join(FILE), root.join(FILE))),
+            global: dirs.config.join(FILE),
+        }
+    }
+
+    pub fn find(&self, server: &str) -> Result<Option<Found>> {
+        let (copy, shared) = self.project.as_ref().map(|(a, b)| (a, b)).unzip();
+        for (path, reviewed) in [(copy, true), (Some(&self.global), true), (shared, false)] {
+            let Some(path) = path else { continue };
+            if let Some(pins) = Lock::read(path)?.servers.remove(server) {
+                let mut all = pins.tools.values().chain(&pins.instructions);
+                ensure!(
+                    all.all(|pin| Pin::of(pin.definition.clone()).sha256 == pin.sha256),
+                    "a hash of `{server}` in {} is not that of its definition; \
+                     restore the file, or remove it and run `blindado mcp pin`",
+                    path.display()
+                );
+                return Ok(Some(Found { pins, reviewed }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Records one server's pins, and returns the file that can be committed.
+    pub fn save(&self, server: &str, pins: &Pins) -> Result<&Path> {
+        let write = |path: &Path| {
+            let mut lock = Lock::read(path)?;
+            lock.servers.insert(server.to_owned(), pins.clone());
+            dirs::create_private(path.parent().context("no parent folder")?)?;
+            let json = serde_json::to_string_pretty(&lock)? + "\n";
+            dirs::write_private(path, json.as_bytes())
+        };
+        match &self.project {
+            Some((copy, shared)) => write(shared).and_then(|()| write(copy)).map(|()| &**shared),
+            None => write(&self.global).map(|()| &*self.global),
+        }
+    }
+}
