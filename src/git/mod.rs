@@ -1,19 +1,29 @@
 //! git's layout and wire format, read without running git.
 
-use std::path::{Path, PathBuf};
+pub mod config;
+mod harmless;
+pub mod index;
+mod layout;
+pub mod refs;
+pub mod settings;
+
+use std::path::Path;
 
 use anyhow::Result;
 
-/// The root of the project that holds the canonical folder `cwd`: its work tree's top, else itself.
-pub fn project_root(cwd: &Path, home: &Path) -> Result<PathBuf> {
-    let mut above = cwd.ancestors().take_while(|dir| !home.starts_with(dir));
-    Ok(above
-        .find(|dir| dir.join(".git").exists())
-        .unwrap_or(cwd)
-        .to_owned())
-}
+pub use layout::{Repo, project_root};
 
 /// The addresses of the project's remotes, as its config spells them.
-pub fn remote_urls(_project: &Path) -> Result<Vec<String>> {
-    todo!()
+pub fn remote_urls(project: &Path) -> Result<Vec<String>> {
+    let Ok(Some(repo)) = Repo::at(project) else {
+        return Ok(Vec::new());
+    };
+    let home = std::env::home_dir().unwrap_or_default();
+    let mut urls = Vec::new();
+    for entry in settings::Settings::of_repo(&repo, &home)?.entries {
+        if entry.section == "remote" && matches!(entry.key.as_str(), "url" | "pushurl") {
+            urls.extend(entry.value.filter(|url| !urls.contains(url)));
+        }
+    }
+    Ok(urls)
 }
