@@ -63,9 +63,22 @@ pub struct State {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
+    #[serde(alias = "allow")]
     Permit,
+    #[serde(alias = "require_approval")]
     Hold,
+    #[serde(alias = "forbid")]
     Deny,
+}
+
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Permit => "permit",
+            Self::Hold => "hold",
+            Self::Deny => "deny",
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,4 +94,30 @@ pub struct Decision {
     pub source: Option<String>,
     /// Who may approve a hold; empty means the owner.
     pub approvers: Vec<String>,
+}
+
+impl Decision {
+    /// The stricter of the two, said of this one's resource.
+    pub(super) fn or_stricter(self, other: Self) -> Self {
+        match other.verdict > self.verdict {
+            true => Self {
+                resource: self.resource,
+                ..other
+            },
+            false => self,
+        }
+    }
+
+    /// What no rule matches is denied.
+    pub(super) fn unmatched(resource: String, reason: String, remediation: Option<String>) -> Self {
+        Self {
+            verdict: Verdict::Deny,
+            rule: None,
+            reason,
+            remediation,
+            resource,
+            source: None,
+            approvers: Vec::new(),
+        }
+    }
 }

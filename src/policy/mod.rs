@@ -1,45 +1,75 @@
 //! Layers of configuration become one [`Policy`], which decides every action.
 
 mod action;
+mod blocks;
+mod build;
+mod commands;
+mod describe;
+mod files;
+mod glob;
 mod host;
+mod layer;
+mod load;
+mod network;
+mod path;
+mod profile;
+mod rule;
+mod save;
 pub mod sections;
+mod site;
+mod spec;
+mod tools;
+pub mod trust;
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
-
-use anyhow::Result;
+use std::path::PathBuf;
 
 pub use action::{Action, Decision, Intent, State, Verdict};
 pub use host::{Endpoint, Host};
+pub use save::save_host;
 
-use crate::dirs::Dirs;
+use files::Content;
+use rule::{Kinds, Rule};
 
 /// The flags that shape a policy, shared by every command that asks one.
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct Flags {
-    #[arg(short, long)]
+    /// lector, escritor, publicador, or a profile of your own [default: escritor]
+    #[arg(short, long, value_name = "NAME")]
     pub profile: Option<String>,
-    #[arg(long)]
+    /// Add the rules of a file, in TOML or in the Cirvix block format
+    #[arg(long, value_name = "FILE")]
     pub policy: Vec<PathBuf>,
-    #[arg(long)]
+    /// Let the agent read from a host; *.example.com covers its subdomains
+    #[arg(long, value_name = "HOST[:PORT]")]
     pub allow_host: Vec<String>,
-    #[arg(long)]
+    /// Let the agent read from a host and send to it
+    #[arg(long, value_name = "HOST[:PORT]")]
     pub allow_send: Vec<String>,
-    #[arg(long)]
+    /// Pass connections to a host unread, for other protocols and pinned certificates
+    #[arg(long, value_name = "HOST:PORT")]
     pub tunnel: Vec<String>,
-    #[arg(long)]
+    /// Pin an allowed host to an address, which may be a private one
+    #[arg(long, value_name = "HOST=ADDR")]
     pub resolve: Vec<String>,
-    #[arg(long)]
+    /// Show a file or folder outside the project, read-only
+    #[arg(long, value_name = "PATH")]
     pub allow_read: Vec<PathBuf>,
-    #[arg(long)]
+    /// Show a file or folder outside the project, writable
+    #[arg(long, value_name = "PATH")]
     pub allow_write: Vec<PathBuf>,
-    #[arg(long)]
+    /// Show a secret file; opening it closes the network for the rest of the run
+    #[arg(long, value_name = "PATH")]
     pub allow_secret: Vec<PathBuf>,
-    #[arg(long)]
+    /// Pass an environment variable into the cage
+    #[arg(long, value_name = "NAME")]
     pub env: Vec<String>,
-    #[arg(long)]
+    /// Make a port of the cage reachable on the host's loopback
+    #[arg(long, value_name = "PORT")]
     pub publish: Vec<u16>,
-    #[arg(long)]
+    /// Make a port of the host's loopback reachable in the cage
+    #[arg(long, value_name = "PORT")]
     pub host_port: Vec<u16>,
 }
 
@@ -78,7 +108,7 @@ pub enum Route {
     Tunnel,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Policy {
     pub profile: String,
     pub subject: Subject,
@@ -95,55 +125,68 @@ pub struct Policy {
     pub sections: sections::Sections,
     /// What the owner should hear about the configuration, such as an untrusted project file.
     pub warnings: Vec<String>,
+    /// The tests that the layers bring, for `check`.
+    pub tests: Vec<spec::Test>,
+    rules: Vec<Rule>,
+    names: files::Names,
+    pins: BTreeMap<Host, IpAddr>,
+    roots: path::Roots,
+    /// A policy file has taken the profile's place.
+    complete: bool,
+    index: files::Index,
 }
 
 impl Policy {
-    pub fn load(_dirs: &Dirs, _flags: &Flags, _subject: Subject) -> Result<Self> {
-        todo!()
+    fn empty(profile: String, subject: Subject, roots: path::Roots, complete: bool) -> Self {
+        Self {
+            profile,
+            subject,
+            readable: Vec::new(),
+            writable: Vec::new(),
+            allowed_secrets: Vec::new(),
+            env: Vec::new(),
+            publish: Vec::new(),
+            host_ports: Vec::new(),
+            sections: sections::Sections::default(),
+            warnings: Vec::new(),
+            tests: Vec::new(),
+            rules: Vec::new(),
+            names: files::Names::default(),
+            pins: BTreeMap::new(),
+            roots,
+            complete,
+            index: files::Index::default(),
+        }
     }
 
     /// Pure: paths are matched as they are spelled, after `.` and `..` are collapsed.
-    pub fn decide(&self, _action: &Action, _state: &State) -> Decision {
-        todo!()
+    pub fn decide(&self, action: &Action, state: &State) -> Decision {
+        let file = |kind, path| self.decide_file(kind, path, Content::Unknown, state);
+        match action {
+            Action::Read(path) => file(Kinds::READ, path),
+            Action::Write(path) => file(Kinds::WRITE, path),
+            Action::Delete(path) => file(Kinds::DELETE, path),
+            Action::Shell { command, cwd } => self.decide_command(command, cwd, state),
+            Action::Connect(endpoint) => self.decide_connect(endpoint, state),
+            Action::Request {
+                endpoint,
+                method,
+                path,
+                intent,
+            } => self.decide_request(endpoint, (method, path, *intent), state),
+            Action::Tool {
+                server,
+                tool,
+                arguments,
+            } => self.decide_tool((server, tool, arguments), state),
+        }
     }
 
-    /// Whether the project is mounted writable.
-    pub fn project_writable(&self) -> bool {
-        todo!()
-    }
-
-    /// How the cage must treat the entry at this absolute path. Asked for every entry of a walk.
-    pub fn treatment(&self, _path: &Path, _is_dir: bool) -> Treatment {
-        todo!()
-    }
-
-    /// Whether this absolute path is, or lies in, a build output or dependency folder.
-    pub fn is_build_output(&self, _path: &Path) -> bool {
-        todo!()
-    }
-
-    /// Whether the DNS stub answers for this name: some port of it may be reached.
-    pub fn knows_host(&self, _host: &Host) -> bool {
-        todo!()
-    }
-
-    pub fn route(&self, _endpoint: &Endpoint) -> Route {
-        todo!()
-    }
-
-    /// The address that `--resolve` pinned for this name.
-    pub fn pinned(&self, _host: &Host) -> Option<IpAddr> {
-        todo!()
-    }
-
-    /// The rules in words, for `--dry-run`, marking those that rest on the hook alone.
-    pub fn describe(&self) -> Vec<String> {
-        todo!()
-    }
-
-    /// The effective policy, for the audit log. It holds no secret value.
-    pub fn to_json(&self) -> serde_json::Value {
-        todo!()
+    fn rules_for(&self, kind: Kinds, state: &State) -> impl Iterator<Item = &Rule> + use<'_> {
+        let state = *state;
+        self.rules
+            .iter()
+            .filter(move |rule| rule.applies(kind, &state))
     }
 }
 

@@ -1,0 +1,180 @@
+//! Wildcard patterns that cost nothing to compile.
+//!
+//! `*` and `?` stay within a segment, `**` crosses segments, and `/**` also matches nothing.
+//! Patterns and texts are compared in lower case.
+
+use anyhow::{Result, ensure};
+
+const MAX_LENGTH: usize = 4096;
+const MAX_ALTERNATIVES: usize = 256;
+
+/// The patterns that `pattern` stands for, once each `{a,b}` is expanded.
+pub fn alternatives(pattern: &str) -> Result<Vec<String>> {
+    ensure!(!pattern.is_empty(), "a pattern is empty");
+    ensure!(
+        pattern.len() <= MAX_LENGTH,
+        "a pattern has at most {MAX_LENGTH} bytes"
+    );
+    let mut expanded = vec![String::new()];
+    let mut rest = pattern;
+    while let Some((before, group)) = rest.split_once('{') {
+        let (choices, after) = group.split_once('}').unwrap_or(("{", ""));
+        ensure!(
+            !choices.contains('{'),
+            "`{pattern}` has a nested or unclosed brace"
+        );
+        let mut longer = Vec::new();
+        for start in &expanded {
+            longer.extend(choices.split(',').map(|one| [start, before, one].concat()));
+            ensure!(
+                longer.len() <= MAX_ALTERNATIVES,
+                "`{pattern}` has more than {MAX_ALTERNATIVES} alternatives"
+            );
+        }
+        (expanded, rest) = (longer, after);
+    }
+    expanded.iter_mut().for_each(|start| start.push_str(rest));
+    Ok(expanded)
+}
+
+pub fn is_wild(text: &str) -> bool {
+    text.bytes().any(|byte| byte == b'*' || byte == b'?')
+}
+
+/// Lower case, letter by letter: `str::to_lowercase` would look at what follows a sigma.
+pub fn fold(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    text.chars().flat_map(char::to_lowercase).collect()
+}
+
+/// Whether the whole of `text` matches. Takes at most the product of the two lengths in steps.
+pub fn matches(pattern: &str, text: &str) -> bool {
+    let (pattern, text) = (pattern.as_bytes(), text.as_bytes());
+    let (mut p, mut t) = (0, 0);
+    // Where to go on after the last `*`, and after the last `**`, with one more byte given to it.
+    let mut star = None;
+    let mut deep = None;
+    loop {
+        match (&pattern[p..], text.get(t)) {
+            ([] | b"/**", None) => return true,
+            ([b'/', b'*', b'*', b'/', ..], Some(b'/')) => {
+                p += 3;
+                (star, deep) = (None, Some((p, t)));
+            }
+            ([b'*', b'*', ..], _) => {
+                p += 2;
+                (star, deep) = (None, Some((p, t)));
+            }
+            ([b'*', ..], _) => {
+                p += 1;
+                star = Some((p, t));
+            }
+            ([b'?', ..], Some(&byte)) if byte != b'/' && !continues(&byte) => {
+                p += 1;
+                t += 1 + text[t + 1..].iter().take_while(|b| continues(b)).count();
+            }
+            ([wanted, ..], Some(byte)) if wanted == byte => (p, t) = (p + 1, t + 1),
+            _ => {
+                star = star.filter(|&(_, t)| text.get(t).is_some_and(|&byte| byte != b'/'));
+                match star.as_mut().or(deep.as_mut()) {
+                    Some(resume) if resume.1 < text.len() => {
+                        resume.1 += 1;
+                        (p, t) = *resume;
+                    }
+                    _ => return false,
+                }
+            }
+        }
+    }
+}
+
+/// Whether a byte of UTF-8 continues a character.
+fn continues(byte: &u8) -> bool {
+    byte & 0xc0 == 0x80
+}
+
+/// Patterns for text that has no segments, such as a tool's name: `*` stands for anything.
+#[derive(Clone, Debug, Default)]
+pub struct Wildcards(Vec<String>);
+
+impl Wildcards {
+    pub fn new(patterns: &[String]) -> Self {
+        Self(patterns.iter().map(|p| Self::flat(p)).collect())
+    }
+
+    /// An empty list is no condition, and admits everything.
+    pub fn admit(&self, text: &str) -> bool {
+        self.0.is_empty() || {
+            let text = Self::flat(text);
+            self.0.iter().any(|pattern| matches(pattern, &text))
+        }
+    }
+
+    fn flat(text: &str) -> String {
+        fold(text).replace('/', "\0")
+    }
+}
+
+/// A hash of something that a segment must have to match a pattern: its whole text, or how it
+/// starts or ends. Comparing keys rules out nearly every pattern without running it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key(pub u16);
+
+impl Key {
+    const EDGE: usize = 4;
+
+    /// A key that every text that matches the pattern has, if there is one.
+    pub fn of_pattern(pattern: &str) -> Option<Self> {
+        pattern.as_bytes().rsplit(|&b| b == b'/').find_map(|part| {
+            let plain = |byte: &&u8| !b"*?".contains(byte);
+            let start = part.iter().take_while(plain).count();
+            let end = part.iter().rev().take_while(plain).count();
+            let [whole, by_start, by_end] = Self::of_segment(part);
+            match part.len() {
+                0 => None,
+                length if length == start => Some(whole),
+                _ if start >= Self::EDGE => Some(by_start),
+                _ if end >= Self::EDGE => Some(by_end),
+                _ => None,
+            }
+        })
+    }
+
+    /// The same for upper and lower case of ASCII.
+    pub fn of_segment(segment: &[u8]) -> [Self; 3] {
+        let word = |bytes: &[u8]| {
+            let add = |word: u64, byte: &u8| word << 8 | u64::from(byte | 0x20);
+            bytes.iter().fold(0, add)
+        };
+        let edge = Self::EDGE.min(segment.len());
+        let (start, end) = (
+            word(&segment[..edge]),
+            word(&segment[segment.len() - edge..]),
+        );
+        let whole = (start << 32 | end).wrapping_add(segment.len() as u64);
+        [whole, start, end << 16 | 1]
+            .map(|value| Self((value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as u16))
+    }
+}
+
+/// A set of keys in `WORDS` × 64 bits. A small one may claim a key that it lacks.
+#[derive(Clone, Debug)]
+pub struct Keys<const WORDS: usize>([u64; WORDS]);
+
+impl<const WORDS: usize> Default for Keys<WORDS> {
+    fn default() -> Self {
+        Self([0; WORDS])
+    }
+}
+
+impl<const WORDS: usize> Keys<WORDS> {
+    pub fn insert(&mut self, Key(key): Key) {
+        self.0[usize::from(key / 64) % WORDS] |= 1 << (key % 64);
+    }
+
+    pub fn has(&self, Key(key): Key) -> bool {
+        self.0[usize::from(key / 64) % WORDS] & (1 << (key % 64)) != 0
+    }
+}

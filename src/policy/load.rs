@@ -1,0 +1,164 @@
+//! Finding the layers of configuration, and putting them in order.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::build::{Builder, Rank};
+use super::layer::Layer;
+use super::path::{Roots, collapse};
+use super::{Flags, Policy, Subject, profile, trust};
+use crate::dirs::Dirs;
+
+pub const SYSTEM_CONFIG: &str = "/etc/blindado";
+const IGNORED_SHOWN: usize = 8;
+
+/// The layers above the profile, in order.
+#[derive(Default)]
+struct Stack {
+    layers: Vec<(Layer, Rank)>,
+    /// The policy files that were named, which the agent must not rewrite.
+    files: Vec<PathBuf>,
+    warnings: Vec<String>,
+}
+
+impl Policy {
+    /// The built-in rules, the profile, /etc/blindado, the owner's config, the project's
+    /// blindado.toml and the flags, in that order.
+    pub fn load(dirs: &Dirs, flags: &Flags, subject: Subject) -> Result<Self> {
+        let roots = Roots {
+            project: subject.project.clone(),
+            home: dirs.home.clone(),
+        };
+        let mut stack = Stack::default();
+        for folder in [Path::new(SYSTEM_CONFIG), &dirs.config] {
+            if let Some(layer) = Layer::read_if_present(&folder.join("config.toml"))? {
+                stack.push(layer, Rank::Config, folder, &roots)?;
+            }
+        }
+        stack.push_project(dirs, &roots)?;
+        stack.push_flags(flags, &roots)?;
+        stack.build(dirs, subject, roots)
+    }
+
+    /// The built-in rules, the profile and the flags, with no config file: for a cage that gets
+    /// only what is listed for it.
+    pub fn of_flags(dirs: &Dirs, flags: &Flags, subject: Subject) -> Result<Self> {
+        let roots = Roots {
+            project: subject.project.clone(),
+            home: dirs.home.clone(),
+        };
+        let mut stack = Stack::default();
+        stack.push_flags(flags, &roots)?;
+        stack.build(dirs, subject, roots)
+    }
+}
+
+impl Stack {
+    /// Adds a layer, and before it the policy files that it names, which start from `folder`.
+    fn push(&mut self, mut layer: Layer, rank: Rank, folder: &Path, roots: &Roots) -> Result<()> {
+        for path in std::mem::take(&mut layer.flags.policy) {
+            let path = match path.starts_with("~") {
+                true => roots.resolve(&path),
+                false => collapse(folder, &path),
+            };
+            let named = Layer::read(&path).with_context(|| layer.source("policy"))?;
+            self.files.extend(path.canonicalize());
+            self.layers.push((named, rank.min(Rank::Policy)));
+        }
+        self.layers.push((layer, rank));
+        Ok(())
+    }
+
+    fn push_flags(&mut self, flags: &Flags, roots: &Roots) -> Result<()> {
+        let cwd = std::env::current_dir().context("cannot find the current folder")?;
+        let mut layer = Layer::named("");
+        layer.flags = flags.clone();
+        let Flags {
+            allow_read,
+            allow_write,
+            allow_secret,
+            ..
+        } = &mut layer.flags;
+        for path in [allow_read, allow_write, allow_secret]
+            .into_iter()
+            .flatten()
+        {
+            if !path.starts_with("~") {
+                *path = cwd.join(&*path);
+            }
+        }
+        self.push(layer, Rank::Flags, &cwd, roots)
+    }
+
+    fn push_project(&mut self, dirs: &Dirs, roots: &Roots) -> Result<()> {
+        let files = trust::policy_files(&roots.project)?;
+        let mut trusted = true;
+        for file in &files {
+            trusted &= trust::is_trusted(dirs, &roots.project, &file.path, &file.bytes)?;
+        }
+        let mut ignored = Vec::new();
+        for file in files {
+            self.files.extend(file.path.canonicalize());
+            if trusted {
+                self.layers.push((file.layer, Rank::Config));
+            } else {
+                let current = self.chosen().map_or(profile::DEFAULT, |(name, _)| name);
+                let (layer, dropped) = trust::only_tighten(file.layer, current);
+                ignored.extend(dropped);
+                self.layers.push((layer, Rank::Untrusted));
+            }
+        }
+        if !ignored.is_empty() {
+            let more = ignored.len().saturating_sub(IGNORED_SHOWN);
+            ignored.truncate(IGNORED_SHOWN);
+            ignored.extend((more > 0).then(|| format!("{more} more")));
+            self.warnings.push(format!(
+                "{} is not trusted, so it can only tighten; ignored: {}. Read it, then run `blindado trust`",
+                trust::PROJECT_FILE,
+                ignored.join(", ")
+            ));
+        }
+        Ok(())
+    }
+
+    /// The profile that the latest layer names, and that layer's place.
+    fn chosen(&self) -> Option<(&str, usize)> {
+        let mut layers = self.layers.iter().enumerate().rev();
+        layers.find_map(|(at, (layer, _))| Some((layer.flags.profile.as_deref()?, at)))
+    }
+
+    fn build(self, dirs: &Dirs, subject: Subject, roots: Roots) -> Result<Policy> {
+        // A whole policy takes the profile's place, unless a profile is named along with it or
+        // after it. An untrusted file that asks for one could otherwise bring its permits back.
+        let names_profile = |(layer, rank): &(Layer, Rank)| {
+            layer.flags.profile.is_some() && *rank != Rank::Untrusted
+        };
+        let whole = self.layers.iter().rposition(|(layer, _)| layer.complete);
+        let whole = whole.filter(|&at| !self.layers[at..].iter().any(names_profile));
+        let (name, chain) = match (whole, self.chosen()) {
+            (Some(at), _) => (self.layers[at].0.origin.clone(), Vec::new()),
+            (None, None) => (
+                profile::DEFAULT.to_owned(),
+                profile::chain(dirs, profile::DEFAULT)?,
+            ),
+            (None, Some((name, at))) => (
+                profile::canonical(name).to_owned(),
+                profile::chain(dirs, name).with_context(|| self.layers[at].0.source("profile"))?,
+            ),
+        };
+        let mut builder = Builder::new(name, subject, roots, whole.is_some());
+        builder.policy.warnings = self.warnings;
+        let profiles = chain.into_iter().map(|layer| (layer, Rank::Profile));
+        let base = [(profile::base()?, Rank::Base)];
+        for (layer, rank) in base.into_iter().chain(profiles).chain(self.layers) {
+            ensure!(
+                layer.flags.policy.is_empty(),
+                "{}: only a config file can name policy files",
+                layer.source("policy")
+            );
+            builder.add(layer, rank)?;
+        }
+        builder.finish(dirs, &self.files)
+    }
+}

@@ -1,0 +1,79 @@
+//! Finding a profile and those that it extends.
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+
+use super::layer::Layer;
+use super::load::SYSTEM_CONFIG;
+use crate::dirs::Dirs;
+
+pub const DEFAULT: &str = "escritor";
+/// The built-in profiles, strictest first.
+pub const BUILT_IN: [&str; 3] = ["lector", "escritor", "publicador"];
+const MAX_DEPTH: usize = 8;
+
+/// The profile's own name, for one of its other names.
+pub fn canonical(name: &str) -> &str {
+    match name {
+        "leitor" | "reader" => "lector",
+        "writer" => "escritor",
+        "publisher" => "publicador",
+        other => other,
+    }
+}
+
+pub fn base() -> Result<Layer> {
+    Layer::parse(
+        include_str!("../../profiles/base.toml"),
+        "built-in base.toml",
+    )
+}
+
+/// The profile's layers, with the one that extends no other first.
+pub fn chain(dirs: &Dirs, name: &str) -> Result<Vec<Layer>> {
+    ensure!(name != "common", unknown(dirs, name));
+    let mut layers = vec![find(dirs, name)?];
+    while let Some(parent) = layers[0].flags.profile.take() {
+        ensure!(
+            layers.len() < MAX_DEPTH,
+            "the profile {name} extends itself, or more than {MAX_DEPTH} others"
+        );
+        let parent = find(dirs, &parent).map_err(|e| e.context(layers[0].source("extends")))?;
+        layers.insert(0, parent);
+    }
+    Ok(layers)
+}
+
+fn find(dirs: &Dirs, name: &str) -> Result<Layer> {
+    let name = canonical(name);
+    let built_in = match name {
+        "common" => include_str!("../../profiles/common.toml"),
+        "lector" => include_str!("../../profiles/lector.toml"),
+        "escritor" => include_str!("../../profiles/escritor.toml"),
+        "publicador" => include_str!("../../profiles/publicador.toml"),
+        _ => return owners(dirs, name),
+    };
+    Layer::parse(built_in, &format!("built-in {name}.toml"))
+}
+
+fn owners(dirs: &Dirs, name: &str) -> Result<Layer> {
+    ensure!(
+        !name.contains('/') && !name.ends_with(".toml"),
+        "`{name}` is a file, and a profile goes by name; give the file with --policy"
+    );
+    for folder in [&dirs.config, Path::new(SYSTEM_CONFIG)] {
+        let file = folder.join(format!("profiles/{name}.toml"));
+        if let Some(layer) = Layer::read_if_present(&file)? {
+            return Ok(layer);
+        }
+    }
+    bail!(unknown(dirs, name))
+}
+
+fn unknown(dirs: &Dirs, name: &str) -> String {
+    format!(
+        "there is no profile `{name}`; use lector, escritor or publicador, or a file of your own in {}",
+        dirs.config.join("profiles").display()
+    )
+}
