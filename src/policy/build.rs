@@ -39,6 +39,7 @@ pub struct Builder {
     /// The names and sources of the profile's rules, which are the ones that can be disabled.
     optional: Vec<(String, String)>,
     patterns: usize,
+    names: blake3::Hasher,
 }
 
 impl Builder {
@@ -49,6 +50,7 @@ impl Builder {
             configured_hosts: true,
             optional: Vec::new(),
             patterns: 0,
+            names: blake3::Hasher::new(),
         }
     }
 
@@ -100,6 +102,9 @@ impl Builder {
         ] {
             ensure!(entries.len() <= 1000, "a list has more than 1000 names");
             let list = NameList::parse(entries, &self.policy.roots)?;
+            self.names
+                .update(entries.join("\0").as_bytes())
+                .update(b"\n");
             self.patterns += list.patterns.len();
             NameList::stack(lists, list);
         }
@@ -231,7 +236,11 @@ impl Builder {
             self.policy.sections = sections.context("the config files do not fit together")?;
         }
         self.add_own_rules(dirs)?;
+        for file in policy_files {
+            self.names.update(file.as_os_str().as_encoded_bytes());
+        }
         let mut policy = self.policy;
+        policy.names.digest = self.names.finalize().to_string();
         NameList::stack(
             &mut policy.names.protected,
             NameList::of_paths(policy_files),
@@ -266,7 +275,7 @@ impl Builder {
             label: List(vec![Label::OutwardAction]),
             untrusted_content: Some(true),
             private_data: Some(true),
-            ..built_in("trifecta", trifecta, reason)
+            ..built_in("mcp-trifecta", trifecta, reason)
         }));
         for spec in specs {
             self.add_rule(Rule::new(spec, BUILT_IN.to_owned(), &roots)?, Rank::Base)?;

@@ -49,6 +49,7 @@ impl Policy {
             "publish": self.publish,
             "host_port": self.host_ports,
             "resolve": self.pins,
+            "names": self.names.digest,
             "rules": self.rules.iter().map(rule).collect::<Vec<_>>(),
             "settings": serde_json::to_value(&self.sections).unwrap_or_default(),
         })

@@ -39,6 +39,8 @@ pub struct Names {
     pub public: Vec<NameList>,
     pub protected: Vec<NameList>,
     pub build: Vec<NameList>,
+    /// A hash of the lists as they were written, which would be too long for the log.
+    pub digest: String,
 }
 
 /// What is known of the content of a file with a key-like name.

@@ -203,3 +203,6 @@ pub enum Treatment {
     /// Its name is that of a key or of a certificate: masked if its content is a secret.
     MaskedIfSecret,
 }
+
+#[cfg(test)]
+mod tests;

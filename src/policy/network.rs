@@ -56,6 +56,10 @@ impl Policy {
         }
     }
 
+    pub fn has_tunnels(&self) -> bool {
+        self.rules.iter().any(|rule| rule.tunnel)
+    }
+
     /// The address that `--resolve` pinned for this name.
     pub fn pinned(&self, host: &Host) -> Option<IpAddr> {
         self.pins.get(host).copied()
