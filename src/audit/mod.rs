@@ -1,53 +1,63 @@
 //! The log of a run, and its reports.
 
+mod event;
+mod reader;
+mod verify;
+mod writer;
+
 use serde::{Deserialize, Serialize};
 
-use crate::policy::Endpoint;
+pub use event::{Answer, Event, Record, Via};
+pub use reader::{Reader, Summary};
+pub use verify::verify;
+pub use writer::Log;
 
-/// Which part asked for a decision.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Via {
-    Proxy,
-    Dns,
-    Nftables,
-    /// Through the cage's socket: reported by the agent, and not to be taken as fact.
-    Hook,
-    Mcp,
-    Workspace,
+use crate::runs::RunId;
+
+const VERSION: u32 = 1;
+const LOG_FILE: &str = "audit.jsonl";
+const HEAD_FILE: &str = "audit.head";
+
+/// Where the chain ends. It is kept beside the log, because a chain cannot show its own cut tail.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Head {
+    version: u32,
+    records: u64,
+    /// The SHA-256 of the last line, without its line break.
+    hash: String,
+    /// The exit status, once the run has ended.
+    status: Option<u8>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(tag = "event", rename_all = "snake_case")]
-pub enum Event {
-    Start {
-        command: Vec<String>,
-        project: String,
-        profile: String,
-        view: String,
-        unattended: bool,
-        waived: Vec<String>,
-        policy: serde_json::Value,
-    },
-    /// A connection that has ended.
-    Connection {
-        endpoint: Endpoint,
-        inspected: bool,
-        sent: u64,
-        received: u64,
-    },
-    /// A refusal that no rule made: a wrong server name, a private address, a held change.
-    Refusal {
-        via: Via,
-        resource: String,
-        reason: String,
-        remediation: Option<String>,
-        count: u64,
-    },
-    Note {
-        text: String,
-    },
-    End {
-        status: u8,
-    },
+impl Head {
+    /// The chain starts from the run's id, so that one run's log cannot pass for another's.
+    fn start(run: &RunId) -> Self {
+        Self {
+            version: VERSION,
+            records: 0,
+            hash: crate::token::sha256(run.to_string().as_bytes()),
+            status: None,
+        }
+    }
+
+    fn advance(&mut self, line: &[u8]) {
+        self.records += 1;
+        self.hash = crate::token::sha256(line);
+    }
+}
+
+/// JSON on one line that is safe to print: serde escapes only the controls below the space.
+pub fn inert_json(value: &impl Serialize) -> serde_json::Result<String> {
+    let json = serde_json::to_string(value)?;
+    let mut line = String::with_capacity(json.len());
+    for c in json.chars() {
+        let mut buffer = [0; 4];
+        let alone = &*c.encode_utf8(&mut buffer);
+        if c < '\x7f' || crate::text::printable(alone) == alone {
+            line.push(c);
+        } else {
+            line.extend(alone.encode_utf16().map(|unit| format!("\\u{unit:04x}")));
+        }
+    }
+    Ok(line)
 }

@@ -1,157 +1,196 @@
 //! A run's live decisions: the policy, what was read so far, and approvals. Each one is logged.
 
-use std::path::PathBuf;
-use std::sync::Arc;
+mod approvals;
+mod approver;
+mod closing;
+mod journal;
+pub mod owner;
+mod tally;
+mod watch;
+mod webhook;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
-use tokio::sync::{mpsc, oneshot};
+
+pub use approvals::{Asking, Hold, Particulars, Question};
+#[allow(unused_imports, reason = "callers get these types from methods")]
+pub use {
+    closing::Pause,
+    tally::{Denial, Tally, Traffic},
+};
 
 use crate::audit::{Event, Via};
-use crate::policy::{Action, Decision, Endpoint, Host, Policy, Route, State};
+use crate::policy::{Action, Decision, Endpoint, Host, Intent, Policy, Route, Verdict};
 use crate::runs::Run;
 
-/// Who can be asked about a hold.
-#[derive(Clone, Copy, Debug)]
-pub struct Asking {
-    /// `--negar`: nobody, whatever is configured.
-    pub never: bool,
-    /// The owner is at a terminal.
-    pub terminal: bool,
+pub struct Gate {
+    policy: Arc<Policy>,
+    run: Run,
+    journal: journal::Journal,
+    approvals: approvals::Approvals,
+    condition: tokio::sync::watch::Sender<closing::Condition>,
+    watch: Mutex<Option<watch::Watch>>,
 }
-
-/// The exact thing that is held, beyond its [`Action`].
-#[derive(Clone, Debug, Default)]
-pub struct Particulars {
-    /// What the owner is shown: refs and commits, a query, a body's size.
-    pub lines: Vec<String>,
-    /// A digest of the payload, to which the approval is bound.
-    pub payload_digest: String,
-}
-
-/// A hold, for the supervisor to put to the owner. It is withdrawn when `answer` closes.
-pub struct Question {
-    pub id: String,
-    pub lines: Vec<String>,
-    pub answer: oneshot::Sender<bool>,
-}
-
-/// What the owner is told at the end, and `--report` writes.
-#[derive(Clone, Debug, Default, serde::Serialize)]
-pub struct Tally {
-    pub denials: Vec<Denial>,
-    pub hosts: Vec<Traffic>,
-    pub touched_secret: bool,
-}
-
-#[derive(Clone, Debug, serde::Serialize)]
-pub struct Denial {
-    pub via: Via,
-    pub resource: String,
-    pub reason: String,
-    pub remediation: Option<String>,
-    pub count: u64,
-}
-
-#[derive(Clone, Debug, serde::Serialize)]
-pub struct Traffic {
-    pub endpoint: Endpoint,
-    pub connections: u64,
-    pub sent: u64,
-    pub received: u64,
-}
-
-/// Egress waits while one of these lives.
-pub struct Pause {}
-
-pub struct Gate {}
 
 impl Gate {
     /// Opens the run's log. Starts no thread and needs no async runtime.
-    pub fn open(_policy: Arc<Policy>, _run: &Run, _asking: Asking) -> Result<Arc<Self>> {
-        todo!()
+    pub fn open(policy: Arc<Policy>, run: &Run, asking: Asking) -> Result<Arc<Self>> {
+        let gate = Self {
+            approvals: approvals::Approvals::new(&policy, asking)?,
+            journal: journal::Journal::create(run)?,
+            policy,
+            run: run.clone(),
+            condition: Default::default(),
+            watch: Mutex::default(),
+        };
+        gate.learn_allowed_secrets();
+        Ok(Arc::new(gate))
     }
 
-    /// Serves `pending`, `approve`, `deny` and `allow` until it is dropped.
+    /// Serves `pending`, `approve`, `deny` and `allow`, and follows the watch on the secrets, until
+    /// it is dropped.
     pub async fn serve_owner(self: Arc<Self>) -> Result<()> {
-        todo!()
-    }
-
-    /// The holds to draw on the terminal. Called once.
-    pub fn questions(&self) -> mpsc::Receiver<Question> {
-        todo!()
+        tokio::try_join!(owner::serve(&self), self.keep_watch()).map(drop)
     }
 
     pub fn policy(&self) -> &Policy {
-        todo!()
-    }
-
-    pub fn state(&self) -> State {
-        todo!()
+        &self.policy
     }
 
     /// The verdict as things stand, unlogged.
-    pub fn preview(&self, _action: &Action) -> Decision {
-        todo!()
+    pub fn preview(&self, action: &Action) -> Decision {
+        let decision = self.policy.decide(action, &self.state());
+        self.unless_log_failed(decision)
     }
 
     /// Decides and logs. A hold stays a hold if somebody can be asked, and is a denial otherwise.
-    pub fn decide(&self, _via: Via, _action: &Action) -> Decision {
-        todo!()
-    }
-
-    /// Decides and logs, and waits out a hold: the verdict is a permit or a denial.
-    pub async fn authorize(
-        &self,
-        _via: Via,
-        _action: &Action,
-        _particulars: &Particulars,
-    ) -> Decision {
-        todo!()
+    pub fn decide(&self, via: Via, action: &Action) -> Decision {
+        let decision = self.approvals.unless_nobody_to_ask(self.preview(action));
+        self.log_decision(via, action, decision)
     }
 
     /// Whether the DNS stub answers for this name; a no is logged and counted.
-    pub fn look_up(&self, _host: &Host) -> bool {
-        todo!()
+    pub fn look_up(&self, host: &Host) -> bool {
+        if self.policy.knows_host(host) {
+            return true;
+        }
+        let decision = self.preview(&Action::Connect(Endpoint {
+            host: host.clone(),
+            port: 443,
+        }));
+        self.record(Event::Decision {
+            via: Via::Dns,
+            action: "network.lookup".to_owned(),
+            resource: host.to_string(),
+            verdict: Verdict::Deny,
+            unlisted_host: decision.rule.is_none().then(|| host.to_string()),
+            rule: decision.rule,
+            reason: decision.reason,
+            remediation: decision.remediation,
+        });
+        false
     }
 
-    pub fn route(&self, _endpoint: &Endpoint) -> Route {
-        todo!()
+    pub fn route(&self, endpoint: &Endpoint) -> Route {
+        self.policy.route(endpoint)
     }
 
-    /// Whether bytes already read from the cage may be written to `endpoint`. Waits out a pause.
-    pub async fn may_send(&self, _endpoint: &Endpoint) -> bool {
-        todo!()
-    }
-
-    /// Completes when connections to `endpoint` must be cut.
-    pub async fn closed(&self, _endpoint: &Endpoint) {
-        todo!()
-    }
-
-    pub fn pause(self: &Arc<Self>) -> Pause {
-        todo!()
-    }
-
-    /// Watches for opens of the allowed secrets, given by paths that reach the cage's own files.
-    pub fn watch_secrets(&self, _files: &[PathBuf]) -> Result<()> {
-        todo!()
-    }
-
-    /// Names the project's secret files, whose values must not show up in tool output or the log.
-    pub fn learn_secrets(&self, _files: &[PathBuf]) {
-        todo!()
-    }
-
-    /// Closes egress if `text` holds a known secret's value.
-    pub fn scan_output(&self, _text: &str) {
-        todo!()
-    }
-
-    pub fn record(&self, _event: Event) {
-        todo!()
+    /// If the log cannot take it, every decision from here on is a denial.
+    pub fn record(&self, event: Event) {
+        self.record_in_group(event, None);
     }
 
     pub fn tally(&self) -> Tally {
-        todo!()
+        Tally {
+            touched_secret: self.state().touched_secret,
+            ..self.journal.tally()
+        }
     }
+
+    fn record_in_group(&self, event: Event, group: Option<&str>) {
+        let Err(error) = self.journal.write(event, group) else {
+            return;
+        };
+        let failure = format!("the audit log cannot be written: {error:#}");
+        let mut before = None;
+        self.condition
+            .send_modify(|now| before = now.log_failure.replace(failure.clone()));
+        if before.is_none() {
+            crate::text::say(format!("{failure}; everything is denied from here on"));
+        }
+    }
+
+    /// Logs a decision, and returns it; a permit that could not be logged is no permit.
+    fn log_decision(&self, via: Via, action: &Action, decision: Decision) -> Decision {
+        let (kind, endpoint) = classify(action);
+        let unlisted = decision.verdict == Verdict::Deny
+            && decision.rule.is_none()
+            && !matches!(action, Action::Request { intent, .. } if *intent != Intent::Read);
+        let event = Event::Decision {
+            via,
+            action: kind.to_owned(),
+            resource: resource(action, &decision),
+            verdict: decision.verdict,
+            rule: decision.rule.clone(),
+            reason: decision.reason.clone(),
+            remediation: decision.remediation.clone(),
+            unlisted_host: endpoint.filter(|_| unlisted).map(as_flag_value),
+        };
+        self.record_in_group(event, endpoint.map(Endpoint::to_string).as_deref());
+        self.unless_log_failed(decision)
+    }
+
+    fn unless_log_failed(&self, decision: Decision) -> Decision {
+        match self.condition.borrow().log_failure.clone() {
+            None => decision,
+            Some(reason) => Decision {
+                verdict: Verdict::Deny,
+                rule: Some("audit-log".to_owned()),
+                reason,
+                remediation: Some("free some space, and start a new run".to_owned()),
+                source: None,
+                ..decision
+            },
+        }
+    }
+}
+
+/// The action's name in rules, and the host that it concerns.
+fn classify(action: &Action) -> (&'static str, Option<&Endpoint>) {
+    match action {
+        Action::Read(_) => ("fs.read", None),
+        Action::Write(_) => ("fs.write", None),
+        Action::Delete(_) => ("fs.delete", None),
+        Action::Shell { .. } => ("shell.exec", None),
+        Action::Connect(endpoint) => ("network.connect", Some(endpoint)),
+        Action::Request { endpoint, .. } => ("network.request", Some(endpoint)),
+        Action::Tool { .. } => ("mcp.call", None),
+    }
+}
+
+/// The whole of what was asked for; a decision's own resource may name only the part that matched.
+fn resource(action: &Action, decision: &Decision) -> String {
+    match action {
+        Action::Shell { command, .. } => command.clone(),
+        Action::Request {
+            endpoint,
+            method,
+            path,
+            ..
+        } => format!("{method} {endpoint}{path}"),
+        _ => decision.resource.clone(),
+    }
+}
+
+fn as_flag_value(endpoint: &Endpoint) -> String {
+    match endpoint.port {
+        80 | 443 => endpoint.host.to_string(),
+        _ => endpoint.to_string(),
+    }
+}
+
+/// No update under these locks can be left half done, so a panic elsewhere spoils nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
