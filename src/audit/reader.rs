@@ -81,9 +81,10 @@ pub(super) fn read_head(run: &Run) -> Result<Head> {
 }
 
 /// A run at a glance. What its log does not say is left empty.
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct Summary {
-    pub id: Option<RunId>,
+    version: u32,
+    pub id: RunId,
     pub running: bool,
     /// None while it runs, and if blindado was killed.
     pub status: Option<u8>,
@@ -96,26 +97,18 @@ pub struct Summary {
 
 impl Summary {
     pub fn of(run: &Run) -> Self {
-        let mut summary = Self {
-            id: Some(run.id.clone()),
+        let mut first_records = Reader::open(run).into_iter().flatten().take(32).flatten();
+        let start = first_records.find_map(|record| match record.event {
+            Event::Start { command, project, profile, view, .. } => Some((record.time, project, profile, view, command)),
+            _ => None,
+        });
+        let (started, project, profile, view, command) = start.unwrap_or_default();
+        Self {
+            version: VERSION,
+            id: run.id.clone(),
             running: run.is_active(),
             status: read_head(run).ok().and_then(|head| head.status),
-            ..Self::default()
-        };
-        for record in Reader::open(run).into_iter().flatten().take(8).flatten() {
-            if let Event::Start {
-                command,
-                project,
-                profile,
-                view,
-                ..
-            } = record.event
-            {
-                (summary.started, summary.command) = (record.time, command);
-                (summary.project, summary.profile, summary.view) = (project, profile, view);
-                break;
-            }
+            started, project, profile, view, command,
         }
-        summary
     }
 }

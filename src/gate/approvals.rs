@@ -196,12 +196,19 @@ impl Gate {
 
     /// Decides and logs, and waits out a hold: the verdict is a permit or a denial.
     pub async fn authorize(&self, via: Via, action: &Action, particulars: &Particulars) -> Decision {
-        let held = self.decide(via, action);
-        if held.verdict != Verdict::Hold {
-            return held;
+        let mut decision = self.decide(via, action);
+        if decision.verdict == Verdict::Hold {
+            let hold = self.describe(via, action, particulars, &decision);
+            decision = self.resolve(&hold, action, decision).await;
         }
-        let hold = self.describe(via, action, particulars, &held);
-        let decision = match self.ask(&hold).await {
+        if let (Verdict::Permit, Action::Tool { server, tool, .. }) = (decision.verdict, action) {
+            self.note_tool(server, tool);
+        }
+        decision
+    }
+
+    async fn resolve(&self, hold: &Hold, action: &Action, held: Decision) -> Decision {
+        let decision = match self.ask(hold).await {
             Err(why) => denial(held, &why, None),
             // A secret may have been read while the hold waited.
             Ok(by) => match self.preview(action) {
@@ -214,7 +221,7 @@ impl Gate {
                 },
             },
         };
-        self.log_decision(via, action, decision)
+        self.log_decision(hold.via, action, decision)
     }
 
     fn describe(&self, via: Via, action: &Action, about: &Particulars, held: &Decision) -> Hold {

@@ -1,15 +1,16 @@
 //! When bytes may leave: not after a secret was read, without a log, or during a pause.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
+use tokio::net::unix::pipe::Receiver;
 
 use super::watch::{self, Watch};
 use super::{Gate, lock};
 use crate::audit::Event;
+use crate::policy::sections::mcp::Label;
 use crate::policy::{Action, Endpoint, State, Verdict};
 use crate::secrets::Known;
 
@@ -45,14 +46,12 @@ impl Gate {
         self.condition.borrow().state
     }
 
-    /// Sets the flags that are set in `seen`.
-    pub fn raise(&self, seen: State) {
-        if seen.touched_secret {
-            self.touch_secret("a tool read a secret".to_owned());
-        }
+    /// Takes in what a permitted tool call is about to read.
+    pub(super) fn note_tool(&self, server: &str, tool: &str) {
+        let has = |label| self.policy.sections.mcp.has_label(server, tool, label);
         self.condition.send_modify(|now| {
-            now.state.untrusted_content |= seen.untrusted_content;
-            now.state.private_data |= seen.private_data;
+            now.state.untrusted_content |= has(Label::UntrustedContent);
+            now.state.private_data |= has(Label::PrivateData);
         });
     }
 
@@ -112,9 +111,11 @@ impl Gate {
         self.wait_for(|now| now.watching).await;
         let queue = lock(&self.watch).as_ref().map(|w| w.queue.try_clone());
         if let Some(queue) = queue {
-            let queue = AsyncFd::with_interest(queue?, Interest::READABLE)?;
+            let queue = Receiver::from_owned_fd_unchecked(queue?)?;
             while !self.state().touched_secret {
-                queue.readable().await?.clear_ready();
+                queue.readable().await?;
+                // Clears the readiness; `state` does the reading.
+                let _ = queue.try_io(|| Err::<(), _>(ErrorKind::WouldBlock.into()));
             }
         }
         Ok(())

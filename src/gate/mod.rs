@@ -26,6 +26,8 @@ use crate::runs::Run;
 
 pub struct Gate {
     policy: Arc<Policy>,
+    /// `policy`, and the hosts that the owner has allowed since.
+    extended: Mutex<Arc<Policy>>,
     run: Run,
     journal: journal::Journal,
     approvals: approvals::Approvals,
@@ -39,6 +41,7 @@ impl Gate {
         let gate = Self {
             approvals: approvals::Approvals::new(&policy, asking)?,
             journal: journal::Journal::create(run)?,
+            extended: Mutex::new(policy.clone()),
             policy,
             run: run.clone(),
             condition: Default::default(),
@@ -54,13 +57,18 @@ impl Gate {
         tokio::try_join!(owner::serve(&self), self.keep_watch()).map(drop)
     }
 
+    /// The policy that the run started with. For a verdict, ask the gate.
     pub fn policy(&self) -> &Policy {
         &self.policy
     }
 
+    fn extended(&self) -> Arc<Policy> {
+        lock(&self.extended).clone()
+    }
+
     /// The verdict as things stand, unlogged.
     pub fn preview(&self, action: &Action) -> Decision {
-        let decision = self.policy.decide(action, &self.state());
+        let decision = self.extended().decide(action, &self.state());
         self.unless_log_failed(decision)
     }
 
@@ -72,7 +80,7 @@ impl Gate {
 
     /// Whether the DNS stub answers for this name; a no is logged and counted.
     pub fn look_up(&self, host: &Host) -> bool {
-        if self.policy.knows_host(host) {
+        if self.extended().knows_host(host) {
             return true;
         }
         let decision = self.preview(&Action::Connect(Endpoint {
@@ -93,7 +101,7 @@ impl Gate {
     }
 
     pub fn route(&self, endpoint: &Endpoint) -> Route {
-        self.policy.route(endpoint)
+        self.extended().route(endpoint)
     }
 
     /// If the log cannot take it, every decision from here on is a denial.

@@ -15,6 +15,7 @@ use tokio::net::{UnixListener, UnixStream};
 use super::approvals::VERSION;
 use super::{Gate, Hold};
 use crate::audit::Event;
+use crate::dirs::Dirs;
 use crate::runs::Run;
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -63,6 +64,19 @@ pub fn call(run: &Run, request: Request) -> Result<Option<Vec<Hold>>> {
     }
     let response: Response = serde_json::from_str(&line)?;
     response.map(Some).map_err(|refusal| anyhow!(refusal))
+}
+
+/// What waits for an answer in any run, with its run.
+pub fn all_holds(dirs: &Dirs) -> Result<Vec<(Run, Hold)>> {
+    let mut holds = Vec::new();
+    for run in Run::all(dirs)?.into_iter().filter(Run::is_active) {
+        match call(&run, Request::Pending) {
+            Ok(found) => holds.extend(found.into_iter().flatten().map(|h| (run.clone(), h))),
+            // One suspended run must not keep the owner from answering another.
+            Err(error) => crate::text::say(format!("{error:#}")),
+        }
+    }
+    Ok(holds)
 }
 
 pub(super) async fn serve(gate: &Arc<Gate>) -> Result<()> {
