@@ -216,7 +216,10 @@ impl Event {
             } => {
                 let words: Vec<_> = command.iter().map(|word| shell_word(word)).collect();
                 let without: String = waived.iter().map(|l| format!(", without {l}")).collect();
-                format!("{} ({profile}, {view}{without}, in {project})", words.join(" "))
+                format!(
+                    "{} ({profile}, {view}{without}, in {project})",
+                    words.join(" ")
+                )
             }
             Self::Decision {
                 action,
@@ -231,7 +234,9 @@ impl Event {
             },
             Self::Asked { id, lines, .. } => format!("{id}: {}", lines.join(" | ")),
             Self::Answered { id, by: None, .. } => id.clone(),
-            Self::Answered { id, by: Some(by), .. } => format!("{id} by {by}"),
+            Self::Answered {
+                id, by: Some(by), ..
+            } => format!("{id} by {by}"),
             Self::Connection {
                 endpoint,
                 inspected,

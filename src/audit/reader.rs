@@ -99,7 +99,13 @@ impl Summary {
     pub fn of(run: &Run) -> Self {
         let mut first_records = Reader::open(run).into_iter().flatten().take(32).flatten();
         let start = first_records.find_map(|record| match record.event {
-            Event::Start { command, project, profile, view, .. } => Some((record.time, project, profile, view, command)),
+            Event::Start {
+                command,
+                project,
+                profile,
+                view,
+                ..
+            } => Some((record.time, project, profile, view, command)),
             _ => None,
         });
         let (started, project, profile, view, command) = start.unwrap_or_default();
@@ -108,7 +114,11 @@ impl Summary {
             id: run.id.clone(),
             running: run.is_active(),
             status: read_head(run).ok().and_then(|head| head.status),
-            started, project, profile, view, command,
+            started,
+            project,
+            profile,
+            view,
+            command,
         }
     }
 }

@@ -105,7 +105,10 @@ fn verify(run: &Run, expected: Option<&str>) -> Result<u8> {
             Ok(0)
         }
         Err(error) => {
-            text::say(format!("the log of run {} is not intact: {error:#}", run.id));
+            text::say(format!(
+                "the log of run {} is not intact: {error:#}",
+                run.id
+            ));
             Ok(1)
         }
     }

@@ -1,6 +1,10 @@
 //! The command line: one file a subcommand, which parses, calls the library and prints.
 
+mod answer;
 mod context;
+mod log;
+mod pending;
+mod runs;
 
 use std::process::ExitCode;
 
@@ -16,11 +20,25 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    Log(log::Args),
+    Runs(runs::Args),
+    Pending(pending::Args),
+    /// Say yes, once, to an action that is held
+    Approve(answer::Args),
+    /// Say no to an action that is held
+    Deny(answer::Args),
+}
 
 impl Command {
     fn run(self) -> anyhow::Result<u8> {
-        match self {}
+        match self {
+            Self::Log(args) => log::run(args),
+            Self::Runs(args) => runs::run(args),
+            Self::Pending(args) => pending::run(args),
+            Self::Approve(args) => answer::run(args, true),
+            Self::Deny(args) => answer::run(args, false),
+        }
     }
 }
 

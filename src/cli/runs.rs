@@ -51,7 +51,11 @@ fn row(summary: &Summary, with_project: bool) -> String {
         (None, true) => "running".to_owned(),
         (None, false) => "no end".to_owned(),
     };
-    let words: Vec<_> = summary.command.iter().map(|w| text::shell_word(w)).collect();
+    let words: Vec<_> = summary
+        .command
+        .iter()
+        .map(|w| text::shell_word(w))
+        .collect();
     let mut command = words.join(" ");
     if let Some((at, _)) = command.char_indices().nth(COMMAND_WIDTH) {
         command.replace_range(at.., "…");
@@ -59,6 +63,8 @@ fn row(summary: &Summary, with_project: bool) -> String {
     if with_project {
         command = format!("{}  {command}", summary.project);
     }
-    let Summary { id, profile, view, .. } = summary;
+    let Summary {
+        id, profile, view, ..
+    } = summary;
     format!("{id}  {state:<8}  {profile:<10}  {view:<9}  {command}")
 }

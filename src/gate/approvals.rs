@@ -195,7 +195,12 @@ impl Gate {
     }
 
     /// Decides and logs, and waits out a hold: the verdict is a permit or a denial.
-    pub async fn authorize(&self, via: Via, action: &Action, particulars: &Particulars) -> Decision {
+    pub async fn authorize(
+        &self,
+        via: Via,
+        action: &Action,
+        particulars: &Particulars,
+    ) -> Decision {
         let mut decision = self.decide(via, action);
         if decision.verdict == Verdict::Hold {
             let hold = self.describe(via, action, particulars, &decision);
@@ -302,7 +307,10 @@ impl Gate {
             lines: hold.lines.clone(),
         });
         if !self.approvals.asking.terminal && self.approvals.asks_owner(&hold.approvers) {
-            text::say(format!("{} waits for a yes: see `blindado pending`", hold.id));
+            text::say(format!(
+                "{} waits for a yes: see `blindado pending`",
+                hold.id
+            ));
         }
     }
 
@@ -318,7 +326,8 @@ impl Gate {
             let command = self.approvals.command.as_ref()?;
             checked(approver::ask_command(command, hold).await, "command")
         };
-        let webhook = async { checked(self.approvals.webhook.as_ref()?.ask(hold).await, "webhook") };
+        let webhook =
+            async { checked(self.approvals.webhook.as_ref()?.ask(hold).await, "webhook") };
         tokio::select! {
             Some(reply) = command => Some(reply),
             Some(reply) = webhook => Some(reply),

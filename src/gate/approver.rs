@@ -41,7 +41,10 @@ impl Claim {
     }
 
     pub(super) fn check(&self, hold: &Hold, channel: &str) -> Result<Reply> {
-        ensure!(self.digest == hold.digest, "the answer is for another digest");
+        ensure!(
+            self.digest == hold.digest,
+            "the answer is for another digest"
+        );
         let approve = self.decision == "approve";
         ensure!(
             approve || self.decision == "deny",
@@ -68,7 +71,9 @@ pub(super) fn include_owner(approvers: &[String]) -> bool {
 fn login_name() -> Option<String> {
     let uid = getuid().as_raw().to_string();
     let users = std::fs::read_to_string("/etc/passwd").ok()?;
-    let line = users.lines().find(|line| line.split(':').nth(2) == Some(&uid))?;
+    let line = users
+        .lines()
+        .find(|line| line.split(':').nth(2) == Some(&uid))?;
     line.split(':').next().map(str::to_owned)
 }
 
