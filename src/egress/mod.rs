@@ -1,10 +1,34 @@
 //! The cage's only way out: the DNS stub, the proxy and the credential broker.
+//!
+//! A connection comes in through `listen`, and is either relayed unread (`tunnel`) or read request
+//! by request (`inspect`, `exchange`). Every byte leaves through `upstream`.
+
+mod api;
+mod body;
+mod broker;
+mod dns;
+mod exchange;
+mod guard;
+mod head;
+mod inspect;
+mod intent;
+mod listen;
+mod push;
+mod refusal;
+mod relay;
+mod site;
+mod trust;
+mod tunnel;
+mod upstream;
 
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+
+pub use api::{AgentAccess, Api};
+pub use site::Site;
+pub use upstream::Dialer;
 
 use crate::dirs::Dirs;
 use crate::gate::Gate;
@@ -28,48 +52,109 @@ pub const TRANSPARENT_PORT: u16 = 3129;
 /// The DNS stub answers with addresses from this /16.
 pub const SYNTHETIC: Ipv4Addr = Ipv4Addr::new(127, 78, 0, 0);
 
-/// How an agent talks to its provider: the `[api]` table of a preset.
-#[derive(Clone, Debug, Default, serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Api {}
+/// The cage's own loopback, which is reached without the proxy.
+const NO_PROXY: &str = "localhost,.localhost,127.0.0.1,::1,0.0.0.0";
 
-/// The agent's side of egress, for one run.
-pub struct AgentAccess {
-    pub name: String,
-    pub api: Api,
-    /// The model's host: the preset's own, or the one in the owner's base URL.
-    pub model: Endpoint,
-    /// Whether the model's host speaks TLS.
-    pub model_tls: bool,
-    /// Where the agent's state folder is on the host, and in the cage.
-    pub state: (PathBuf, PathBuf),
+pub struct Egress {
+    agent: Option<AgentAccess>,
+    authority: trust::Authority,
+    store: trust::CageStore,
+    broker: broker::Broker,
+    dialer: Dialer,
 }
 
-pub struct Egress {}
+/// What the connections of a run share.
+struct Proxy {
+    gate: Arc<Gate>,
+    agent: Option<AgentAccess>,
+    authority: trust::Authority,
+    broker: broker::Broker,
+    dialer: Dialer,
+    names: dns::Names,
+    ledger: Arc<upstream::Ledger>,
+    memory: body::Budget,
+}
 
 impl Egress {
     /// Gathers credentials and makes the run's CA. Starts no thread and needs no async runtime.
-    pub fn prepare(_dirs: &Dirs, _policy: &Policy, _agent: Option<AgentAccess>) -> Result<Self> {
-        todo!()
+    pub fn prepare(dirs: &Dirs, policy: &Policy, agent: Option<AgentAccess>) -> Result<Self> {
+        let authority = trust::Authority::new()?;
+        let dialer = Dialer::new(dirs, policy)?;
+        Ok(Self {
+            store: trust::CageStore::new(&authority, dialer.roots(), policy)?,
+            broker: broker::Broker::new(dirs, policy, agent.as_ref())?,
+            agent,
+            authority,
+            dialer,
+        })
     }
 
     /// Proxy variables, trust variables and placeholders. They override all others.
     pub fn env(&self) -> Vec<(String, String)> {
-        todo!()
+        let proxy = format!("http://{SERVICE}:{PROXY_PORT}");
+        let mut env = Vec::new();
+        for (name, value) in [
+            ("http_proxy", proxy.as_str()),
+            ("https_proxy", &proxy),
+            ("no_proxy", NO_PROXY),
+        ] {
+            env.push((name.to_uppercase(), value.to_owned()));
+            env.push((name.to_owned(), value.to_owned()));
+        }
+        env.extend(self.store.env());
+        env.extend(self.broker.env());
+        env
     }
 
-    /// Files for the cage, such as the CA. Put them under /run/blindado.
+    /// The files through which the cage trusts the run's CA.
     pub fn mounts(&self) -> Vec<Mount> {
-        todo!()
+        self.store.mounts()
     }
 
     /// Settings for git in the cage, such as the HTTPS address of an ssh remote.
     pub fn git_config(&self) -> Vec<(String, String)> {
-        todo!()
+        self.broker.git_config()
     }
 
-    /// Serves until it is dropped, on a single-threaded runtime.
-    pub async fn serve(self, _listeners: Listeners, _gate: Arc<Gate>) -> Result<()> {
-        todo!()
+    /// Serves until it is dropped, on a single-threaded runtime. Dropping it logs the connections
+    /// that are still open.
+    pub async fn serve(self, listeners: Listeners, gate: Arc<Gate>) -> Result<()> {
+        let ledger = upstream::Ledger::new(gate.clone());
+        let _closing = ledger.closing();
+        let proxy = Proxy {
+            gate,
+            agent: self.agent,
+            authority: self.authority,
+            broker: self.broker,
+            dialer: self.dialer,
+            names: dns::Names::default(),
+            ledger,
+            memory: body::Budget::default(),
+        };
+        listen::serve(Arc::new(proxy), listeners).await
+    }
+}
+
+impl Proxy {
+    /// The agent, if `endpoint` is its model or login host.
+    fn agent_at(&self, endpoint: &Endpoint) -> Option<&AgentAccess> {
+        let hosts = &self.gate.policy().subject.agent_hosts;
+        let listed = hosts.iter().any(|host| host.endpoint == *endpoint);
+        self.agent.as_ref().filter(|_| listed)
+    }
+
+    /// The owner's own spelling of `endpoint`, if it is the model's host from their base URL.
+    fn base_url(&self, endpoint: &Endpoint) -> Option<&Endpoint> {
+        let agent = self.agent.as_ref()?;
+        agent.base_url.as_ref().filter(|_| agent.model == *endpoint)
+    }
+
+    /// `site` as its server knows itself.
+    fn outside_name(&self, site: &Site) -> Site {
+        let endpoint = self.base_url(&site.endpoint).unwrap_or(&site.endpoint);
+        Site {
+            endpoint: endpoint.clone(),
+            tls: site.tls,
+        }
     }
 }

@@ -1,0 +1,149 @@
+//! What a request does to its host.
+
+use hyper::Method;
+use hyper::header::CONTENT_TYPE;
+use hyper::http::request::Parts;
+
+use super::head::{is_among, is_websocket, query_pairs};
+use crate::policy::Intent;
+
+const METHOD_OVERRIDES: [&str; 3] = ["x-http-method", "x-http-method-override", "x-method-override"];
+/// How the lines of a fetch start, in versions 0 to 2 of git's protocol.
+const FETCH_WORDS: &str = "agent command=bundle-uri command=fetch command=ls-refs deepen done filter \
+    have include-tag no-progress object-format ofs-delta packfile-uris peel promisor-remote \
+    ref-prefix server-option session-id shallow sideband-all symrefs thin-pack unborn wait-for-done want";
+
+/// What the head of a request tells.
+pub enum Kind {
+    Known(Intent),
+    /// It only reads if its body passes this test.
+    ReadIf(fn(&[u8]) -> bool),
+    Push,
+}
+
+pub fn classify(head: &Parts, path: &str, has_body: bool) -> Kind {
+    let safe = [Method::GET, Method::HEAD, Method::OPTIONS].contains(&head.method);
+    let plain = !is_websocket(&head.headers) && overrides(head).is_empty();
+    let push = |text: &str| text.to_ascii_lowercase().contains("git-receive-pack");
+    let mut content_types = head.headers.get_all(CONTENT_TYPE).iter();
+    if has_body
+        && (push(path) || content_types.any(|kind| push(&String::from_utf8_lossy(kind.as_bytes()))))
+    {
+        return Kind::Push;
+    }
+    if safe && plain && !has_body {
+        let discovery = query_pairs(head).any(|(name, value)| name == "service" && push(&value));
+        return Kind::Known(if discovery { Intent::PushDiscovery } else { Intent::Read });
+    }
+    let posts = |suffix: &str, content_type: &str| {
+        let sent = head.headers.get(CONTENT_TYPE);
+        (head.method == Method::POST && plain && head.uri.query().is_none())
+            && path.ends_with(suffix)
+            && sent.is_some_and(|sent| sent.as_bytes().starts_with(content_type.as_bytes()))
+    };
+    if posts("/git-upload-pack", "application/x-git-upload-pack-request") {
+        Kind::ReadIf(is_git_fetch)
+    } else if posts("/info/lfs/objects/batch", "application/vnd.git-lfs+json") {
+        Kind::ReadIf(is_lfs_download)
+    } else {
+        Kind::Known(Intent::Send)
+    }
+}
+
+/// The methods that a request asks its server to use in place of its own.
+pub fn overrides(head: &Parts) -> Vec<String> {
+    let in_headers = (head.headers.iter())
+        .filter(|(name, _)| is_among(name, &METHOD_OVERRIDES))
+        .map(|(_, value)| String::from_utf8_lossy(value.as_bytes()).into_owned());
+    let in_query = query_pairs(head)
+        .filter(|(name, _)| ["_method", "$httpmethod"].contains(&&*name.to_ascii_lowercase()))
+        .map(|(_, value)| value);
+    let methods = in_headers.chain(in_query);
+    methods.map(|method| method.trim().to_uppercase()).collect()
+}
+
+fn is_git_fetch(mut body: &[u8]) -> bool {
+    while let Some((digits, rest)) = body.split_first_chunk::<4>() {
+        let length = str::from_utf8(digits).ok();
+        let length = length.and_then(|digits| usize::from_str_radix(digits, 16).ok());
+        let split = length.and_then(|length| rest.split_at_checked(length.saturating_sub(4)));
+        let Some((line, rest)) = split else {
+            return false;
+        };
+        let known = |word: &str| line.starts_with(word.as_bytes());
+        if !line.is_empty() && (line.len() > 1024 || !FETCH_WORDS.split(' ').any(known)) {
+            return false;
+        }
+        body = rest;
+    }
+    body.is_empty()
+}
+
+fn is_lfs_download(body: &[u8]) -> bool {
+    #[derive(serde::Deserialize)]
+    struct Batch<'a> {
+        operation: &'a str,
+    }
+    serde_json::from_slice(body).is_ok_and(|batch: Batch| batch.operation == "download")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::super::head::tests::head;
+    use super::*;
+
+    fn intent(method: &str, target: &str, headers: &[(&str, &str)], body: &str) -> Intent {
+        let head = head(method, target, headers);
+        match classify(&head, head.uri.path(), !body.is_empty()) {
+            Kind::Known(intent) => intent,
+            Kind::ReadIf(reads) if reads(body.as_bytes()) => Intent::Read,
+            Kind::ReadIf(_) => Intent::Send,
+            Kind::Push => Intent::Push,
+        }
+    }
+
+    #[test]
+    fn only_a_plain_request_without_a_body_reads() {
+        assert_eq!(intent("GET", "/a?b=c", &[], ""), Intent::Read);
+        for sends in [
+            intent("GET", "/", &[], "data"),
+            intent("get", "/", &[], ""),
+            intent("DELETE", "/", &[], ""),
+            intent("TRACE", "/", &[], ""),
+            intent("GET", "/?a=1&%5Fmethod=delete", &[], ""),
+            intent("GET", "/", &[("X_HTTP_Method_Override", "PUT")], ""),
+            intent("GET", "/", &[("upgrade", "WebSocket")], ""),
+        ] {
+            assert_eq!(sends, Intent::Send);
+        }
+    }
+
+    #[test]
+    fn git_is_told_apart_by_what_it_sends() {
+        let git = [("content-type", "application/x-git-upload-pack-request")];
+        let fetch = |body| intent("POST", "/r/git-upload-pack", &git, body);
+        assert_eq!(fetch("0014command=ls-refs\n00010009peel\n0000"), Intent::Read);
+        assert_eq!(fetch("000astolen0000"), Intent::Send);
+        assert_eq!(fetch("0000PACK"), Intent::Send);
+        let discovery = intent("GET", "/r/info/refs?service=git%2Dreceive-pack", &[], "");
+        assert_eq!(discovery, Intent::PushDiscovery);
+        assert_eq!(intent("PUT", "/r/GIT-receive-pack/", &[], "x"), Intent::Push);
+    }
+
+    #[test]
+    fn a_large_file_may_be_fetched_but_not_offered() {
+        let lfs = [("content-type", "application/vnd.git-lfs+json; charset=utf-8")];
+        let batch = |body| intent("POST", "/r/info/lfs/objects/batch", &lfs, body);
+        assert_eq!(batch(r#"{"operation":"download","objects":[]}"#), Intent::Read);
+        assert_eq!(batch(r#"{"operation":"download","operation":"upload"}"#), Intent::Send);
+    }
+
+    proptest! {
+        #[test]
+        fn bytes_without_a_word_of_git_are_no_fetch(body in "(00[0-9a-f]{2}|X|é){0,20}X") {
+            prop_assert!(!is_git_fetch(body.as_bytes()));
+        }
+    }
+}

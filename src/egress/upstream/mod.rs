@@ -1,0 +1,62 @@
+//! The host's side of a connection: finding the server, and the last check before each write.
+
+mod address;
+mod company;
+mod dialer;
+mod link;
+mod wire;
+
+use hyper::header::HeaderValue;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+pub use dialer::Dialer;
+pub use link::Link;
+pub use wire::{Ledger, Upstream};
+
+use self::dialer::Reach;
+use super::refusal::Refusal;
+use super::{Proxy, Site};
+use crate::policy::Endpoint;
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for S {}
+
+/// Plain HTTP is handed to a company proxy request by request, with this password if it has one.
+struct Forwarding(Option<HeaderValue>);
+
+impl Proxy {
+    pub(super) async fn dial_tunnel(&self, endpoint: &Endpoint) -> Result<Upstream, Refusal> {
+        let reach = self.reach(endpoint).await?;
+        let stream = self.dialer.stream(endpoint, reach).await?;
+        Ok(self.ledger.open(endpoint, false, stream))
+    }
+
+    async fn dial_http(&self, site: &Site) -> Result<(Box<dyn Stream>, Option<Forwarding>), Refusal> {
+        let endpoint = &site.endpoint;
+        let reach = self.reach(endpoint).await?;
+        if !site.tls {
+            let (stream, forwarding) = self.dialer.plain_http(endpoint, reach).await?;
+            return Ok((Box::new(self.ledger.open(endpoint, true, stream)), forwarding));
+        }
+        let stream = self.dialer.stream(endpoint, reach).await?;
+        let stream = self.ledger.open(endpoint, true, stream);
+        let host = self.outside_name(site).endpoint.host;
+        Ok((self.dialer.secure(&host, stream).await?, None))
+    }
+
+    /// Which addresses `endpoint` may have. A look-up carries the cage's words too, so it waits
+    /// for the gate as a write does.
+    async fn reach(&self, endpoint: &Endpoint) -> Result<Reach, Refusal> {
+        if !self.gate.may_send(endpoint).await {
+            return Err(Refusal::forbidden(wire::CLOSED));
+        }
+        let pinned = self.gate.policy().pinned(&endpoint.host);
+        Ok(match (pinned, self.base_url(endpoint)) {
+            (Some(address), Some(named)) if named != endpoint => Reach::HostItself(address),
+            (Some(address), _) => Reach::Pinned(address),
+            (None, Some(_)) => Reach::Anywhere,
+            (None, None) => Reach::Public,
+        })
+    }
+}
