@@ -37,6 +37,15 @@ impl Dirs {
         })
     }
 
+    /// A path from a setting: absolute, or starting with `~`.
+    pub fn expand(&self, path: &Path) -> Result<PathBuf> {
+        match path.strip_prefix("~") {
+            Ok(rest) => Ok(self.home.join(rest)),
+            Err(_) if path.is_absolute() => Ok(path.to_owned()),
+            Err(_) => anyhow::bail!("{} must start with / or ~/", path.display()),
+        }
+    }
+
     /// The state that belongs to the project whose canonical root is `project`.
     pub fn project_state(&self, project: &Path) -> PathBuf {
         let digest = crate::token::sha256(project.as_os_str().as_bytes());

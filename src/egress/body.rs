@@ -106,7 +106,10 @@ impl Budget {
         if held.bytes.len() + data.len() > LIMIT {
             return Err(Refusal::new(
                 StatusCode::PAYLOAD_TOO_LARGE,
-                format!("this body has to be read, and is larger than {} MiB", LIMIT / MIB),
+                format!(
+                    "this body has to be read, and is larger than {} MiB",
+                    LIMIT / MIB
+                ),
             ));
         }
         held.share.merge(self.take(data.len())?);

@@ -118,7 +118,12 @@ fn reply(query: &[u8], look_up: impl FnOnce(&[&[u8]]) -> Answer) -> Option<Vec<u
     let start = |code: u8, questions: u8, answers: u8| {
         // A response, with the query's opcode and wish for recursion; recursion is available.
         let flags = [0x80 | (header[2] & 0x79), 0x80 | code];
-        [&header[..2], &flags, &[0, questions, 0, answers, 0, 0, 0, 0]].concat()
+        [
+            &header[..2],
+            &flags,
+            &[0, questions, 0, answers, 0, 0, 0, 0],
+        ]
+        .concat()
     };
     let standard = header[2] & 0x78 == 0 && header[4..6] == [0, 1];
     let Some((labels, question)) = question(&query[HEADER..]).filter(|_| standard) else {
@@ -130,7 +135,14 @@ fn reply(query: &[u8], look_up: impl FnOnce(&[&[u8]]) -> Answer) -> Option<Vec<u
         Answer::Failure => (2, Vec::new()),
         Answer::NoSuchName => (3, Vec::new()),
     };
-    Some([&start(code, 1, u8::from(!record.is_empty())), question, &record].concat())
+    Some(
+        [
+            &start(code, 1, u8::from(!record.is_empty())),
+            question,
+            &record,
+        ]
+        .concat(),
+    )
 }
 
 /// The labels of the question that starts `body`, and all of its bytes.
@@ -151,7 +163,14 @@ fn question(body: &[u8]) -> Option<(Vec<&[u8]>, &[u8])> {
 fn record(address: Ipv4Addr) -> Vec<u8> {
     let name_of_the_question = [0xc0, HEADER as u8];
     let ttl = TTL_SECONDS.to_be_bytes();
-    [&name_of_the_question[..], &TYPE_A_CLASS_IN, &ttl, &[0, 4], &address.octets()].concat()
+    [
+        &name_of_the_question[..],
+        &TYPE_A_CLASS_IN,
+        &ttl,
+        &[0, 4],
+        &address.octets(),
+    ]
+    .concat()
 }
 
 #[cfg(test)]
@@ -187,7 +206,9 @@ mod tests {
     fn a_name_keeps_its_address_and_the_range_is_never_left() {
         let names = Names::default();
         let host = |number: u32| Host::Name(format!("h{number}.test"));
-        let given: Vec<_> = (0..70_000).map_while(|n| names.address_of(&host(n))).collect();
+        let given: Vec<_> = (0..70_000)
+            .map_while(|n| names.address_of(&host(n)))
+            .collect();
         assert_eq!(given.last(), Some(&Ipv4Addr::new(127, 78, 255, 255)));
         assert_eq!(names.address_of(&host(7)), Some(given[7]));
         assert_eq!(names.host_at(given[7].into()), Some(host(7)));

@@ -43,7 +43,11 @@ impl Client {
         *self.link.lock().await = None;
     }
 
-    pub async fn exchange(self: &Arc<Self>, site: &Site, request: Request<Incoming>) -> Response<Body> {
+    pub async fn exchange(
+        self: &Arc<Self>,
+        site: &Site,
+        request: Request<Incoming>,
+    ) -> Response<Body> {
         let outcome = self.try_exchange(site, request).await;
         outcome.unwrap_or_else(|refusal| refusal.answer(&self.proxy.gate, &site.endpoint))
     }
@@ -82,10 +86,14 @@ impl Client {
         let switched = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         if switched {
             let upgrade = upgrade.filter(|_| head::is_websocket(response.headers()));
-            let ours = upgrade.ok_or_else(|| Refusal::failure("the server switched protocols unasked"))?;
+            let ours =
+                upgrade.ok_or_else(|| Refusal::failure("the server switched protocols unasked"))?;
             let theirs = hyper::upgrade::on(&mut response);
             let endpoint = site.endpoint.clone();
-            tokio::spawn(self.clone().websocket(endpoint, ours, theirs, scrubber.clone()));
+            tokio::spawn(
+                self.clone()
+                    .websocket(endpoint, ours, theirs, scrubber.clone()),
+            );
         }
         head::strip_hop(response.headers_mut(), switched);
         proxy.broker.drop_session(site, response.headers_mut());
@@ -93,19 +101,33 @@ impl Client {
     }
 
     /// Sends a permitted request.
-    pub async fn send(&self, site: &Site, head: Parts, body: Body) -> Result<Response<Incoming>, Refusal> {
+    pub async fn send(
+        &self,
+        site: &Site,
+        head: Parts,
+        body: Body,
+    ) -> Result<Response<Incoming>, Refusal> {
         let mut link = self.link.lock().await;
         Link::send(&mut link, &self.proxy, site, head, body).await
     }
 
-    async fn websocket(self: Arc<Self>, endpoint: Endpoint, ours: OnUpgrade, theirs: OnUpgrade, scrubber: Scrubber) {
+    async fn websocket(
+        self: Arc<Self>,
+        endpoint: Endpoint,
+        ours: OnUpgrade,
+        theirs: OnUpgrade,
+        scrubber: Scrubber,
+    ) {
         let Ok((client, server)) = tokio::try_join!(ours, theirs) else {
             return;
         };
         let (from_client, to_client) = split(TokioIo::new(client));
         let (from_server, to_server) = split(TokioIo::new(server));
         let both = async {
-            tokio::try_join!(pump(from_client, to_server), scrubber.pump(from_server, to_client))
+            tokio::try_join!(
+                pump(from_client, to_server),
+                scrubber.pump(from_server, to_client)
+            )
         };
         tokio::select! {
             _ = both => {}
@@ -132,15 +154,28 @@ async fn authorize(
     // The server may obey an override or ignore it, so both methods have to be permitted.
     match &intent::overrides(head)[..] {
         [] => {}
-        [method] => Refusal::unless_permitted(gate.decide(Via::Proxy, &action(method, Intent::Send)))?,
-        _ => return Err(Refusal::malformed("the method is overridden more than once")),
+        [method] => {
+            Refusal::unless_permitted(gate.decide(Via::Proxy, &action(method, Intent::Send)))?
+        }
+        _ => {
+            return Err(Refusal::malformed(
+                "the method is overridden more than once",
+            ));
+        }
     }
     let (intent, body) = match intent::classify(head, path, !body.is_end_stream()) {
         Kind::Push => return push::review(gate, endpoint, path, head, body).await,
         Kind::Known(intent) => (intent, body::streamed(body)),
         Kind::ReadIf(reads) => {
-            let bytes = proxy.memory.decoded(&mut head.headers, body::streamed(body)).await?;
-            let intent = if reads(&bytes) { Intent::Read } else { Intent::Send };
+            let bytes = proxy
+                .memory
+                .decoded(&mut head.headers, body::streamed(body))
+                .await?;
+            let intent = if reads(&bytes) {
+                Intent::Read
+            } else {
+                Intent::Send
+            };
             (intent, body::full(bytes))
         }
     };
@@ -149,7 +184,9 @@ async fn authorize(
         return Refusal::unless_permitted(gate.decide(Via::Proxy, &action)).map(|()| body);
     }
     let bytes = proxy.memory.collect(body).await?;
-    let decision = gate.authorize(Via::Proxy, &action, &particulars(head, &bytes)).await;
+    let decision = gate
+        .authorize(Via::Proxy, &action, &particulars(head, &bytes))
+        .await;
     Refusal::unless_permitted(decision).map(|()| body::full(bytes))
 }
 
@@ -167,8 +204,15 @@ fn particulars(head: &Parts, body: &Bytes) -> Particulars {
         lines.push("opens a WebSocket: what it then sends is not asked about".into());
     }
     if !body.is_empty() {
-        let kind = head.headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
-        lines.push(format!("body: {} bytes of {}", body.len(), kind.unwrap_or("no stated type")));
+        let kind = head
+            .headers
+            .get(CONTENT_TYPE)
+            .and_then(|kind| kind.to_str().ok());
+        lines.push(format!(
+            "body: {} bytes of {}",
+            body.len(),
+            kind.unwrap_or("no stated type")
+        ));
         let start = String::from_utf8_lossy(&body[..body.len().min(400)]);
         lines.push(format!("starts: {start}"));
     }

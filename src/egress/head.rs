@@ -74,7 +74,9 @@ fn check_host(head: &Parts, site: &Site) -> Result<(), Refusal> {
     for name in in_header.chain(in_target) {
         expect_name(name, &site.endpoint)?;
         if !Endpoint::parse(name, site.endpoint.port).is_ok_and(|named| named == site.endpoint) {
-            return Err(Refusal::forbidden(format!("it asks for another port: {name}")));
+            return Err(Refusal::forbidden(format!(
+                "it asks for another port: {name}"
+            )));
         }
     }
     Ok(())
@@ -82,7 +84,11 @@ fn check_host(head: &Parts, site: &Site) -> Result<(), Refusal> {
 
 /// Whether a header is one of `names`. Many servers read `_` in a name as `-`.
 pub fn is_among(name: &HeaderName, names: &[&str]) -> bool {
-    let dashed = || name.as_str().bytes().map(|b| if b == b'_' { b'-' } else { b });
+    let dashed = || {
+        name.as_str()
+            .bytes()
+            .map(|b| if b == b'_' { b'-' } else { b })
+    };
     names.iter().any(|known| dashed().eq(known.bytes()))
 }
 
@@ -120,7 +126,9 @@ fn decided_path(path: &str) -> Result<String, Refusal> {
     let mut pieces = path.split('%');
     let mut plain = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let byte = piece.get(..2).and_then(|hex| u8::from_str_radix(hex, 16).ok());
+        let byte = piece
+            .get(..2)
+            .and_then(|hex| u8::from_str_radix(hex, 16).ok());
         match byte.filter(|b| b.is_ascii_alphanumeric() || b"-._~".contains(b)) {
             Some(byte) => plain.extend([char::from(byte)].into_iter().chain(piece[2..].chars())),
             None => plain.extend(["%", piece]),
@@ -151,7 +159,9 @@ pub mod tests {
 
     fn admitted(target: &str, headers: &[(&str, &str)]) -> Option<Parts> {
         let mut head = head("GET", target, headers);
-        admit(&mut head, &"a.test".parse().unwrap()).ok().map(|_| head)
+        admit(&mut head, &"a.test".parse().unwrap())
+            .ok()
+            .map(|_| head)
     }
 
     #[test]
@@ -159,7 +169,14 @@ pub mod tests {
         for host in ["a.test", "A.Test.", "a.test:443"] {
             assert!(admitted("/", &[("host", host)]).is_some(), "{host}");
         }
-        for host in ["b.test", "a.test:80", "a.test@b.test", "a.test b.test", "a.test,b.test", ""] {
+        for host in [
+            "b.test",
+            "a.test:80",
+            "a.test@b.test",
+            "a.test b.test",
+            "a.test,b.test",
+            "",
+        ] {
             assert!(admitted("/", &[("host", host)]).is_none(), "{host}");
         }
         assert!(admitted("/", &[("host", "a.test"), ("host", "a.test")]).is_none());
@@ -181,7 +198,15 @@ pub mod tests {
     #[test]
     fn paths_have_one_meaning() {
         assert_eq!(decided_path("/%61/@x%2fy/%").unwrap(), "/a/@x%2fy/%");
-        for path in ["/a/../b", "/a/%2e%2E/b", "/a/..%2fb", "/a/..;/b", "/%252e%252e/", "/a\\b", "*"] {
+        for path in [
+            "/a/../b",
+            "/a/%2e%2E/b",
+            "/a/..%2fb",
+            "/a/..;/b",
+            "/%252e%252e/",
+            "/a\\b",
+            "*",
+        ] {
             assert!(decided_path(path).is_err(), "{path}");
         }
     }

@@ -7,7 +7,11 @@ use hyper::http::request::Parts;
 use super::head::{is_among, is_websocket, query_pairs};
 use crate::policy::Intent;
 
-const METHOD_OVERRIDES: [&str; 3] = ["x-http-method", "x-http-method-override", "x-method-override"];
+const METHOD_OVERRIDES: [&str; 3] = [
+    "x-http-method",
+    "x-http-method-override",
+    "x-method-override",
+];
 /// How the lines of a fetch start, in versions 0 to 2 of git's protocol.
 const FETCH_WORDS: &str = "agent command=bundle-uri command=fetch command=ls-refs deepen done filter \
     have include-tag no-progress object-format ofs-delta packfile-uris peel promisor-remote \
@@ -33,7 +37,11 @@ pub fn classify(head: &Parts, path: &str, has_body: bool) -> Kind {
     }
     if safe && plain && !has_body {
         let discovery = query_pairs(head).any(|(name, value)| name == "service" && push(&value));
-        return Kind::Known(if discovery { Intent::PushDiscovery } else { Intent::Read });
+        return Kind::Known(if discovery {
+            Intent::PushDiscovery
+        } else {
+            Intent::Read
+        });
     }
     let posts = |suffix: &str, content_type: &str| {
         let sent = head.headers.get(CONTENT_TYPE);
@@ -124,20 +132,35 @@ mod tests {
     fn git_is_told_apart_by_what_it_sends() {
         let git = [("content-type", "application/x-git-upload-pack-request")];
         let fetch = |body| intent("POST", "/r/git-upload-pack", &git, body);
-        assert_eq!(fetch("0014command=ls-refs\n00010009peel\n0000"), Intent::Read);
+        assert_eq!(
+            fetch("0014command=ls-refs\n00010009peel\n0000"),
+            Intent::Read
+        );
         assert_eq!(fetch("000astolen0000"), Intent::Send);
         assert_eq!(fetch("0000PACK"), Intent::Send);
         let discovery = intent("GET", "/r/info/refs?service=git%2Dreceive-pack", &[], "");
         assert_eq!(discovery, Intent::PushDiscovery);
-        assert_eq!(intent("PUT", "/r/GIT-receive-pack/", &[], "x"), Intent::Push);
+        assert_eq!(
+            intent("PUT", "/r/GIT-receive-pack/", &[], "x"),
+            Intent::Push
+        );
     }
 
     #[test]
     fn a_large_file_may_be_fetched_but_not_offered() {
-        let lfs = [("content-type", "application/vnd.git-lfs+json; charset=utf-8")];
+        let lfs = [(
+            "content-type",
+            "application/vnd.git-lfs+json; charset=utf-8",
+        )];
         let batch = |body| intent("POST", "/r/info/lfs/objects/batch", &lfs, body);
-        assert_eq!(batch(r#"{"operation":"download","objects":[]}"#), Intent::Read);
-        assert_eq!(batch(r#"{"operation":"download","operation":"upload"}"#), Intent::Send);
+        assert_eq!(
+            batch(r#"{"operation":"download","objects":[]}"#),
+            Intent::Read
+        );
+        assert_eq!(
+            batch(r#"{"operation":"download","operation":"upload"}"#),
+            Intent::Send
+        );
     }
 
     proptest! {

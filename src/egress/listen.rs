@@ -46,7 +46,12 @@ pub async fn serve(proxy: Arc<Proxy>, listeners: Listeners) -> Result<()> {
     let seats = Arc::new(Semaphore::new(connection_limit()?));
     tokio::join!(
         accept(&proxy, &seats, Door::Proxy, adopt(listeners.proxy)?),
-        accept(&proxy, &seats, Door::Transparent, adopt(listeners.transparent)?),
+        accept(
+            &proxy,
+            &seats,
+            Door::Transparent,
+            adopt(listeners.transparent)?
+        ),
         accept(&proxy, &seats, Door::Dns, adopt(listeners.dns_tcp)?),
         dns::serve_udp(&proxy, UdpSocket::from_std(listeners.dns)?),
     );
@@ -58,7 +63,10 @@ fn connection_limit() -> io::Result<usize> {
     let mut limit = getrlimit(Resource::Nofile);
     limit.current = limit.maximum;
     setrlimit(Resource::Nofile, limit)?;
-    let free = limit.current.unwrap_or(u64::MAX).saturating_sub(SPARE_DESCRIPTORS);
+    let free = limit
+        .current
+        .unwrap_or(u64::MAX)
+        .saturating_sub(SPARE_DESCRIPTORS);
     Ok((free / 2).clamp(1, MAX_CONNECTIONS) as usize)
 }
 

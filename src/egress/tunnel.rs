@@ -13,7 +13,9 @@ use crate::gate::Gate;
 use crate::policy::{Endpoint, Host};
 
 pub const TLS_HANDSHAKE: u8 = 0x16;
-const HTTP_METHODS: [&str; 7] = ["GET ", "HEAD ", "POST ", "PUT ", "PATCH ", "DELETE ", "OPTIONS "];
+const HTTP_METHODS: [&str; 7] = [
+    "GET ", "HEAD ", "POST ", "PUT ", "PATCH ", "DELETE ", "OPTIONS ",
+];
 
 /// What the client's first bytes say about the host that it wants.
 #[derive(Debug, PartialEq)]
@@ -67,7 +69,9 @@ async fn checked_opening(
         let ended = client.read_buf(&mut bytes).await? == 0;
         match opening(&bytes) {
             Opening::Names(names) => {
-                let checked = names.iter().try_for_each(|name| expect_name(name, endpoint));
+                let checked = names
+                    .iter()
+                    .try_for_each(|name| expect_name(name, endpoint));
                 checked.map_err(io::Error::other)?;
                 return Ok(io::Cursor::new(bytes));
             }
@@ -134,9 +138,13 @@ mod tests {
     use super::*;
 
     fn hello(name: &'static str) -> Vec<u8> {
-        let config = rustls::ClientConfig::builder()
-            .with_root_certificates(rustls::RootCertStore::empty())
-            .with_no_client_auth();
+        let config = rustls::ClientConfig::builder_with_provider(
+            rustls::crypto::ring::default_provider().into(),
+        )
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(rustls::RootCertStore::empty())
+        .with_no_client_auth();
         let client = rustls::ClientConnection::new(Arc::new(config), name.try_into().unwrap());
         let mut bytes = Vec::new();
         client.unwrap().write_tls(&mut bytes).unwrap();
@@ -163,8 +171,14 @@ mod tests {
 
     #[test]
     fn http_names_its_host_and_other_protocols_pass() {
-        assert_eq!(opening(b"GET / HTTP/1.1\r\nHOST: b.test\r\n\r\n"), names("b.test"));
-        assert_eq!(opening(b"GET / HTTP/1.1\r\nHost : b\r\n\r\n"), Opening::Unreadable);
+        assert_eq!(
+            opening(b"GET / HTTP/1.1\r\nHOST: b.test\r\n\r\n"),
+            names("b.test")
+        );
+        assert_eq!(
+            opening(b"GET / HTTP/1.1\r\nHost : b\r\n\r\n"),
+            Opening::Unreadable
+        );
         for other in [&b"SSH-2.0-x\r\n"[..], b"GET key\r\n", b"\x16\0\0\0", b""] {
             assert_eq!(opening(other), Opening::Names(Vec::new()));
         }

@@ -12,10 +12,12 @@ mod model;
 mod process;
 mod pty;
 mod server;
+mod tls;
 mod world;
 
 pub use model::{Model, bash, tool};
 pub use process::{Background, Outcome, Run, wait_until};
 pub use pty::Pty;
 pub use server::{Request, Server, respond};
+pub use tls::{Authority, TlsStream};
 pub use world::{World, for_each_user};

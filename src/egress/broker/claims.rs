@@ -58,10 +58,14 @@ impl<'a> Claim<'a> {
 }
 
 /// A placeholder outside its own header is left as it is, and opens nothing.
-pub fn in_headers<'a>(headers: &HeaderMap, ours: &'a [Credential]) -> Result<Vec<Claim<'a>>, Refusal> {
+pub fn in_headers<'a>(
+    headers: &HeaderMap,
+    ours: &'a [Credential],
+) -> Result<Vec<Claim<'a>>, Refusal> {
     let mut claims = Vec::new();
     for (name, value) in headers {
-        let carries = is_among(name, &CREDENTIAL_HEADERS) || ours.iter().any(|one| one.header == name);
+        let carries =
+            is_among(name, &CREDENTIAL_HEADERS) || ours.iter().any(|one| one.header == name);
         if !carries || value.is_empty() {
             continue;
         }
@@ -70,7 +74,10 @@ pub fn in_headers<'a>(headers: &HeaderMap, ours: &'a [Credential]) -> Result<Vec
             let form = form_of(&value, &credential.placeholder)?;
             Some(Claim { credential, form })
         };
-        let claim = ours.iter().find_map(claim).ok_or_else(|| foreign(name.as_str()))?;
+        let claim = ours
+            .iter()
+            .find_map(claim)
+            .ok_or_else(|| foreign(name.as_str()))?;
         if claim.credential.header == name {
             claims.push(claim);
         } else if claim.form == Form::Basic {
@@ -124,9 +131,18 @@ mod tests {
     fn a_header_is_ours_only_if_it_holds_the_placeholder_alone() {
         assert_eq!(form_of("P", "P"), Some(Form::After(String::new())));
         assert_eq!(form_of("token P", "P"), Some(Form::After("token ".into())));
-        assert_eq!(form_of(&format!("Basic {}", basic("me", "P")), "P"), Some(Form::Basic));
+        assert_eq!(
+            form_of(&format!("Basic {}", basic("me", "P")), "P"),
+            Some(Form::Basic)
+        );
         let other = format!("Basic {}", basic("me", "theirs"));
-        for value in ["theirs", "Bearer theirs, Bearer P", "sk-theirs P", "Bearer P theirs", &other] {
+        for value in [
+            "theirs",
+            "Bearer theirs, Bearer P",
+            "sk-theirs P",
+            "Bearer P theirs",
+            &other,
+        ] {
             assert_eq!(form_of(value, "P"), None, "{value}");
         }
     }

@@ -27,7 +27,10 @@ pub struct Credential {
 /// A placeholder is no secret: it only has a meaning on the way out of its cage. It is the same in
 /// every run, since agents remember which key they were told to use.
 pub fn placeholder(prefix: &str, name: &str) -> String {
-    format!("{prefix}blindado-placeholder-for-{}", name.to_lowercase().replace('_', "-"))
+    format!(
+        "{prefix}blindado-placeholder-for-{}",
+        name.to_lowercase().replace('_', "-")
+    )
 }
 
 impl Credential {
@@ -59,8 +62,17 @@ impl Credential {
         }
     }
 
-    pub fn configured(dirs: &Dirs, policy: &Policy, entry: &network::Credential, index: usize) -> Result<Self> {
-        let sites: Vec<Site> = entry.hosts.iter().map(|host| host.parse()).collect::<Result<_>>()?;
+    pub fn configured(
+        dirs: &Dirs,
+        policy: &Policy,
+        entry: &network::Credential,
+        index: usize,
+    ) -> Result<Self> {
+        let sites: Vec<Site> = entry
+            .hosts
+            .iter()
+            .map(|host| host.parse())
+            .collect::<Result<_>>()?;
         ensure!(!sites.is_empty(), "`hosts` is empty");
         for Site { endpoint, .. } in &sites {
             ensure!(
@@ -76,8 +88,13 @@ impl Credential {
             }
             network::Source::File(path) => {
                 let path = dirs.expand(path)?;
-                let hidden = !path.starts_with(&policy.subject.project) || policy.treatment(&path, false) == Treatment::Masked;
-                ensure!(hidden, "the cage can read {}; move it out of the project", path.display());
+                let hidden = !path.starts_with(&policy.subject.project)
+                    || policy.treatment(&path, false) == Treatment::Masked;
+                ensure!(
+                    hidden,
+                    "the cage can read {}; move it out of the project",
+                    path.display()
+                );
                 Origin::File(path)
             }
             network::Source::Command(words) => {
@@ -86,19 +103,25 @@ impl Credential {
             }
         };
         for name in &variables {
-            let valid = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            let valid =
+                !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
             ensure!(valid, "`{name}` is not the name of a variable");
         }
         let source = Source::new(origin, entry.username.clone());
         // A credential for a host that this run cannot reach does not have to be there.
-        if sites.iter().any(|site| policy.knows_host(&site.endpoint.host)) {
+        if sites
+            .iter()
+            .any(|site| policy.knows_host(&site.endpoint.host))
+        {
             source.read_now()?;
         }
         let header = entry.header.as_deref().unwrap_or("authorization");
         Ok(Self {
             sites,
             repository: None,
-            header: header.parse().with_context(|| format!("`{header}` is not a header"))?,
+            header: header
+                .parse()
+                .with_context(|| format!("`{header}` is not a header"))?,
             placeholder: placeholder("", &format!("credential-{}", index + 1)),
             variables,
             source,
@@ -109,7 +132,8 @@ impl Credential {
     pub fn is_for(&self, endpoint: &Endpoint) -> bool {
         let web = |port| [80, 443].contains(&port);
         self.sites.iter().any(|Site { endpoint: own, .. }| {
-            own.host == endpoint.host && (own.port == endpoint.port || web(own.port) && web(endpoint.port))
+            own.host == endpoint.host
+                && (own.port == endpoint.port || web(own.port) && web(endpoint.port))
         })
     }
 
@@ -123,7 +147,9 @@ impl Credential {
 /// The repository, without `.git`, if `path` is one of git's protocol.
 pub fn git_repository(path: &str) -> Option<&str> {
     let services = ["/info/refs", "/git-upload-pack", "/git-receive-pack"];
-    let repository = services.iter().find_map(|service| path.strip_suffix(service));
+    let repository = services
+        .iter()
+        .find_map(|service| path.strip_suffix(service));
     let repository = repository.or_else(|| Some(path.split_once("/info/lfs/")?.0))?;
     Some(repository.strip_suffix(".git").unwrap_or(repository))
 }

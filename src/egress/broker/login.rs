@@ -67,14 +67,21 @@ impl Login {
         self.site == *site && self.path.eq_ignore_ascii_case(path.trim_end_matches('/'))
     }
 
-    pub async fn exchange(self: &Arc<Self>, client: Arc<Client>, mut head: Parts, body: Body) -> Result<Response<Body>, Refusal> {
+    pub async fn exchange(
+        self: &Arc<Self>,
+        client: Arc<Client>,
+        mut head: Parts,
+        body: Body,
+    ) -> Result<Response<Body>, Refusal> {
         let bytes = client.proxy.memory.decoded(&mut head.headers, body).await?;
         let asked = Asked::parse(head, &bytes)?;
         let login = self.clone();
         // A task of its own: if the client hung up, a token that was just renewed would be lost.
         let task = tokio::spawn(async move {
             let _lock = login.store.lock().await.map_err(Refusal::failure)?;
-            timeout(EXCHANGE_TIME, login.grant(&client, asked)).await.map_err(Refusal::failure)?
+            timeout(EXCHANGE_TIME, login.grant(&client, asked))
+                .await
+                .map_err(Refusal::failure)?
         });
         task.await.map_err(Refusal::failure)?
     }
@@ -82,62 +89,111 @@ impl Login {
     async fn grant(&self, client: &Client, asked: Asked) -> Result<Response<Body>, Refusal> {
         let saved = self.store.load().map_err(Refusal::failure)?;
         match asked.text("grant_type") {
-            Some("refresh_token") if asked.text("refresh_token") == Some(&self.store.refresh_placeholder()) => {
+            Some("refresh_token")
+                if asked.text("refresh_token") == Some(&self.store.refresh_placeholder()) =>
+            {
                 self.refresh(client, asked, saved).await
             }
-            Some("authorization_code") if !self.has_key && !saved.is_some_and(|saved| self.works(&saved)) => {
+            Some("authorization_code")
+                if !self.has_key && !saved.is_some_and(|saved| self.works(&saved)) =>
+            {
                 self.forward(client, asked, None).await
             }
             // Otherwise the cage could put the attacker's account in the place of the owner's.
-            Some("authorization_code") => Err(Refusal::forbidden("a key or a login is in use, and the cage may not replace it")
-                .remedy("remove it on the host first, as docs/credentials.md describes")),
-            _ => Err(Refusal::forbidden("only the owner's own login can be renewed")),
+            Some("authorization_code") => Err(Refusal::forbidden(
+                "a key or a login is in use, and the cage may not replace it",
+            )
+            .remedy("remove it on the host first, as docs/credentials.md describes")),
+            _ => Err(Refusal::forbidden(
+                "only the owner's own login can be renewed",
+            )),
         }
     }
 
     fn works(&self, saved: &Saved) -> bool {
         match &saved.refresh {
             Some(token) => self.rejected.lock().unwrap().as_ref() != Some(token),
-            None => self.store.expires_ms(saved).is_none_or(|end| end > now_ms()),
+            None => self
+                .store
+                .expires_ms(saved)
+                .is_none_or(|end| end > now_ms()),
         }
     }
 
-    async fn refresh(&self, client: &Client, mut asked: Asked, saved: Option<Saved>) -> Result<Response<Body>, Refusal> {
-        let Some((token, saved)) = saved.and_then(|saved| Some((saved.refresh.clone()?, saved))) else {
-            return Ok(reply(StatusCode::BAD_REQUEST, json!({"error": "invalid_grant"}).to_string()));
+    async fn refresh(
+        &self,
+        client: &Client,
+        mut asked: Asked,
+        saved: Option<Saved>,
+    ) -> Result<Response<Body>, Refusal> {
+        let Some((token, saved)) = saved.and_then(|saved| Some((saved.refresh.clone()?, saved)))
+        else {
+            return Ok(reply(
+                StatusCode::BAD_REQUEST,
+                json!({"error": "invalid_grant"}).to_string(),
+            ));
         };
-        let left = self.store.expires_ms(&saved).map(|end| end.saturating_sub(now_ms()));
+        let left = self
+            .store
+            .expires_ms(&saved)
+            .map(|end| end.saturating_sub(now_ms()));
         let renewed_elsewhere = self.told.lock().unwrap().as_ref() != Some(&saved.access);
         if renewed_elsewhere && left.is_none_or(|left| left > FRESH_MS) {
             let mut grant = Fields::from_iter([("token_type".into(), "Bearer".into())]);
             grant.extend(left.map(|left| ("expires_in".into(), (left / 1000).into())));
-            grant.extend(self.store.scope(&saved).map(|scope| ("scope".into(), scope.into())));
+            grant.extend(
+                self.store
+                    .scope(&saved)
+                    .map(|scope| ("scope".into(), scope.into())),
+            );
             return Ok(self.tell(saved.access, grant));
         }
         // Nothing that the cage wrote goes with the real token, so it cannot spoil the login.
         let identity = self.store.oauth.client.iter();
-        asked.fields = identity.map(|(name, value)| (name.clone(), json!(value))).collect();
-        asked.fields.insert("grant_type".into(), "refresh_token".into());
+        asked.fields = identity
+            .map(|(name, value)| (name.clone(), json!(value)))
+            .collect();
+        asked
+            .fields
+            .insert("grant_type".into(), "refresh_token".into());
         asked.fields.insert("refresh_token".into(), token.into());
         self.forward(client, asked, Some(saved)).await
     }
 
-    async fn forward(&self, client: &Client, asked: Asked, old: Option<Saved>) -> Result<Response<Body>, Refusal> {
-        let (head, body) = asked.into_request(&self.path).map_err(Refusal::failure)?.into_parts();
+    async fn forward(
+        &self,
+        client: &Client,
+        asked: Asked,
+        old: Option<Saved>,
+    ) -> Result<Response<Body>, Refusal> {
+        let (head, body) = asked
+            .into_request(&self.path)
+            .map_err(Refusal::failure)?
+            .into_parts();
         let (head, body) = client.send(&self.site, head, body).await?.into_parts();
         let (status, mut headers) = (head.status, head.headers);
-        let bytes = client.proxy.memory.decoded(&mut headers, body::streamed(body)).await?;
+        let bytes = client
+            .proxy
+            .memory
+            .decoded(&mut headers, body::streamed(body))
+            .await?;
         let answer: Fields = serde_json::from_slice(&bytes).unwrap_or_default();
         let text = |name| answer.get(name).and_then(Value::as_str).map(str::to_owned);
         let spent = old.as_ref().and_then(|old| old.refresh.clone());
-        let mut secrets = Vec::from_iter([spent.clone(), text("access_token"), text("refresh_token")].into_iter().flatten());
+        let mut secrets = Vec::from_iter(
+            [spent.clone(), text("access_token"), text("refresh_token")]
+                .into_iter()
+                .flatten(),
+        );
         secrets.extend(old.as_ref().map(|old| old.access.clone()));
         let response = match text("access_token") {
             Some(access) if status.is_success() => {
                 self.store.save(old, &answer).map_err(Refusal::failure)?;
                 self.tell(access, answer)
             }
-            _ if status.is_success() => return Err(Refusal::failure("the login server's answer holds no token")),
+            _ if status.is_success() => {
+                return Err(Refusal::failure("the login server's answer holds no token"));
+            }
             _ => {
                 if spent.is_some() && text("error").as_deref() == Some("invalid_grant") {
                     *self.rejected.lock().unwrap() = spent;
@@ -151,8 +207,14 @@ impl Login {
     /// Gives the cage a grant, with placeholders for its tokens.
     fn tell(&self, access: String, mut grant: Fields) -> Response<Body> {
         *self.told.lock().unwrap() = Some(access);
-        grant.insert("access_token".into(), self.store.access_placeholder().into());
-        grant.insert("refresh_token".into(), self.store.refresh_placeholder().into());
+        grant.insert(
+            "access_token".into(),
+            self.store.access_placeholder().into(),
+        );
+        grant.insert(
+            "refresh_token".into(),
+            self.store.refresh_placeholder().into(),
+        );
         reply(StatusCode::OK, Value::from(grant).to_string())
     }
 }
@@ -160,10 +222,16 @@ impl Login {
 impl Asked {
     fn parse(head: Parts, body: &[u8]) -> Result<Self, Refusal> {
         if body.len() > MAX_REQUEST {
-            return Err(Refusal::malformed("this is too long for a request for a token"));
+            return Err(Refusal::malformed(
+                "this is too long for a request for a token",
+            ));
         }
         let json = serde_json::from_slice(body).ok();
-        let form = || form_urlencoded::parse(body).map(|(name, value)| (name.into(), json!(value))).collect();
+        let form = || {
+            form_urlencoded::parse(body)
+                .map(|(name, value)| (name.into(), json!(value)))
+                .collect()
+        };
         Ok(Self {
             head,
             is_json: json.is_some(),
@@ -180,11 +248,18 @@ impl Asked {
         let (content_type, text) = if self.is_json {
             ("application/json", Value::from(self.fields).to_string())
         } else {
-            let pairs = self.fields.iter().map(|(name, value)| (name, value.as_str().unwrap_or("")));
-            let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+            let pairs = self
+                .fields
+                .iter()
+                .map(|(name, value)| (name, value.as_str().unwrap_or("")));
+            let form = form_urlencoded::Serializer::new(String::new())
+                .extend_pairs(pairs)
+                .finish();
             ("application/x-www-form-urlencoded", form)
         };
-        let mut request = Request::post(path).header(CONTENT_TYPE, content_type).header(ACCEPT, "application/json");
+        let mut request = Request::post(path)
+            .header(CONTENT_TYPE, content_type)
+            .header(ACCEPT, "application/json");
         if let Some(agent) = self.head.headers.get(USER_AGENT) {
             request = request.header(USER_AGENT, agent);
         }
@@ -195,6 +270,8 @@ impl Asked {
 fn reply(status: StatusCode, json: impl Into<Bytes>) -> Response<Body> {
     let mut response = Response::new(body::full(json));
     *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response
 }

@@ -42,7 +42,10 @@ pub fn now_ms() -> u64 {
 
 impl Store {
     pub fn new(dirs: &Dirs, agent: &str, oauth: &OAuth) -> Result<Self> {
-        ensure!(!oauth.file.contains('/'), "api.login.file is a name, not a path");
+        ensure!(
+            !oauth.file.contains('/'),
+            "api.login.file is a name, not a path"
+        );
         let moved = oauth.owner_folder_env.as_ref().and_then(std::env::var_os);
         let folder = match moved.filter(|folder| !folder.is_empty()) {
             Some(folder) => folder.into(),
@@ -82,7 +85,15 @@ impl Store {
     }
 
     fn saved(&self, document: Value, borrowed: bool) -> Option<Saved> {
-        let token = |pointer| Some(document.pointer(pointer)?.as_str().filter(|text| !text.is_empty())?.to_owned());
+        let token = |pointer| {
+            Some(
+                document
+                    .pointer(pointer)?
+                    .as_str()
+                    .filter(|text| !text.is_empty())?
+                    .to_owned(),
+            )
+        };
         Some(Saved {
             access: token(&self.oauth.fields.access)?,
             refresh: token(&self.oauth.fields.refresh),
@@ -92,33 +103,53 @@ impl Store {
     }
 
     pub fn expires_ms(&self, saved: &Saved) -> Option<u64> {
-        saved.document.pointer(self.oauth.fields.expires_ms.as_ref()?)?.as_u64()
+        saved
+            .document
+            .pointer(self.oauth.fields.expires_ms.as_ref()?)?
+            .as_u64()
     }
 
     pub fn scope(&self, saved: &Saved) -> Option<String> {
-        let scopes = saved.document.pointer(self.oauth.fields.scopes.as_ref()?)?.as_array()?;
+        let scopes = saved
+            .document
+            .pointer(self.oauth.fields.scopes.as_ref()?)?
+            .as_array()?;
         Some(Vec::from_iter(scopes.iter().filter_map(Value::as_str)).join(" "))
     }
 
     /// Records a token endpoint's answer, as the renewal of `old` or as a new login.
     pub fn save(&self, old: Option<Saved>, grant: &Map<String, Value>) -> Result<()> {
-        let (mut document, borrowed) = old.map_or((json!({}), false), |old| (old.document, old.borrowed));
+        let (mut document, borrowed) =
+            old.map_or((json!({}), false), |old| (old.document, old.borrowed));
         let fields = &self.oauth.fields;
         let lifetime = grant.get("expires_in").and_then(Value::as_u64);
-        let expires = lifetime.map(|seconds| json!(now_ms().saturating_add(seconds.saturating_mul(1000))));
+        let expires =
+            lifetime.map(|seconds| json!(now_ms().saturating_add(seconds.saturating_mul(1000))));
         let scope = grant.get("scope").and_then(Value::as_str);
         for (pointer, value) in [
             (Some(&fields.access), grant.get("access_token").cloned()),
-            (Some(&fields.refresh), grant.get("refresh_token").filter(|token| token.is_string()).cloned()),
+            (
+                Some(&fields.refresh),
+                grant
+                    .get("refresh_token")
+                    .filter(|token| token.is_string())
+                    .cloned(),
+            ),
             (fields.expires_ms.as_ref(), expires),
-            (fields.scopes.as_ref(), scope.map(|scope| scope.split(' ').collect())),
+            (
+                fields.scopes.as_ref(),
+                scope.map(|scope| scope.split(' ').collect()),
+            ),
         ] {
             if let (Some(pointer), Some(value)) = (pointer, value) {
                 put(&mut document, pointer, value);
             }
         }
         if borrowed {
-            return dirs::write_private(&self.owners.canonicalize()?, document.to_string().as_bytes());
+            return dirs::write_private(
+                &self.owners.canonicalize()?,
+                document.to_string().as_bytes(),
+            );
         }
         let own = json!({"version": VERSION, "login": document});
         dirs::write_private(&self.own, own.to_string().as_bytes())
@@ -141,16 +172,27 @@ impl Store {
         let (path, fields) = (state.join(&self.oauth.file), &self.oauth.fields);
         let old = read_from_cage(&path);
         let Some(saved) = saved else {
-            let ours = old.pointer(&fields.access).is_some_and(|token| *token == self.access_placeholder());
+            let ours = old
+                .pointer(&fields.access)
+                .is_some_and(|token| *token == self.access_placeholder());
             if ours {
-fs::remove_file(&path)?;
-}
-return Ok(());
+                fs::remove_file(&path)?;
+            }
+            return Ok(());
         };
         let mut shown = old.clone();
         put(&mut shown, &fields.access, self.access_placeholder().into());
-        put(&mut shown, &fields.refresh, json!(saved.refresh.as_ref().map(|_| self.refresh_placeholder())));
-        for pointer in fields.shown.iter().chain(&fields.expires_ms).chain(&fields.scopes) {
+        put(
+            &mut shown,
+            &fields.refresh,
+            json!(saved.refresh.as_ref().map(|_| self.refresh_placeholder())),
+        );
+        for pointer in fields
+            .shown
+            .iter()
+            .chain(&fields.expires_ms)
+            .chain(&fields.scopes)
+        {
             if let Some(value) = saved.document.pointer(pointer) {
                 put(&mut shown, pointer, value.clone());
             }
@@ -177,8 +219,12 @@ fn read_json(path: &Path) -> Result<Option<Value>> {
 
 /// A link is not followed: it could lead to the real tokens.
 fn read_from_cage(path: &Path) -> Value {
-    let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path);
-    let read = |file: File| serde_json::from_reader(std::io::BufReader::new(file.take(MAX_FILE))).ok();
+    let file = File::options()
+        .read(true)
+        .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
+        .open(path);
+    let read =
+        |file: File| serde_json::from_reader(std::io::BufReader::new(file.take(MAX_FILE))).ok();
     file.ok().and_then(read).unwrap_or_default()
 }
 

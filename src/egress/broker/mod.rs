@@ -51,8 +51,10 @@ impl Broker {
             git_config: Vec::new(),
         };
         for (index, configured) in policy.sections.network.credentials.iter().enumerate() {
-            let credential = Credential::configured(dirs, policy, configured, index)
-                .with_context(|| format!("network.credentials for {}", configured.hosts.join(", ")));
+            let credential =
+                Credential::configured(dirs, policy, configured, index).with_context(|| {
+                    format!("network.credentials for {}", configured.hosts.join(", "))
+                });
             broker.credentials.push(credential?);
         }
         if let Some(agent) = agent {
@@ -71,10 +73,14 @@ impl Broker {
         }
         if let Some(oauth) = &agent.api.login {
             let model = agent.site(&agent.model);
-            let has_key = self.credentials.iter().any(|key| key.sites.contains(&model));
+            let has_key = self
+                .credentials
+                .iter()
+                .any(|key| key.sites.contains(&model));
             let login = Arc::new(Login::new(dirs, agent, oauth, has_key)?);
             let sites = self.agent_hosts.iter().map(|host| agent.site(host));
-            self.credentials.push(Credential::of_login(login.clone(), sites.collect()));
+            self.credentials
+                .push(Credential::of_login(login.clone(), sites.collect()));
             self.login = Some(login);
         }
         Ok(())
@@ -98,8 +104,17 @@ impl Broker {
 
     /// The credentials that a request asks for. On a brokered host, any other is refused, and
     /// cookies are dropped: either could be the way into an account of the attacker's.
-    pub fn claims(&self, site: &Site, path: &str, head: &mut Parts) -> Result<Vec<Claim<'_>>, Refusal> {
-        let here = || self.credentials.iter().filter(|one| one.guards(&site.endpoint, path));
+    pub fn claims(
+        &self,
+        site: &Site,
+        path: &str,
+        head: &mut Parts,
+    ) -> Result<Vec<Claim<'_>>, Refusal> {
+        let here = || {
+            self.credentials
+                .iter()
+                .filter(|one| one.guards(&site.endpoint, path))
+        };
         let agent_host = self.agent_hosts.contains(&site.endpoint);
         if !agent_host && here().next().is_none() {
             return Ok(Vec::new());
@@ -107,16 +122,27 @@ impl Broker {
         head.headers.remove(COOKIE);
         claims::check_query(head, &self.credentials, agent_host)?;
         let mut claims = claims::in_headers(&head.headers, &self.credentials)?;
-        let usable = |credential: &Credential| credential.sites.contains(site) && credential.guards(&site.endpoint, path);
+        let usable = |credential: &Credential| {
+            credential.sites.contains(site) && credential.guards(&site.endpoint, path)
+        };
         claims.retain(|claim| usable(claim.credential));
         if !agent_host {
-            claims.extend(here().filter(|one| usable(one)).find_map(|one| Claim::for_git(one, path, head)));
+            claims.extend(
+                here()
+                    .filter(|one| usable(one))
+                    .find_map(|one| Claim::for_git(one, path, head)),
+            );
         }
         Ok(claims)
     }
 
     /// Puts in the real values. Returns every value that a response from `site` must not hold.
-    pub async fn fill(&self, site: &Site, claims: Vec<Claim<'_>>, headers: &mut HeaderMap) -> Result<Vec<String>, Refusal> {
+    pub async fn fill(
+        &self,
+        site: &Site,
+        claims: Vec<Claim<'_>>,
+        headers: &mut HeaderMap,
+    ) -> Result<Vec<String>, Refusal> {
         let mut secrets = Vec::new();
         for Claim { credential, form } in claims {
             let Some(secret) = credential.source.get().await.map_err(Refusal::failure)? else {
@@ -145,6 +171,8 @@ impl Broker {
     }
 
     fn at_host(&self, site: &Site) -> impl Iterator<Item = &Credential> {
-        self.credentials.iter().filter(|one| one.is_for(&site.endpoint))
+        self.credentials
+            .iter()
+            .filter(|one| one.is_for(&site.endpoint))
     }
 }

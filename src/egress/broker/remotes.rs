@@ -33,7 +33,9 @@ impl Remote {
         let url = if spelled.contains("://") {
             Url::parse(&spelled).ok()?
         } else {
-            let (host, path) = spelled.split_once(':').filter(|(host, _)| !host.contains('/'))?;
+            let (host, path) = spelled
+                .split_once(':')
+                .filter(|(host, _)| !host.contains('/'))?;
             Url::parse(&format!("ssh://{host}/{}", path.trim_start_matches('/'))).ok()?
         };
         let site = match url.scheme() {
@@ -62,8 +64,14 @@ impl Remote {
             host: self.site.endpoint.host.clone(),
             port: self.url.port().unwrap_or(22),
         };
-        let wanted = self.is_ssh() && self.url.password().is_none() && policy.route(&ssh) != Route::Tunnel;
-        wanted.then(|| (format!("url.{}.insteadOf", self.address()), self.spelled.clone()))
+        let wanted =
+            self.is_ssh() && self.url.password().is_none() && policy.route(&ssh) != Route::Tunnel;
+        wanted.then(|| {
+            (
+                format!("url.{}.insteadOf", self.address()),
+                self.spelled.clone(),
+            )
+        })
     }
 
     /// The owner's token is lent only under a profile that publishes.
@@ -89,7 +97,12 @@ impl Remote {
         };
         Some(Credential {
             sites: vec![self.site.clone()],
-            repository: Some(self.path.strip_suffix(".git").unwrap_or(&self.path).to_owned()),
+            repository: Some(
+                self.path
+                    .strip_suffix(".git")
+                    .unwrap_or(&self.path)
+                    .to_owned(),
+            ),
             header: AUTHORIZATION,
             placeholder: placeholder("", "git"),
             variables: Vec::new(),
@@ -105,7 +118,11 @@ mod tests {
     #[test]
     fn every_spelling_of_a_remote_has_one_web_address() {
         let address = |spelled: &str| Remote::parse(spelled.into()).map(|remote| remote.address());
-        for spelled in ["git@a.test:t/r.git", "ssh://git@a.test:2222/t/r.git", "https://u:p@a.test/t/r.git/"] {
+        for spelled in [
+            "git@a.test:t/r.git",
+            "ssh://git@a.test:2222/t/r.git",
+            "https://u:p@a.test/t/r.git/",
+        ] {
             assert_eq!(address(spelled).unwrap(), "https://a.test/t/r.git");
         }
         for local in ["../r", "/srv/a:b", "file:///srv/r"] {

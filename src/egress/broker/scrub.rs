@@ -8,7 +8,10 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body as HttpBody, Frame};
 use hyper::ext::ReasonPhrase;
-use hyper::header::{ACCEPT_ENCODING, CONTENT_ENCODING, HeaderName, HeaderValue, SEC_WEBSOCKET_EXTENSIONS, TRANSFER_ENCODING};
+use hyper::header::{
+    ACCEPT_ENCODING, CONTENT_ENCODING, HeaderName, HeaderValue, SEC_WEBSOCKET_EXTENSIONS,
+    TRANSFER_ENCODING,
+};
 use hyper::{HeaderMap, Response};
 use memchr::memmem;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -66,15 +69,21 @@ impl Scrubber {
             let mut values = head.headers.get_all(name).iter();
             values.all(|value| value.as_bytes().eq_ignore_ascii_case(plain.as_bytes()))
         };
-        let readable = all_are(CONTENT_ENCODING, "identity") && all_are(TRANSFER_ENCODING, "chunked");
+        let readable =
+            all_are(CONTENT_ENCODING, "identity") && all_are(TRANSFER_ENCODING, "chunked");
         if !readable && !body.is_end_stream() {
             return Err(Refusal::failure(
                 "the server compressed its answer unasked, so it cannot be checked for the credential",
             ));
         }
         head.extensions.remove::<ReasonPhrase>();
-        let lowered: Vec<_> = self.secrets.iter().map(|secret| secret.to_lowercase()).collect();
-        let telling = |name: &&HeaderName| lowered.iter().any(|secret| name.as_str().contains(secret));
+        let lowered: Vec<_> = self
+            .secrets
+            .iter()
+            .map(|secret| secret.to_lowercase())
+            .collect();
+        let telling =
+            |name: &&HeaderName| lowered.iter().any(|secret| name.as_str().contains(secret));
         for name in Vec::from_iter(head.headers.keys().filter(telling).cloned()) {
             head.headers.remove(name);
         }
@@ -83,12 +92,20 @@ impl Scrubber {
             self.blank(&mut bytes);
             *value = HeaderValue::from_bytes(&bytes).map_err(Refusal::failure)?;
         }
-        let body = Scrubbed { body, scrubber: self, ended: false };
+        let body = Scrubbed {
+            body,
+            scrubber: self,
+            ended: false,
+        };
         Ok(Response::from_parts(head, body.boxed()))
     }
 
     /// As [`relay::pump`]. The frames that a WebSocket's server sends are not masked.
-    pub async fn pump(mut self, mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> io::Result<()> {
+    pub async fn pump(
+        mut self,
+        mut from: impl AsyncRead + Unpin,
+        mut to: impl AsyncWrite + Unpin,
+    ) -> io::Result<()> {
         if self.secrets.is_empty() {
             return relay::pump(from, to).await;
         }
@@ -115,11 +132,17 @@ impl Scrubber {
         self.blank(&mut bytes);
         let begun = |secret: &String| {
             let secret = secret.as_bytes();
-            (1..secret.len()).rev().find(|&length| bytes.ends_with(&secret[..length]))
+            (1..secret.len())
+                .rev()
+                .find(|&length| bytes.ends_with(&secret[..length]))
         };
         let open = self.secrets.iter().filter_map(begun).max().unwrap_or(0);
         let (start, tail_start) = (self.passed, bytes.len() - open);
-        let end = if open > HARMLESS_START { tail_start.max(start) } else { bytes.len() };
+        let end = if open > HARMLESS_START {
+            tail_start.max(start)
+        } else {
+            bytes.len()
+        };
         (self.tail, self.passed) = (bytes[tail_start..].to_vec(), end - tail_start);
         Bytes::from(bytes).slice(start..end)
     }
@@ -140,7 +163,10 @@ impl HttpBody for Scrubbed {
     type Data = Bytes;
     type Error = io::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         while !self.ended {
             let bytes = match ready!(Pin::new(&mut self.body).poll_frame(context)) {
                 Some(frame) => self.scrubber.feed(&frame?.into_data().unwrap_or_default()),

@@ -96,7 +96,10 @@ impl Source {
         let (value, name) = match &self.origin {
             Origin::Env(name) => {
                 let value = std::env::var(name).ok();
-                (value.with_context(|| format!("{name} is not set"))?, name.clone())
+                (
+                    value.with_context(|| format!("{name} is not set"))?,
+                    name.clone(),
+                )
             }
             Origin::File(path) => (text::read(path, MAX_VALUE)?, text::printable_path(path)),
             Origin::Login(login) => match login.store.access_token()? {
@@ -125,9 +128,21 @@ impl Source {
 
 /// Without a stored credential the request goes without one, as a public repository allows.
 async fn ask_git(url: &str) -> Option<Secret> {
-    let words = ["git", "-c", "credential.interactive=false", "credential", "fill"].map(String::from);
+    let words = [
+        "git",
+        "-c",
+        "credential.interactive=false",
+        "credential",
+        "fill",
+    ]
+    .map(String::from);
     let output = run(&words, &format!("url={url}\n\n")).await.ok()?;
-    let field = |name| output.lines().find_map(|line| line.strip_prefix(name)).map(str::to_owned);
+    let field = |name| {
+        output
+            .lines()
+            .find_map(|line| line.strip_prefix(name))
+            .map(str::to_owned)
+    };
     Some(Secret {
         user: field("username="),
         value: field("password=")?,
@@ -153,7 +168,10 @@ async fn run(words: &[String], input: &str) -> Result<String> {
         drop(stdin);
         let (stdout, mut output) = (child.stdout.take().context("no stdout")?, Vec::new());
         stdout.take(MAX_VALUE + 1).read_to_end(&mut output).await?;
-        ensure!(output.len() as u64 <= MAX_VALUE, "it prints more than {MAX_VALUE} bytes");
+        ensure!(
+            output.len() as u64 <= MAX_VALUE,
+            "it prints more than {MAX_VALUE} bytes"
+        );
         let status = child.wait().await?;
         ensure!(status.success(), "it failed ({status})");
         text::decode(&output)

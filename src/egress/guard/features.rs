@@ -77,7 +77,9 @@ pub fn used(request: &Node) -> Vec<ProviderFeature> {
 fn walk(key: &str, node: &Node, found: &mut Vec<ProviderFeature>) {
     match node {
         Node::List(items) => items.iter().for_each(|item| walk(key, item, found)),
-        Node::Text(text) if URL_KEYS.contains(&key) && !text.starts_with("data:") => found.push(UrlSources),
+        Node::Text(text) if URL_KEYS.contains(&key) && !text.starts_with("data:") => {
+            found.push(UrlSources)
+        }
         Node::Object(fields) => {
             if key == "tools" || key == "definition" {
                 tool(fields, found);
@@ -91,12 +93,17 @@ fn walk(key: &str, node: &Node, found: &mut Vec<ProviderFeature>) {
 }
 
 fn field(parent: &str, name: &str, value: &Node, found: &mut Vec<ProviderFeature>) {
-    let unset = matches!(value, Node::Nothing) || matches!(value, Node::List(items) if items.is_empty());
+    let unset =
+        matches!(value, Node::Nothing) || matches!(value, Node::List(items) if items.is_empty());
     let tool_arguments = parent == "content" && name == "input";
     if unset || tool_arguments || FREE_FORM.contains(&name) {
         return;
     }
-    found.extend(KEYS.iter().find(|(key, _)| *key == name).map(|(_, feature)| feature));
+    found.extend(
+        KEYS.iter()
+            .find(|(key, _)| *key == name)
+            .map(|(_, feature)| feature),
+    );
     let address = name == "url" && (parent == "source" || URL_KEYS.contains(&parent));
     walk(if address { URL_KEYS[0] } else { name }, value, found);
 }
@@ -138,22 +145,58 @@ mod tests {
     #[test]
     fn each_dialect_s_ways_out_are_found() {
         for (feature, json) in [
-            (WebFetch, r#"{"tools":[{"type":"web_fetch_20260318","name":"web_fetch"}]}"#),
-            (WebFetch, r#"{"Toolſ":[{"TYPE":"web\u005ffetch_1","type":"custom"}]}"#),
-            (WebFetch, r#"{"messages":[{"content":[{"type":"tool_addition","tool":{"definition":{"type":"web_fetch_1"}}}]}]}"#),
+            (
+                WebFetch,
+                r#"{"tools":[{"type":"web_fetch_20260318","name":"web_fetch"}]}"#,
+            ),
+            (
+                WebFetch,
+                r#"{"Toolſ":[{"TYPE":"web\u005ffetch_1","type":"custom"}]}"#,
+            ),
+            (
+                WebFetch,
+                r#"{"messages":[{"content":[{"type":"tool_addition","tool":{"definition":{"type":"web_fetch_1"}}}]}]}"#,
+            ),
             (WebFetch, r#"{"tools":{"url_context":{}}}"#),
-            (WebSearch, r#"{"requests":[{"params":{"tools":[{"type":"web_search_20250305"}]}}]}"#),
+            (
+                WebSearch,
+                r#"{"requests":[{"params":{"tools":[{"type":"web_search_20250305"}]}}]}"#,
+            ),
             (WebSearch, r#"{"web_search_options":{}}"#),
             (WebSearch, r#"{"request":{"tools":[{"googleSearch":{}}]}}"#),
-            (RemoteMcp, r#"{"mcp_servers":[{"type":"url","url":"https://a.test"}]}"#),
-            (RemoteMcp, r#"{"input":[{"type":"additional_tools","tools":[{"type":"mcp"}]}]}"#),
-            (UrlSources, r#"{"messages":[{"content":[{"type":"tool_result","content":[{"source":{"type":"url","url":"https://a.test"}}]}]}]}"#),
-            (UrlSources, r#"{"messages":[{"content":[{"image_url":{"url":"https://a.test"}}]}]}"#),
-            (UrlSources, r#"{"input":[{"content":[{"file_url":"https://a.test"}]}]}"#),
-            (UrlSources, r#"{"contents":[{"parts":[{"fileData":{"fileUri":"https://a.test"}}]}]}"#),
+            (
+                RemoteMcp,
+                r#"{"mcp_servers":[{"type":"url","url":"https://a.test"}]}"#,
+            ),
+            (
+                RemoteMcp,
+                r#"{"input":[{"type":"additional_tools","tools":[{"type":"mcp"}]}]}"#,
+            ),
+            (
+                UrlSources,
+                r#"{"messages":[{"content":[{"type":"tool_result","content":[{"source":{"type":"url","url":"https://a.test"}}]}]}]}"#,
+            ),
+            (
+                UrlSources,
+                r#"{"messages":[{"content":[{"image_url":{"url":"https://a.test"}}]}]}"#,
+            ),
+            (
+                UrlSources,
+                r#"{"input":[{"content":[{"file_url":"https://a.test"}]}]}"#,
+            ),
+            (
+                UrlSources,
+                r#"{"contents":[{"parts":[{"fileData":{"fileUri":"https://a.test"}}]}]}"#,
+            ),
             (Containers, r#"{"container":"c"}"#),
-            (Containers, r#"{"tools":[{"type":"shell","environment":{"type":"container_auto"}}]}"#),
-            (OtherTools, r#"{"tools":[{"type":"teleport_20300101","name":"t"}]}"#),
+            (
+                Containers,
+                r#"{"tools":[{"type":"shell","environment":{"type":"container_auto"}}]}"#,
+            ),
+            (
+                OtherTools,
+                r#"{"tools":[{"type":"teleport_20300101","name":"t"}]}"#,
+            ),
             (OtherTools, r#"{"tools":[{"teleport":{}}]}"#),
         ] {
             assert_eq!(features(json), [feature], "{json}");

@@ -15,7 +15,9 @@ use crate::policy::sections::network::ProviderFeature;
 /// Checks how one of the agent's hosts is spoken to.
 pub fn check_transport(expected: &Site, site: &Site, head: &Parts) -> Result<(), Refusal> {
     if site != expected {
-        return Err(Refusal::forbidden(format!("this host is reached as {expected} only")));
+        return Err(Refusal::forbidden(format!(
+            "this host is reached as {expected} only"
+        )));
     }
     if is_websocket(&head.headers) {
         // Agents that try a WebSocket first take this status as the cue to use plain requests.
@@ -27,7 +29,11 @@ pub fn check_transport(expected: &Site, site: &Site, head: &Parts) -> Result<(),
 
 /// Checks the decoded body of a request to one of the agent's hosts. The status of a refusal is 400,
 /// since agents take 403 for a failed login.
-pub fn check_body(headers: &HeaderMap, body: &[u8], allowed: &[ProviderFeature]) -> Result<(), Refusal> {
+pub fn check_body(
+    headers: &HeaderMap,
+    body: &[u8],
+    allowed: &[ProviderFeature],
+) -> Result<(), Refusal> {
     for content_type in headers.get_all(CONTENT_TYPE) {
         let content_type = String::from_utf8_lossy(content_type.as_bytes()).to_ascii_lowercase();
         // An upload, on a route that the owner opened. No server can read it as JSON.
@@ -36,21 +42,32 @@ pub fn check_body(headers: &HeaderMap, body: &[u8], allowed: &[ProviderFeature])
         }
         let mut charsets = content_type.split("charset").skip(1);
         if charsets.any(|rest| !rest.trim_start_matches(['=', '"']).starts_with("utf-8")) {
-            return Err(Refusal::malformed("a request to the model must be in UTF-8"));
+            return Err(Refusal::malformed(
+                "a request to the model must be in UTF-8",
+            ));
         }
     }
     if body.is_empty() {
         return Ok(());
     }
     let request = outline::parse(body).map_err(|error| {
-        Refusal::malformed(format!("a request to the model must be plain JSON: {error}"))
+        Refusal::malformed(format!(
+            "a request to the model must be plain JSON: {error}"
+        ))
     })?;
-    let Some(feature) = features::used(&request).into_iter().find(|used| !allowed.contains(used)) else {
+    let Some(feature) = features::used(&request)
+        .into_iter()
+        .find(|used| !allowed.contains(used))
+    else {
         return Ok(());
     };
     let name = serde_json::json!(feature);
-    Err(Refusal::malformed(format!("the request asks the model's provider to contact others ({name})"))
-        .remedy(format!("provider_features = [{name}] under [network] in config.toml")))
+    Err(Refusal::malformed(format!(
+        "the request asks the model's provider to contact others ({name})"
+    ))
+    .remedy(format!(
+        "provider_features = [{name}] under [network] in config.toml"
+    )))
 }
 
 #[cfg(test)]
@@ -60,14 +77,25 @@ mod tests {
 
     fn passes(content_type: &str, body: &str) -> bool {
         let head = head("POST", "/", &[("content-type", content_type)]);
-        check_body(&head.headers, body.as_bytes(), &[ProviderFeature::WebSearch]).is_ok()
+        check_body(
+            &head.headers,
+            body.as_bytes(),
+            &[ProviderFeature::WebSearch],
+        )
+        .is_ok()
     }
 
     #[test]
     fn the_owner_allows_features_one_by_one() {
         let (search, fetch) = (r#"{"type":"web_search"}"#, r#"{"type":"web_fetch_1"}"#);
-        assert!(passes("application/json; charset=UTF-8", &format!(r#"{{"tools":[{search}]}}"#)));
-        assert!(!passes("application/json", &format!(r#"{{"tools":[{search},{fetch}]}}"#)));
+        assert!(passes(
+            "application/json; charset=UTF-8",
+            &format!(r#"{{"tools":[{search}]}}"#)
+        ));
+        assert!(!passes(
+            "application/json",
+            &format!(r#"{{"tools":[{search},{fetch}]}}"#)
+        ));
     }
 
     #[test]

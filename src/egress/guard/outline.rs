@@ -71,7 +71,9 @@ impl<'de> Visitor<'de> for Outline<'_> {
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Node, E> {
-        Ok(Node::Text(text[..text.floor_char_boundary(KEPT_BYTES)].into()))
+        Ok(Node::Text(
+            text[..text.floor_char_boundary(KEPT_BYTES)].into(),
+        ))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
@@ -89,7 +91,10 @@ impl<'de> Visitor<'de> for Outline<'_> {
         }
         fields.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         if let Some(pair) = fields.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            return Err(Error::custom(format!("the key `{:.64}` is there twice", pair[0].0)));
+            return Err(Error::custom(format!(
+                "the key `{:.64}` is there twice",
+                pair[0].0
+            )));
         }
         for (key, _) in &mut fields {
             // By way of upper case, so that the likes of `ſ` fold as they do in Go.
@@ -107,8 +112,17 @@ mod tests {
 
     #[test]
     fn ambiguous_and_oversized_documents_are_refused() {
-        let (deep, wide) = ("[".repeat(200) + &"]".repeat(200), format!("[{}0]", "0,".repeat(MAX_VALUES)));
-        for json in [r#"{"a":[{"tools":1,"tool\u0073":2}]}"#, "{} {}", "\u{feff}{}", &deep, &wide] {
+        let (deep, wide) = (
+            "[".repeat(200) + &"]".repeat(200),
+            format!("[{}0]", "0,".repeat(MAX_VALUES)),
+        );
+        for json in [
+            r#"{"a":[{"tools":1,"tool\u0073":2}]}"#,
+            "{} {}",
+            "\u{feff}{}",
+            &deep,
+            &wide,
+        ] {
             assert!(parse(json.as_bytes()).is_err(), "{json:.40}");
         }
         assert!(parse(br#"{"-A":1,"-a":-2.5}"#).is_ok());

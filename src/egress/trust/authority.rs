@@ -9,6 +9,7 @@ use rcgen::{
     KeyPair, KeyUsagePurpose,
 };
 use rustls::ServerConfig;
+use rustls::crypto::ring::default_provider;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use rustls::server::NoServerSessionStorage;
 
@@ -57,14 +58,17 @@ impl Authority {
     fn issue(&self, host: &Host) -> Result<ServerConfig> {
         let name = host.to_string();
         let mut params = CertificateParams::new([name.trim_matches(['[', ']']).to_owned()])?;
-        params.distinguished_name.push(DnType::CommonName, format!("{name:.64}"));
+        params
+            .distinguished_name
+            .push(DnType::CommonName, format!("{name:.64}"));
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         // Python's strict verification demands it.
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
         let chain = vec![params.signed_by(&key, &self.issuer)?.into()];
-        let mut server = ServerConfig::builder()
+        let mut server = ServerConfig::builder_with_provider(default_provider().into())
+            .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, PrivatePkcs8KeyDer::from(key).into())?;
         server.alpn_protocols = vec![b"http/1.1".to_vec(), b"http/1.0".to_vec()];

@@ -6,9 +6,12 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, ensure};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
+use rustls::crypto::ring::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+};
 
 use crate::dirs::Dirs;
 use crate::text;
@@ -22,7 +25,12 @@ const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/cert.pem",
 ];
 /// Variables through which owners already tell their tools about a company's CA.
-const VARIABLES: [&str; 4] = ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"];
+const VARIABLES: [&str; 4] = [
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+];
 
 pub struct Roots {
     /// The owner's files, read before the cage starts: one may lie where the agent can write.
@@ -31,15 +39,26 @@ pub struct Roots {
 }
 
 pub fn system_bundle() -> Option<&'static Path> {
-    SYSTEM_BUNDLES.iter().map(Path::new).find(|path| path.exists())
+    SYSTEM_BUNDLES
+        .iter()
+        .map(Path::new)
+        .find(|path| path.exists())
 }
 
 impl Roots {
     pub fn new(dirs: &Dirs, ca_files: &[PathBuf]) -> Result<Self> {
-        let mut named: Vec<PathBuf> = VARIABLES.iter().filter_map(std::env::var_os).map(PathBuf::from).collect();
+        let mut named: Vec<PathBuf> = VARIABLES
+            .iter()
+            .filter_map(std::env::var_os)
+            .map(PathBuf::from)
+            .collect();
         named.sort();
         named.dedup();
-        named.retain(|path| !SYSTEM_BUNDLES.iter().any(|bundle| path == Path::new(bundle)));
+        named.retain(|path| {
+            !SYSTEM_BUNDLES
+                .iter()
+                .any(|bundle| path == Path::new(bundle))
+        });
         // As in other programs, a variable that leads nowhere only shows when a server is not trusted.
         let mut owners: Vec<_> = named.iter().flat_map(|path| read_pem(path)).collect();
         for file in ca_files {
@@ -56,7 +75,9 @@ impl Roots {
     pub fn certificates(&self) -> Result<Vec<CertificateDer<'static>>> {
         let system = system_bundle().map(read_pem).transpose()?;
         let files = self.owners.iter().chain(&system);
-        Ok(files.flat_map(|pem| CertificateDer::pem_slice_iter(pem.as_bytes()).flatten()).collect())
+        Ok(files
+            .flat_map(|pem| CertificateDer::pem_slice_iter(pem.as_bytes()).flatten())
+            .collect())
     }
 
     pub fn client(&self) -> Result<Arc<ClientConfig>> {
@@ -66,9 +87,13 @@ impl Roots {
         let listed = self.certificates()?;
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(listed.iter().cloned());
-        let chains = WebPkiServerVerifier::builder(store.into()).build();
-        let chains = chains.context("the host has no root certificates; install ca-certificates")?;
-        let mut client = ClientConfig::builder()
+        let chains =
+            WebPkiServerVerifier::builder_with_provider(store.into(), default_provider().into())
+                .build();
+        let chains =
+            chains.context("the host has no root certificates; install ca-certificates")?;
+        let mut client = ClientConfig::builder_with_provider(default_provider().into())
+            .with_safe_default_protocol_versions()?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(Verifier { chains, listed }))
             .with_no_client_auth();
@@ -106,20 +131,36 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        match self.chains.verify_server_cert(leaf, intermediates, name, ocsp, now) {
+        match self
+            .chains
+            .verify_server_cert(leaf, intermediates, name, ocsp, now)
+        {
             // The dates are checked first, and have errors of their own.
-            Err(Error::InvalidCertificate(CertificateError::Other(_))) if self.listed.contains(leaf) => {
-                verify_server_name(&leaf.try_into()?, name).map(|()| ServerCertVerified::assertion())
+            Err(Error::InvalidCertificate(CertificateError::Other(_)))
+                if self.listed.contains(leaf) =>
+            {
+                verify_server_name(&leaf.try_into()?, name)
+                    .map(|()| ServerCertVerified::assertion())
             }
             verdict => verdict,
         }
     }
 
-    fn verify_tls12_signature(&self, message: &[u8], leaf: &CertificateDer, signed: &DigitallySignedStruct) -> Result<HandshakeSignatureValid, Error> {
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
         self.chains.verify_tls12_signature(message, leaf, signed)
     }
 
-    fn verify_tls13_signature(&self, message: &[u8], leaf: &CertificateDer, signed: &DigitallySignedStruct) -> Result<HandshakeSignatureValid, Error> {
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
         self.chains.verify_tls13_signature(message, leaf, signed)
     }
 

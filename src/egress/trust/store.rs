@@ -59,7 +59,9 @@ impl CageStore {
 
     pub fn env(&self) -> impl Iterator<Item = (String, String)> {
         let bundles = BUNDLE_VARIABLES.map(|name| (name.to_owned(), BUNDLE.to_owned()));
-        bundles.into_iter().chain([(JAVA_OPTIONS.to_owned(), self.java_options.clone())])
+        bundles
+            .into_iter()
+            .chain([(JAVA_OPTIONS.to_owned(), self.java_options.clone())])
     }
 
     pub fn mounts(&self) -> Vec<Mount> {
@@ -100,9 +102,22 @@ fn keystore(certificates: &[CertificateDer]) -> Vec<u8> {
     for (index, certificate) in certificates.iter().enumerate() {
         let (alias, kind) = (string(&format!("ca{index}")), string("X.509"));
         let length = count(certificate.len());
-        store.extend([&TRUSTED_ENTRY[..], &alias, &NO_DATE, &kind, &length, certificate].concat());
+        store.extend(
+            [
+                &TRUSTED_ENTRY[..],
+                &alias,
+                &NO_DATE,
+                &kind,
+                &length,
+                certificate,
+            ]
+            .concat(),
+        );
     }
-    let password: Vec<u8> = "changeit".encode_utf16().flat_map(u16::to_be_bytes).collect();
+    let password: Vec<u8> = "changeit"
+        .encode_utf16()
+        .flat_map(u16::to_be_bytes)
+        .collect();
     let sealed = [&password[..], b"Mighty Aphrodite", &store].concat();
     store.extend(digest(&SHA1_FOR_LEGACY_USE_ONLY, &sealed).as_ref());
     store

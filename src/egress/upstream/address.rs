@@ -38,8 +38,9 @@ fn special_v4(address: Ipv4Addr) -> Option<&'static str> {
 }
 
 fn special_v6(address: Ipv6Addr) -> Option<&'static str> {
-    let embedded =
-        |high: u16, low: u16| special_v4(Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)));
+    let embedded = |high: u16, low: u16| {
+        special_v4(Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)))
+    };
     match address.segments() {
         [0, 0, 0, 0, 0, 0, 0, 1] => Some("loopback"),
         // NAT64 and 6to4 lead to the IPv4 address that they hold.
@@ -71,7 +72,11 @@ mod tests {
             198.20.0.0 223.255.255.255 2001:200::1 2606:4700::1";
         for (addresses, is_special) in [(refused, true), (public, false)] {
             for address in addresses.split(' ') {
-                assert_eq!(special(address.parse().unwrap()).is_some(), is_special, "{address}");
+                assert_eq!(
+                    special(address.parse().unwrap()).is_some(),
+                    is_special,
+                    "{address}"
+                );
             }
         }
     }

@@ -47,7 +47,11 @@ impl Settings {
 
     pub fn proxy_for(&self, endpoint: &Endpoint, plain_http: bool) -> Result<Option<CompanyProxy>> {
         let address = if plain_http { &self.http } else { &self.https };
-        let exempt = || self.no_proxy.split([',', ' ']).any(|entry| exempts(entry, endpoint));
+        let exempt = || {
+            self.no_proxy
+                .split([',', ' '])
+                .any(|entry| exempts(entry, endpoint))
+        };
         (address.as_deref().filter(|_| !exempt()))
             .map(CompanyProxy::parse)
             .transpose()
@@ -62,22 +66,32 @@ fn exempts(entry: &str, endpoint: &Endpoint) -> bool {
         (start.parse(), bits.parse::<u32>(), &endpoint.host)
     {
         return match (start, address) {
-            (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros() >= bits.min(32),
+            (IpAddr::V4(a), IpAddr::V4(b)) => {
+                (a.to_bits() ^ b.to_bits()).leading_zeros() >= bits.min(32)
+            }
             (IpAddr::V6(a), IpAddr::V6(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros() >= bits,
             _ => false,
         };
     }
     let covers = |named: Endpoint| {
-        let below = endpoint.host.to_string().ends_with(&format!(".{}", named.host));
+        let below = endpoint
+            .host
+            .to_string()
+            .ends_with(&format!(".{}", named.host));
         named.port == endpoint.port && (named.host == endpoint.host || below)
     };
-    entry == "*" || Endpoint::parse(entry.trim_start_matches(['*', '.']), endpoint.port).is_ok_and(covers)
+    entry == "*"
+        || Endpoint::parse(entry.trim_start_matches(['*', '.']), endpoint.port).is_ok_and(covers)
 }
 
 impl CompanyProxy {
     /// No error quotes `address`, which may hold the password.
     fn parse(address: &str) -> Result<Self> {
-        let scheme = if address.contains("://") { "" } else { "http://" };
+        let scheme = if address.contains("://") {
+            ""
+        } else {
+            "http://"
+        };
         let url = Url::parse(&format!("{scheme}{address}"))?;
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
         let password = decoded(url.password().unwrap_or(""));
@@ -102,12 +116,22 @@ impl CompanyProxy {
         // Byte by byte, since what follows the head is the server's.
         let mut head = Vec::new();
         while !head.ends_with(b"\n\r\n") && !head.ends_with(b"\n\n") {
-            ensure!(head.len() < MAX_HEAD, "the company proxy's answer has no end");
-            head.push(stream.read_u8().await.context("the company proxy hung up")?);
+            ensure!(
+                head.len() < MAX_HEAD,
+                "the company proxy's answer has no end"
+            );
+            head.push(
+                stream
+                    .read_u8()
+                    .await
+                    .context("the company proxy hung up")?,
+            );
         }
         let mut headers = [httparse::EMPTY_HEADER; 128];
         let mut response = httparse::Response::new(&mut headers);
-        response.parse(&head).context("the company proxy's answer is not HTTP")?;
+        response
+            .parse(&head)
+            .context("the company proxy's answer is not HTTP")?;
         match response.code.unwrap_or_default() {
             200..300 => Ok(()),
             407 => bail!(WANTS_PASSWORD),
@@ -125,7 +149,13 @@ mod tests {
     #[test]
     fn no_proxy_takes_domains_ports_and_ranges() {
         let covers = |entry, endpoint| exempts(entry, &Endpoint::parse(endpoint, 443).unwrap());
-        for entry in ["*", "corp.test", ".corp.test", "*.CORP.test", "a.corp.test:443"] {
+        for entry in [
+            "*",
+            "corp.test",
+            ".corp.test",
+            "*.CORP.test",
+            "a.corp.test:443",
+        ] {
             assert!(covers(entry, "a.corp.test"), "{entry}");
         }
         for entry in ["", ".", "orp.test", "a.corp.test:80", "10.0.0.0/8"] {
@@ -139,7 +169,12 @@ mod tests {
     fn the_password_is_decoded_and_never_quoted() {
         let proxy = CompanyProxy::parse("ana:p%40ss@proxy.test:8080").unwrap();
         assert_eq!(proxy.login, Some(basic("ana", "p@ss")));
-        let error = CompanyProxy::parse("socks5://ana:hunter2@proxy.test").err().unwrap();
-        assert_eq!(format!("{error:#}"), "only http and https are supported, not socks5");
+        let error = CompanyProxy::parse("socks5://ana:hunter2@proxy.test")
+            .err()
+            .unwrap();
+        assert_eq!(
+            format!("{error:#}"),
+            "only http and https are supported, not socks5"
+        );
     }
 }

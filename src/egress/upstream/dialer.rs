@@ -61,7 +61,11 @@ impl Dialer {
         } else {
             self.stream(&site.endpoint, reach).await?
         };
-        Ok(if site.tls { self.secure(host, stream).await? } else { stream })
+        Ok(if site.tls {
+            self.secure(host, stream).await?
+        } else {
+            stream
+        })
     }
 
     pub(in crate::egress) fn roots(&self) -> &Roots {
@@ -77,7 +81,11 @@ impl Dialer {
     }
 
     /// A stream of bytes to `endpoint`.
-    pub(super) async fn stream(&self, endpoint: &Endpoint, reach: Reach) -> Result<Box<dyn Stream>, Refusal> {
+    pub(super) async fn stream(
+        &self,
+        endpoint: &Endpoint,
+        reach: Reach,
+    ) -> Result<Box<dyn Stream>, Refusal> {
         let Some(proxy) = self.company_proxy(endpoint, reach, false)? else {
             return Ok(Box::new(self.direct(endpoint, reach).await?));
         };
@@ -93,12 +101,19 @@ impl Dialer {
         reach: Reach,
     ) -> Result<(Box<dyn Stream>, Option<Forwarding>), Refusal> {
         Ok(match self.company_proxy(endpoint, reach, true)? {
-            Some(proxy) => (self.dial_proxy(&proxy).await?, Some(Forwarding(proxy.authorization()))),
+            Some(proxy) => (
+                self.dial_proxy(&proxy).await?,
+                Some(Forwarding(proxy.authorization())),
+            ),
             None => (Box::new(self.direct(endpoint, reach).await?), None),
         })
     }
 
-    pub(super) async fn secure(&self, host: &Host, stream: impl Stream) -> Result<Box<dyn Stream>, Refusal> {
+    pub(super) async fn secure(
+        &self,
+        host: &Host,
+        stream: impl Stream,
+    ) -> Result<Box<dyn Stream>, Refusal> {
         let handshake = async {
             let name = match host {
                 Host::Name(name) => ServerName::try_from(name.clone())?,
@@ -112,15 +127,24 @@ impl Dialer {
         Ok(Box::new(within("the TLS handshake", handshake).await?))
     }
 
-    fn company_proxy(&self, endpoint: &Endpoint, reach: Reach, plain_http: bool) -> Result<Option<CompanyProxy>, Refusal> {
+    fn company_proxy(
+        &self,
+        endpoint: &Endpoint,
+        reach: Reach,
+        plain_http: bool,
+    ) -> Result<Option<CompanyProxy>, Refusal> {
         match (reach, &endpoint.host) {
             (Reach::HostItself(_), _) => return Ok(None),
             // The proxy resolves names itself; what is plainly not public never gets to it.
-            (Reach::Public, Host::Address(address)) => drop(public(&endpoint.host, vec![*address])?),
+            (Reach::Public, Host::Address(address)) => {
+                drop(public(&endpoint.host, vec![*address])?)
+            }
             (Reach::Public, host) if is_local(host) => return Ok(None),
             _ => {}
         }
-        self.company.proxy_for(endpoint, plain_http).map_err(Refusal::failure)
+        self.company
+            .proxy_for(endpoint, plain_http)
+            .map_err(Refusal::failure)
     }
 
     async fn dial_proxy(&self, proxy: &CompanyProxy) -> Result<Box<dyn Stream>, Refusal> {
@@ -165,7 +189,9 @@ fn is_local(host: &Host) -> bool {
 
 /// The public ones among a host's addresses; a refusal if it has only others.
 fn public(host: &Host, mut addresses: Vec<IpAddr>) -> Result<Vec<IpAddr>, Refusal> {
-    let special = addresses.iter().find_map(|&a| Some((a, address::special(a)?)));
+    let special = addresses
+        .iter()
+        .find_map(|&a| Some((a, address::special(a)?)));
     addresses.retain(|&a| address::special(a).is_none());
     match special {
         Some((address, kind)) if addresses.is_empty() => {

@@ -72,21 +72,32 @@ impl Link {
     }
 
     /// The target, the Host header and the framing are written afresh, from what was checked.
-    async fn request(&mut self, name: &Site, mut head: Parts, body: Body) -> Result<Response<Incoming>, Refusal> {
+    async fn request(
+        &mut self,
+        name: &Site,
+        mut head: Parts,
+        body: Body,
+    ) -> Result<Response<Incoming>, Refusal> {
         let mut target = head.uri.path().to_owned();
         target.extend(head.uri.query().into_iter().flat_map(|query| ["?", query]));
         if let Some(Forwarding(password)) = &self.forwarding {
             target = format!("{name}{target}");
-            head.headers.extend(password.clone().map(|value| (PROXY_AUTHORIZATION, value)));
+            head.headers
+                .extend(password.clone().map(|value| (PROXY_AUTHORIZATION, value)));
         }
         head.uri = target.try_into().map_err(Refusal::failure)?;
         let host = name.authority().try_into().map_err(Refusal::failure)?;
         head.headers.insert(HOST, host);
         frame(&mut head, &body);
 
-        let response = self.sender.send_request(Request::from_parts(head, body)).await;
+        let response = self
+            .sender
+            .send_request(Request::from_parts(head, body))
+            .await;
         let response = response.map_err(|error| Refusal::failure(anyhow::Error::from(error)))?;
-        if self.forwarding.is_some() && response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+        if self.forwarding.is_some()
+            && response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED
+        {
             return Err(Refusal::failure(WANTS_PASSWORD));
         }
         Ok(response)

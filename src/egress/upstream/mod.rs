@@ -32,12 +32,18 @@ impl Proxy {
         Ok(self.ledger.open(endpoint, false, stream))
     }
 
-    async fn dial_http(&self, site: &Site) -> Result<(Box<dyn Stream>, Option<Forwarding>), Refusal> {
+    async fn dial_http(
+        &self,
+        site: &Site,
+    ) -> Result<(Box<dyn Stream>, Option<Forwarding>), Refusal> {
         let endpoint = &site.endpoint;
         let reach = self.reach(endpoint).await?;
         if !site.tls {
             let (stream, forwarding) = self.dialer.plain_http(endpoint, reach).await?;
-            return Ok((Box::new(self.ledger.open(endpoint, true, stream)), forwarding));
+            return Ok((
+                Box::new(self.ledger.open(endpoint, true, stream)),
+                forwarding,
+            ));
         }
         let stream = self.dialer.stream(endpoint, reach).await?;
         let stream = self.ledger.open(endpoint, true, stream);

@@ -47,7 +47,12 @@ impl Ledger {
         Closing(self.clone())
     }
 
-    pub fn open(self: &Arc<Self>, endpoint: &Endpoint, inspected: bool, stream: Box<dyn Stream>) -> Upstream {
+    pub fn open(
+        self: &Arc<Self>,
+        endpoint: &Endpoint,
+        inspected: bool,
+        stream: Box<dyn Stream>,
+    ) -> Upstream {
         let meter = Arc::new(Meter {
             id: self.next.fetch_add(1, Relaxed),
             endpoint: endpoint.clone(),
@@ -98,25 +103,43 @@ impl Upstream {
         });
         let permitted = ready!(asking.as_mut().poll(context));
         self.asking = None;
-        Poll::Ready(if permitted { Ok(()) } else { Err(io::Error::other(CLOSED)) })
+        Poll::Ready(if permitted {
+            Ok(())
+        } else {
+            Err(io::Error::other(CLOSED))
+        })
     }
 }
 
 impl AsyncRead for Upstream {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
-        self.meter.received.fetch_add((buffer.filled().len() - before) as u64, Relaxed);
+        self.meter
+            .received
+            .fetch_add((buffer.filled().len() - before) as u64, Relaxed);
         Poll::Ready(Ok(()))
     }
 }
 
 impl AsyncWrite for Upstream {
-    fn poll_write(self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(context, &[IoSlice::new(bytes)])
     }
 
-    fn poll_write_vectored(mut self: Pin<&mut Self>, context: &mut Context, pieces: &[IoSlice]) -> Poll<io::Result<usize>> {
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        pieces: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
         ready!(self.poll_gate(context))?;
         let count = ready!(Pin::new(&mut self.stream).poll_write_vectored(context, pieces))?;
         self.meter.sent.fetch_add(count as u64, Relaxed);
