@@ -1,10 +1,13 @@
 //! The command line: one file a subcommand, which parses, calls the library and prints.
 
 mod answer;
+mod check;
 mod context;
+mod init;
 mod log;
 mod pending;
 mod runs;
+mod trust;
 
 use std::process::ExitCode;
 
@@ -21,6 +24,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Check(Box<check::Args>),
+    Init(init::Args),
+    Trust(trust::Args),
     Log(log::Args),
     Runs(runs::Args),
     Pending(pending::Args),
@@ -33,6 +39,9 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<u8> {
         match self {
+            Self::Check(args) => check::run(*args),
+            Self::Init(args) => init::run(args),
+            Self::Trust(args) => trust::run(args),
             Self::Log(args) => log::run(args),
             Self::Runs(args) => runs::run(args),
             Self::Pending(args) => pending::run(args),

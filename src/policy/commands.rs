@@ -5,20 +5,26 @@ use std::path::{Path, PathBuf};
 use super::files::Content;
 use super::path::collapse;
 use super::rule::{Kinds, Rule, squeeze, strictest};
-use super::{Decision, Policy, State, Verdict};
-use crate::shell::{self, Analysis};
+use super::{Decision, Endpoint, Intent, Policy, State, Verdict};
+use crate::shell::{self, Analysis, Class};
+
+const MAX_RECHECKED: usize = 64;
 
 impl Policy {
     pub(super) fn decide_command(&self, command: &str, cwd: &Path, state: &State) -> Decision {
-        let analysis = shell::analyse(
-            command,
-            &shell::Context {
-                cwd: &collapse(&self.roots.project, cwd),
-                home: &self.roots.home,
-                is_disposable: &|path| self.is_disposable(path),
-                is_secret: &|path| self.names_secret(path),
-            },
-        );
+        let analyse = |command: &str| {
+            shell::analyse(
+                command,
+                &shell::Context {
+                    cwd: &collapse(&self.roots.project, cwd),
+                    home: &self.roots.home,
+                    is_disposable: &|path| self.is_disposable(path),
+                    is_secret: &|path| self.names_secret(path),
+                },
+            )
+        };
+        let mut analysis = analyse(command);
+        self.forgive_allowed_sends(&mut analysis, analyse, state);
         let decision = self.judge_command(command, &analysis, state);
         let files = [
             (Kinds::READ, "reads", &analysis.reads),
@@ -28,6 +34,60 @@ impl Policy {
             .into_iter()
             .flat_map(|(kind, verb, paths)| self.objections(kind, verb, paths, state))
             .fold(decision, Decision::or_stricter)
+    }
+
+    /// A command that sends only where the owner allowed it is left to the proxy.
+    fn forgive_allowed_sends(
+        &self,
+        analysis: &mut Analysis,
+        analyse: impl Fn(&str) -> Analysis,
+        state: &State,
+    ) {
+        let sends = |analysis: &Analysis| {
+            analysis
+                .findings
+                .iter()
+                .filter(|finding| finding.class == Class::Send)
+                .count()
+        };
+        if sends(analysis) == 0 || analysis.commands.len() > MAX_RECHECKED {
+            return;
+        }
+        let mut allowed = 0;
+        for command in &analysis.commands {
+            match sends(&analyse(command)) {
+                0 => {}
+                count if self.sends_where_allowed(command, state) => allowed += count,
+                _ => return,
+            }
+        }
+        if allowed >= sends(analysis) {
+            analysis
+                .findings
+                .retain(|finding| finding.class != Class::Send);
+        }
+    }
+
+    /// Whether a simple command names some address, and only ones that may be sent to.
+    fn sends_where_allowed(&self, command: &str, state: &State) -> bool {
+        let words: Vec<_> = command.split(' ').collect();
+        let method = words
+            .windows(2)
+            .find_map(|pair| matches!(pair[0], "-X" | "--request").then_some(pair[1]));
+        let method = method.unwrap_or("POST");
+        let allowed = |word: &&str| match url::Url::parse(word) {
+            Ok(url) if url.has_host() => Some(Endpoint::of_url(&url).is_ok_and(|endpoint| {
+                let request = (method, url.path(), Intent::Send);
+                self.decide_request(&endpoint, request, state).verdict == Verdict::Permit
+            })),
+            // The `user@host:path` of ssh and its relatives.
+            _ => {
+                let host = word.split(':').next()?.rsplit('@').next()?.parse().ok()?;
+                self.has_tunnel_to(&host, state).then_some(true)
+            }
+        };
+        let named: Vec<_> = words.iter().filter_map(allowed).collect();
+        !named.is_empty() && !named.contains(&false)
     }
 
     fn judge_command(&self, command: &str, analysis: &Analysis, state: &State) -> Decision {

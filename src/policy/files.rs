@@ -11,8 +11,23 @@ use crate::text::{self, shell_word};
 
 /// The folders that the cage shows read-only, or makes itself.
 const SYSTEM: &[&str] = &[
-    "/usr", "/etc", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix",
-    "/snap", "/proc", "/sys",
+    "/usr",
+    "/etc",
+    "/opt",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/snap",
+    "/nix/store",
+    "/gnu/store",
+    "/run/current-system",
+    "/var/lib/dpkg",
+    "/var/cache/fontconfig",
+    "/sys/devices/system/cpu",
+    "/proc",
 ];
 /// What is the cage's own, and writable.
 const TEMPORARY: &[&str] = &[

@@ -13,6 +13,7 @@ mod load;
 mod network;
 mod path;
 mod profile;
+mod question;
 mod rule;
 mod save;
 pub mod sections;
@@ -27,7 +28,9 @@ use std::path::PathBuf;
 
 pub use action::{Action, Decision, Intent, State, Verdict};
 pub use host::{Endpoint, Host};
+pub use question::Question;
 pub use save::save_host;
+pub use spec::Test;
 
 use files::Content;
 use rule::{Kinds, Rule};
@@ -126,7 +129,7 @@ pub struct Policy {
     /// What the owner should hear about the configuration, such as an untrusted project file.
     pub warnings: Vec<String>,
     /// The tests that the layers bring, for `check`.
-    pub tests: Vec<spec::Test>,
+    pub tests: Vec<Test>,
     rules: Vec<Rule>,
     names: files::Names,
     pins: BTreeMap<Host, IpAddr>,

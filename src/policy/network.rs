@@ -24,6 +24,17 @@ struct Request<'a> {
 impl Policy {
     /// Whether the DNS stub answers for this name: some port of it may be reached.
     pub fn knows_host(&self, host: &Host) -> bool {
+        self.open_endpoints(host, &State::default())
+            .next()
+            .is_some()
+    }
+
+    pub(super) fn has_tunnel_to(&self, host: &Host, state: &State) -> bool {
+        self.open_endpoints(host, state)
+            .any(|endpoint| self.route(&endpoint) == Route::Tunnel)
+    }
+
+    fn open_endpoints(&self, host: &Host, state: &State) -> impl Iterator<Item = Endpoint> {
         let subject = &self.subject;
         let named = self.rules.iter().flat_map(|rule| &rule.hosts);
         let mut ports: Vec<_> = named
@@ -37,11 +48,11 @@ impl Policy {
             .collect();
         ports.sort_unstable();
         ports.dedup();
-        ports.into_iter().any(|port| {
-            let host = host.clone();
-            let decision = self.decide_connect(&Endpoint { host, port }, &State::default());
-            decision.verdict != Verdict::Deny
-        })
+        let endpoints = ports.into_iter().map(|port| Endpoint {
+            host: host.clone(),
+            port,
+        });
+        endpoints.filter(|endpoint| self.decide_connect(endpoint, state).verdict != Verdict::Deny)
     }
 
     /// The agent's own hosts are always inspected: their routes and credentials depend on it.

@@ -1,4 +1,9 @@
 mod files;
+mod formats;
+mod layers;
+mod network;
+mod properties;
+mod tools;
 
 use std::fs;
 
