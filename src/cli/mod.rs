@@ -5,6 +5,7 @@ mod check;
 mod context;
 mod init;
 mod log;
+mod mcp;
 mod pending;
 mod runs;
 mod trust;
@@ -28,6 +29,7 @@ enum Command {
     Init(init::Args),
     Trust(trust::Args),
     Log(log::Args),
+    Mcp(Box<mcp::Args>),
     Runs(runs::Args),
     Pending(pending::Args),
     /// Say yes, once, to an action that is held
@@ -43,6 +45,7 @@ impl Command {
             Self::Init(args) => init::run(args),
             Self::Trust(args) => trust::run(args),
             Self::Log(args) => log::run(args),
+            Self::Mcp(args) => mcp::run(*args),
             Self::Runs(args) => runs::run(args),
             Self::Pending(args) => pending::run(args),
             Self::Approve(args) => answer::run(args, true),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,21 @@ impl Pin {
             sha256: token::sha256(definition.to_string().as_bytes()),
             definition,
         }
+    }
+
+    /// The whole of a definition, with `-` and `+` before the lines that go and come.
+    pub fn diff(old: Option<&Self>, new: Option<&Self>) -> String {
+        let show = |pin: &Self| match &pin.definition {
+            Value::String(text) => format!("{text}\n"),
+            definition => format!("{definition:#}\n"),
+        };
+        let [old, new] = [old, new].map(|pin| pin.map(show).unwrap_or_default());
+        let mut config = similar::TextDiff::configure();
+        let diff = config
+            .timeout(Duration::from_secs(1))
+            .diff_lines(&old, &new);
+        let line = |line: similar::Change<&str>| format!("{} {}", line.tag(), line.value());
+        diff.iter_all_changes().map(line).collect()
     }
 }
 
@@ -68,6 +84,19 @@ impl Lock {
                 .with_context(|| format!("cannot read the lock file {}", path.display())),
         }
     }
+
+    fn update(path: &Path, server: &str, change: impl FnOnce(&mut Pins)) -> Result<()> {
+        let mut lock = Self::read(path)?;
+        change(lock.servers.entry(server.to_owned()).or_default());
+        dirs::create_private(path.parent().context("no parent folder")?)?;
+        let json = serde_json::to_string_pretty(&lock)? + "\n";
+        ensure!(
+            json.len() as u64 <= MAX_BYTES,
+            "{} would be over the limit of {MAX_BYTES} bytes",
+            path.display()
+        );
+        dirs::write_private(path, json.as_bytes())
+    }
 }
 
 /// A server's pins, and whether they are the owner's own or only came with the project.
@@ -82,6 +111,7 @@ pub struct Locks {
     /// The owner's private copy of what they pinned in this project, and the project's lock.
     project: Option<(PathBuf, PathBuf)>,
     global: PathBuf,
+    seen: PathBuf,
 }
 
 impl Locks {
@@ -89,6 +119,9 @@ impl Locks {
         Self {
             project: project.map(|root| (dirs.project_state(root).join(FILE), root.join(FILE))),
             global: dirs.config.join(FILE),
+            seen: project
+                .map_or(dirs.state.clone(), |root| dirs.project_state(root))
+                .join("mcp-seen.json"),
         }
     }
 
@@ -112,16 +145,22 @@ impl Locks {
 
     /// Records one server's pins, and returns the file that can be committed.
     pub fn save(&self, server: &str, pins: &Pins) -> Result<&Path> {
-        let write = |path: &Path| {
-            let mut lock = Lock::read(path)?;
-            lock.servers.insert(server.to_owned(), pins.clone());
-            dirs::create_private(path.parent().context("no parent folder")?)?;
-            let json = serde_json::to_string_pretty(&lock)? + "\n";
-            dirs::write_private(path, json.as_bytes())
-        };
+        let write = |path: &Path| Lock::update(path, server, |old| old.clone_from(pins));
         match &self.project {
             Some((copy, shared)) => write(shared).and_then(|()| write(copy)).map(|()| &**shared),
             None => write(&self.global).map(|()| &*self.global),
         }
+    }
+
+    /// Keeps a tool that a run hid, since a server may offer it only in the middle of a conversation.
+    pub fn note_seen(&self, server: &str, tool: &str, pin: Pin) -> Result<()> {
+        Lock::update(&self.seen, server, |seen| {
+            seen.tools.insert(tool.to_owned(), pin);
+        })
+    }
+
+    pub fn seen(&self, server: &str) -> Result<BTreeMap<String, Pin>> {
+        let seen = Lock::read(&self.seen)?.servers.remove(server);
+        Ok(seen.unwrap_or_default().tools)
     }
 }

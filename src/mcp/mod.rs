@@ -1,7 +1,25 @@
 //! The MCP gateway: servers in their own cages, pinned tools, and the policy on every call.
 
+mod catalog;
 mod claude;
+mod gateways;
 mod inventory;
+mod json;
 mod lock;
+mod message;
+mod results;
+mod review;
+mod session;
+mod upstream;
 
-pub use inventory::{Entry, Launch, Origin, inventory};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use gateways::{Gateways, SOCKET, connect, serve_stdio};
+pub use inventory::{Entry, Launch, Origin, configured, inventory};
+pub use lock::Locks;
+pub use review::Review;
+pub use upstream::server_variables;
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

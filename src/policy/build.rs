@@ -240,6 +240,7 @@ impl Builder {
             self.names.update(file.as_os_str().as_encoded_bytes());
         }
         let mut policy = self.policy;
+        policy.named_files = policy_files.to_vec();
         policy.names.digest = self.names.finalize().to_string();
         NameList::stack(
             &mut policy.names.protected,

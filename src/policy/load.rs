@@ -41,15 +41,26 @@ impl Policy {
         stack.build(dirs, subject, roots)
     }
 
-    /// The built-in rules, the profile and the flags, with no config file: for a cage that gets
-    /// only what is listed for it.
-    pub fn of_flags(dirs: &Dirs, flags: &Flags, subject: Subject) -> Result<Self> {
+    /// For an MCP server's cage: only the flags grant anything, but what the config files and the
+    /// policy files deny or call secret holds there too.
+    pub fn of_server(dirs: &Dirs, flags: &Flags, subject: Subject) -> Result<Self> {
         let roots = Roots {
             project: subject.project.clone(),
             home: dirs.home.clone(),
         };
-        let mut stack = Stack::default();
-        stack.push_flags(flags, &roots)?;
+        let (mut stack, mut flags) = (Stack::default(), flags.clone());
+        let configs = [Path::new(SYSTEM_CONFIG), &dirs.config].map(|dir| dir.join("config.toml"));
+        let named = std::mem::take(&mut flags.policy);
+        stack.files.clone_from(&named);
+        let configs = configs
+            .iter()
+            .filter_map(|path| Layer::read_if_present(path).transpose());
+        for layer in configs.chain(named.iter().map(|path| Layer::read(path))) {
+            let (mut layer, _) = trust::only_tighten(layer?, profile::DEFAULT);
+            layer.flags.profile = None;
+            stack.layers.push((layer, Rank::Untrusted));
+        }
+        stack.push_flags(&flags, &roots)?;
         stack.build(dirs, subject, roots)
     }
 }

@@ -121,6 +121,8 @@ pub struct Policy {
     pub writable: Vec<PathBuf>,
     /// Secret files that the agent may read, at the price of its egress.
     pub allowed_secrets: Vec<PathBuf>,
+    /// The project's policy files, and those that a config file or a flag named.
+    pub named_files: Vec<PathBuf>,
     /// Variables that pass into the cage beside the built-in list.
     pub env: Vec<String>,
     pub publish: Vec<u16>,
@@ -147,6 +149,7 @@ impl Policy {
             readable: Vec::new(),
             writable: Vec::new(),
             allowed_secrets: Vec::new(),
+            named_files: Vec::new(),
             env: Vec::new(),
             publish: Vec::new(),
             host_ports: Vec::new(),

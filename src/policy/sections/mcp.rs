@@ -44,6 +44,9 @@ pub struct Server {
     #[serde(serialize_with = "names_only")]
     pub headers: BTreeMap<String, String>,
 
+    /// Leave the server to the agent, inside the agent's cage and without the gateway.
+    pub direct: bool,
+
     /// What its cage shows of the project.
     pub project: Option<ProjectAccess>,
     pub allow_read: Vec<PathBuf>,
@@ -65,7 +68,7 @@ pub struct Server {
     pub scope: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum ProjectAccess {
     None,
@@ -90,6 +93,11 @@ impl Mcp {
 }
 
 impl Server {
+    /// Whether it says how to start or reach a server, beyond describing one.
+    pub fn is_defined(&self) -> bool {
+        self.command.is_some() || self.url.is_some()
+    }
+
     pub fn has_label(&self, tool: &str, label: Label) -> bool {
         // A resource or a prompt can hold whatever any of the server's tools could return.
         let any_tool = READS.contains(&tool) && label != Label::OutwardAction;

@@ -1,0 +1,189 @@
+//! Gateways at work: one on this process's stdio, or all of a run's behind a socket in its cage.
+
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Map, Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::task::JoinSet;
+
+use super::catalog::Catalog;
+use super::inventory::join;
+use super::session::Service;
+use super::upstream::Upstream;
+use super::{Entry, Locks, claude};
+use crate::agent::hook::CAGED_EXECUTABLE;
+use crate::audit::{Event, Via};
+use crate::dirs::Dirs;
+use crate::gate::Gate;
+use crate::mounts::Mount;
+use crate::policy::Policy;
+use crate::text;
+
+/// Inside the cage. A client names a server in one line, and gets an empty line or a refusal.
+pub const SOCKET: &str = "/run/blindado/mcp.sock";
+const MAX_SESSIONS: usize = 64;
+const MAX_NAME: u64 = 1024;
+
+/// A server's gateway, and what the owner should hear about it.
+fn service(dirs: &Dirs, policy: &Policy, entry: &Entry) -> Result<(Arc<Service>, Option<String>)> {
+    let upstream = Upstream::new(dirs, policy, entry)?;
+    let locks = Locks::new(dirs, Some(&policy.subject.project));
+    let (catalog, warning) = Catalog::load(entry, locks, policy.sections.mcp.require_pins)?;
+    let service = Service {
+        name: entry.name.clone(),
+        upstream,
+        catalog: catalog.into(),
+    };
+    Ok((Arc::new(service), warning))
+}
+
+fn not_started(entry: &Entry) -> String {
+    format!("MCP server `{}` is not started", entry.name)
+}
+
+/// Serves the client that started this process.
+pub async fn serve_stdio(dirs: &Dirs, entry: &Entry, gate: Arc<Gate>) -> Result<()> {
+    let made = service(dirs, gate.policy(), entry);
+    let (service, warning) = made.with_context(|| not_started(entry))?;
+    warning.inspect(|warning| text::say(warning));
+    let (input, output) = (tokio::io::stdin(), tokio::io::stdout());
+    service.serve(gate, input, output).await
+}
+
+/// The servers of one run.
+#[derive(Default)]
+pub struct Gateways {
+    services: BTreeMap<String, Arc<Service>>,
+    pub mounts: Vec<Mount>,
+    pub warnings: Vec<String>,
+}
+
+impl Gateways {
+    /// Starts nothing. Takes Claude Code's flags that name servers out of `command`.
+    pub fn prepare(dirs: &Dirs, policy: &Policy, command: &mut Vec<String>) -> Result<Self> {
+        let is_claude = policy.subject.agent.as_deref() == Some("claude");
+        let mut rest = command.clone();
+        let flags = is_claude.then(|| claude::Flags::take_from(&mut rest));
+        let entries = match &flags {
+            None => join(Vec::new(), policy),
+            Some(flags) => flags.entries(dirs, policy),
+        };
+        let (mut gateways, mut listing) = (Self::default(), Map::new());
+        for entry in &entries {
+            match gateways.add(dirs, policy, entry) {
+                Ok(definition) => drop(listing.insert(entry.name.clone(), definition)),
+                Err(error) => {
+                    (gateways.warnings).push(format!("{}: {error:#}", not_started(entry)))
+                }
+            }
+        }
+        if is_claude && !entries.is_empty() {
+            *command = rest;
+            gateways.mounts.push(Mount::File {
+                target: claude::MANAGED.into(),
+                contents: serde_json::to_vec(&json!({"mcpServers": listing}))?,
+            });
+        }
+        Ok(gateways)
+    }
+
+    /// How the agent is to start this server.
+    fn add(&mut self, dirs: &Dirs, policy: &Policy, entry: &Entry) -> Result<Value> {
+        let name = &entry.name;
+        if let Some(own) =
+            (entry.original.clone()).filter(|_| entry.settings.direct && entry.trusted)
+        {
+            self.warnings.push(format!(
+                "MCP server `{name}` is direct: it runs in the agent's cage, without the gateway"
+            ));
+            return Ok(own);
+        }
+        let (service, warning) = service(dirs, policy, entry)?;
+        self.services.insert(name.clone(), service);
+        self.warnings.extend(warning);
+        Ok(json!({"command": CAGED_EXECUTABLE, "args": ["mcp", "connect", "--", name]}))
+    }
+
+    pub fn needs_socket(&self) -> bool {
+        !self.services.is_empty()
+    }
+
+    /// Serves the cage until it is dropped, which ends the servers.
+    pub async fn serve(self, listener: UnixListener, gate: Arc<Gate>) -> Result<()> {
+        listener.set_nonblocking(true)?;
+        let listener = tokio::net::UnixListener::from_std(listener)?;
+        let (this, mut sessions) = (Arc::new(self), JoinSet::new());
+        loop {
+            tokio::select! {
+                accepted = listener.accept(), if sessions.len() < MAX_SESSIONS => {
+                    sessions.spawn(this.clone().session(accepted?.0, gate.clone()));
+                }
+                Some(_) = sessions.join_next() => {}
+            }
+        }
+    }
+
+    async fn session(
+        self: Arc<Self>,
+        stream: tokio::net::UnixStream,
+        gate: Arc<Gate>,
+    ) -> Result<()> {
+        let (input, mut output) = stream.into_split();
+        let (mut input, mut name) = (BufReader::new(input), String::new());
+        (&mut input).take(MAX_NAME).read_line(&mut name).await?;
+        let Some(service) = self.services.get(name.trim_end_matches('\n')) else {
+            let names: Vec<_> = self.services.keys().collect();
+            let refusal = format!("this run's MCP servers are {names:?}\n");
+            return Ok(output.write_all(refusal.as_bytes()).await?);
+        };
+        output.write_all(b"\n").await?;
+        let ended = service
+            .clone()
+            .serve(gate.clone(), input, &mut output)
+            .await;
+        ended.inspect_err(|error| {
+            let text = format!("{error:#}");
+            gate.record(Event::Note { text });
+            gate.record(Event::Refusal {
+                via: Via::Mcp,
+                resource: service.name.clone(),
+                reason: "the server failed; its cage may lack a file or a host".into(),
+                remediation: Some("`blindado log` shows its last words".into()),
+                count: 1,
+            });
+        })
+    }
+}
+
+/// Inside a cage: joins stdin and stdout to one of the run's servers.
+pub fn connect(name: &str) -> Result<()> {
+    let stream = UnixStream::connect(SOCKET)
+        .context("this is not a cage of `blindado run` with MCP servers")?;
+    (&stream).write_all(format!("{name}\n").as_bytes())?;
+    let mut first = [0];
+    (&stream).read_exact(&mut first)?;
+    if first != *b"\n" {
+        let refusal = std::io::read_to_string(Read::chain(&first[..], &stream))?;
+        bail!("there is no server `{name}`: {refusal}");
+    }
+    let to_server = stream.try_clone()?;
+    std::thread::spawn(move || {
+        let _ = copy(std::io::stdin(), &to_server);
+        to_server.shutdown(Shutdown::Write)
+    });
+    Ok(copy(&stream, std::io::stdout())?)
+}
+
+/// `io::copy` would splice, and a splice that waits holds its pipe locked against the other end.
+fn copy(mut from: impl Read, mut to: impl Write) -> std::io::Result<()> {
+    let mut buffer = vec![0; 64 << 10];
+    while let count @ 1.. = from.read(&mut buffer)? {
+        to.write_all(&buffer[..count])?;
+    }
+    Ok(())
+}

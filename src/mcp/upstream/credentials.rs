@@ -1,0 +1,105 @@
+//! The owner's variables in a server's definition, and the values that must not reach the agent.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use memchr::memmem;
+
+/// Shorter values would match ordinary text.
+const MIN_BYTES: usize = 8;
+const TELLING_WORDS: [&str; 7] = [
+    "TOKEN",
+    "KEY",
+    "SECRET",
+    "PASS",
+    "AUTH",
+    "CREDENTIAL",
+    "COOKIE",
+];
+
+/// Replaces `${NAME}` and `${NAME:-default}`, as Claude Code does.
+pub fn expand(text: &str) -> Result<String> {
+    expand_with(text, |name| std::env::var(name).ok())
+}
+
+fn expand_with(mut text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<String> {
+    let mut expanded = String::new();
+    while let Some((before, rest)) = text.split_once("${")
+        && let Some((inside, after)) = rest.split_once('}')
+    {
+        let (name, default) = inside.split_once(":-").unzip();
+        let name = name.unwrap_or(inside);
+        let value = variable(name).or(default.map(str::to_owned));
+        expanded += before;
+        expanded += &value.with_context(|| format!("the variable {name} is not set"))?;
+        text = after;
+    }
+    Ok(expanded + text)
+}
+
+/// Credentials that a server was given, and might repeat in a result or on its stderr.
+#[derive(Default)]
+pub struct Credentials(Vec<String>);
+
+impl Credentials {
+    /// Expands variables or headers, and remembers those whose names tell of a credential.
+    pub fn expand(&mut self, table: &BTreeMap<String, String>) -> Result<Vec<(String, String)>> {
+        let mut expanded = Vec::new();
+        for (name, value) in table {
+            let (value, upper) = (expand(value)?, name.to_uppercase());
+            let is_path = value.starts_with('/') && std::path::Path::new(&value).exists();
+            if TELLING_WORDS.iter().any(|word| upper.contains(word)) && !is_path {
+                self.remember(value.strip_prefix("Bearer ").unwrap_or(&value));
+            }
+            let url = url::Url::parse(&value).ok();
+            self.remember(url.as_ref().and_then(url::Url::password).unwrap_or(""));
+            expanded.push((name.clone(), value));
+        }
+        Ok(expanded)
+    }
+
+    fn remember(&mut self, value: &str) {
+        if value.len() >= MIN_BYTES {
+            let json = serde_json::Value::from(value).to_string();
+            self.0.push(json[1..json.len() - 1].to_owned());
+        }
+    }
+
+    pub fn hide(&self, mut bytes: Vec<u8>) -> Vec<u8> {
+        for value in &self.0 {
+            let found: Vec<_> = memmem::find_iter(&bytes, value).collect();
+            for at in found {
+                bytes[at..at + value.len()].fill(b'*');
+            }
+        }
+        bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn variables_are_expanded_once_and_a_missing_one_is_named() {
+        let expand = |text| expand_with(text, |name| (name == "A").then(|| "${B}".into()));
+        assert_eq!(expand("x${A}${B:-y}$A${").unwrap(), "x${B}y$A${");
+        assert!(expand("${B}").unwrap_err().to_string().contains("B is not"));
+    }
+
+    #[test]
+    fn credentials_are_hidden_and_settings_are_not() {
+        let table = [
+            ("Authorization", "Bearer 0123456789"),
+            ("DATABASE", "postgres://app:abcdefghij@db.example/app"),
+            ("REGION", "eu-west-1a"),
+        ];
+        let mut credentials = Credentials::default();
+        let table = table.map(|(name, value)| (name.into(), value.into()));
+        credentials.expand(&table.into()).unwrap();
+        assert_eq!(
+            credentials.hide(b"0123456789 abcdefghij eu-west-1a".into()),
+            b"********** ********** eu-west-1a"
+        );
+    }
+}
