@@ -1,6 +1,22 @@
 //! What a shell command would do. Pure: it runs nothing and reads no file.
 
+mod braces;
+mod escapes;
+mod expand;
+mod options;
+mod paths;
+mod programs;
+mod syntax;
+mod value;
+mod variables;
+mod walk;
+
 use std::path::{Path, PathBuf};
+
+pub use braces::expand_braces;
+
+/// The longest command, in bytes.
+const SIZE_LIMIT: usize = 2 << 20;
 
 pub struct Context<'a> {
     pub cwd: &'a Path,
@@ -49,6 +65,14 @@ pub struct Finding {
     pub class: Class,
     /// A short phrase for the reason, such as "deletes src/main.rs".
     pub what: String,
+    /// Where it goes, if it is a [`Class::Send`] over HTTP to a known address.
+    pub request: Option<Request>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Request {
+    pub method: String,
+    pub url: url::Url,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -60,8 +84,18 @@ pub struct Analysis {
     pub reads: Vec<PathBuf>,
     /// Absolute paths that it plainly writes.
     pub writes: Vec<PathBuf>,
+    /// Absolute paths that it plainly removes, disposable or not.
+    pub deletes: Vec<PathBuf>,
 }
 
-pub fn analyse(_command: &str, _context: &Context<'_>) -> Analysis {
-    todo!()
+pub fn analyse(command: &str, context: &Context<'_>) -> Analysis {
+    let mut shell = walk::Shell::new(context);
+    if command.len() > SIZE_LIMIT {
+        let what = format!("is longer than the limit of {SIZE_LIMIT} bytes");
+        shell.flag(Class::TooLarge, what);
+    } else {
+        let output = shell.run_text(command, "");
+        shell.reveal(&output);
+    }
+    shell.finish()
 }

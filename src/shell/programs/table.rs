@@ -1,0 +1,104 @@
+//! The tools that a subcommand or a flag makes dangerous. `table.txt` describes its own format.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+use serde::de::value::{Error, StrDeserializer};
+
+use super::Call;
+use crate::shell::Class;
+use crate::shell::walk::Shell;
+
+/// How many arguments are searched for a subcommand.
+const REACH: usize = 32;
+
+/// For each program, its classes and the terms that lead to them.
+static TABLE: LazyLock<HashMap<&str, Vec<(Class, &str)>>> = LazyLock::new(|| {
+    let mut table: HashMap<_, Vec<_>> = HashMap::with_capacity(512);
+    let mut class = Class::Unknown;
+    for line in include_str!("table.txt").lines() {
+        if let Some(name) = line.strip_prefix('[') {
+            let name = StrDeserializer::<Error>::new(name.trim_end_matches(']'));
+            class = Class::deserialize(name).expect("the table names only classes that exist");
+        } else if let Some((programs, terms)) = line.split_once(':')
+            && !line.starts_with('#')
+        {
+            for program in programs.split(' ') {
+                table.entry(program).or_default().push((class, terms));
+            }
+        }
+    }
+    table
+});
+
+pub fn knows(program: &str) -> bool {
+    TABLE.contains_key(program)
+}
+
+/// Flags the call if a line matches it, and returns whether any line is about its program.
+pub fn judge(shell: &mut Shell<'_>, call: Call<'_>) -> bool {
+    let Some(lines) = TABLE.get(call.name) else {
+        return false;
+    };
+    if !call.is_rehearsal() && shell.spend(lines.len() * call.args.len()) {
+        for (class, terms) in lines {
+            let terms: Vec<_> = terms.split_ascii_whitespace().collect();
+            if matches(&terms, call.args) {
+                shell.flag(*class, call.phrase());
+            }
+        }
+    }
+    true
+}
+
+fn matches(terms: &[&str], args: &[String]) -> bool {
+    let (anywhere, ordered): (Vec<&str>, Vec<&str>) = terms
+        .iter()
+        .partition(|term| term.starts_with(['-', '+', '!']));
+    let holds = |term: &&str| {
+        let choices = term.trim_start_matches(['+', '!']);
+        args.iter().any(|arg| is_one_of(arg, choices)) != term.starts_with('!')
+    };
+    follows(&ordered, &args[..args.len().min(REACH)]) && anywhere.iter().all(holds)
+}
+
+/// Whether the subcommands come in this order, with only options and their values between them.
+fn follows(terms: &[&str], args: &[String]) -> bool {
+    let (skips, term, later) = match terms {
+        [] => return true,
+        ["..", term, later @ ..] => (true, term, later),
+        [term, later @ ..] => (false, term, later),
+    };
+    let mut may_be_value = false;
+    for (at, arg) in args.iter().enumerate() {
+        let is_option = arg.starts_with(['-', '+']);
+        if arg == "--" {
+            break;
+        } else if !is_option && is_one_of(arg, term) {
+            return follows(later, &args[at + 1..]);
+        } else if !(is_option || may_be_value || skips) {
+            break;
+        }
+        may_be_value = is_option && !arg.contains('=');
+    }
+    false
+}
+
+fn is_one_of(arg: &str, choices: &str) -> bool {
+    choices.split('|').any(|choice| match choice.as_bytes() {
+        [b'*', .., b'*'] => arg.contains(choice.trim_matches('*')),
+        [b'*', ..] => arg.ends_with(&choice[1..]),
+        [.., b'*'] => arg.starts_with(choice.trim_end_matches('*')),
+        // One letter, also among others as in `-af`.
+        [b'-', letter] => {
+            arg.len() < 6
+                && !arg.starts_with("--")
+                && arg.starts_with('-')
+                && arg.as_bytes().contains(letter)
+        }
+        _ => arg
+            .strip_prefix(choice)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('=')),
+    })
+}
