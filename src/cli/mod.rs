@@ -3,6 +3,7 @@
 mod answer;
 mod check;
 mod context;
+mod hook;
 mod init;
 mod log;
 mod mcp;
@@ -27,6 +28,8 @@ struct Cli {
 enum Command {
     Check(Box<check::Args>),
     Init(init::Args),
+    /// Check a Claude Code tool call against the policy
+    Hook(hook::Args),
     Trust(trust::Args),
     Log(log::Args),
     Mcp(Box<mcp::Args>),
@@ -42,6 +45,7 @@ impl Command {
     fn run(self) -> anyhow::Result<u8> {
         match self {
             Self::Check(args) => check::run(*args),
+            Self::Hook(args) => hook::run(args),
             Self::Init(args) => init::run(args),
             Self::Trust(args) => trust::run(args),
             Self::Log(args) => log::run(args),

@@ -1,13 +1,22 @@
 //! The approval hook: it explains and asks, and is never the boundary.
 
-use std::os::unix::net::UnixListener;
-use std::sync::Arc;
+mod actions;
+mod answer;
+mod call;
+mod failure;
+mod local;
+mod results;
+mod server;
+mod watchdog;
+mod wire;
 
-use anyhow::Result;
+pub use answer::{Options, answer};
+pub use call::Event;
+pub use local::LOG;
+pub use server::serve;
 
-use crate::gate::Gate;
-use crate::mounts::Mount;
-use crate::policy::Policy;
+pub use super::managed::claude_mounts;
+use super::rules::Wording;
 
 /// blindado's own executable, inside the cage.
 pub const CAGED_EXECUTABLE: &str = "/run/blindado/bin/blindado";
@@ -16,18 +25,11 @@ pub const SOCKET: &str = "/run/blindado/hook.sock";
 
 /// The flags of `run` that concern the hook and the owner rules.
 #[derive(clap::Args, Clone, Debug, Default)]
+#[group(id = "hook-flags")]
 pub struct Flags {
-    /// The language of the owner rules: en, es or pt [default: the locale's]
+    #[command(flatten)]
+    pub wording: Wording,
+    /// Let Claude Code run your hooks and the project's too; they can rewrite a checked command
     #[arg(long)]
-    pub lang: Option<String>,
-}
-
-/// Claude Code's managed settings and owner rules, merged with the host's, for /etc/claude-code.
-pub fn claude_mounts(_policy: &Policy, _flags: &Flags) -> Result<Vec<Mount>> {
-    todo!()
-}
-
-/// Answers the cage's hook calls until it is dropped.
-pub async fn serve(_listener: UnixListener, _gate: Arc<Gate>) -> Result<()> {
-    todo!()
+    pub allow_hooks: bool,
 }

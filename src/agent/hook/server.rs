@@ -1,0 +1,141 @@
+//! The supervisor's end of the cage's socket. Whatever arrives is the agent's word.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::actions::ACTION_LIMIT;
+use super::failure::Adviser;
+use super::wire::{self, MESSAGE_LIMIT, Message, Reply, Report};
+use crate::audit::Via;
+use crate::gate::{Gate, Particulars};
+use crate::policy::{Action, Decision, Route, Verdict};
+
+/// Calls served at once; others wait in the socket's queue.
+const CONCURRENT: usize = 16;
+/// Over time, one call is accepted per `PACE`, after a burst that is worth `BURST`.
+const PACE: Duration = Duration::from_millis(5);
+const BURST: Duration = Duration::from_secs(5);
+/// For a message to arrive, and for a reply to be taken.
+const TRANSFER: Duration = Duration::from_secs(5);
+
+/// Answers the cage's hook calls until it is dropped.
+pub async fn serve(listener: std::os::unix::net::UnixListener, gate: Arc<Gate>) -> Result<()> {
+    listener.set_nonblocking(true)?;
+    let listener = UnixListener::from_std(listener)?;
+    let adviser = Mutex::default();
+    let server = Arc::new(Server { gate, adviser });
+    let mut calls = JoinSet::new();
+    let mut paid_until = Instant::now();
+    loop {
+        while calls.len() >= CONCURRENT {
+            calls.join_next().await;
+        }
+        paid_until = paid_until.max(Instant::now()) + PACE;
+        if paid_until > Instant::now() + BURST {
+            sleep_until(paid_until - BURST).await;
+        }
+        // Running out of descriptors passes, and the pace keeps this loop from spinning.
+        if let Ok((stream, _)) = listener.accept().await {
+            calls.spawn(Arc::clone(&server).attend(stream));
+        }
+    }
+}
+
+struct Server {
+    gate: Arc<Gate>,
+    adviser: Mutex<Adviser>,
+}
+
+/// What is to be done about a message.
+enum Step {
+    Reply(Reply),
+    /// Claude Code's prompt cannot tell who answers it, so a named approver is asked directly.
+    AskApprover(Action),
+}
+
+impl Server {
+    async fn attend(self: Arc<Self>, mut stream: UnixStream) {
+        let reply = self.reply(&mut stream).await;
+        let reply = reply.unwrap_or_else(|error| Reply::Error(format!("{error:#}")));
+        let _ = send(&mut stream, &reply).await;
+    }
+
+    async fn reply(self: Arc<Self>, stream: &mut UnixStream) -> Result<Reply> {
+        let mut line = Vec::new();
+        let mut reader = BufReader::new((&mut *stream).take(MESSAGE_LIMIT));
+        timeout(TRANSFER, reader.read_until(b'\n', &mut line)).await??;
+        ensure!(
+            line.ends_with(b"\n"),
+            "a message is one line of at most {MESSAGE_LIMIT} bytes"
+        );
+        // A long command must not stall the proxy and the terminal, which share this thread.
+        let server = Arc::clone(&self);
+        match spawn_blocking(move || server.consider(&line)).await?? {
+            Step::Reply(reply) => Ok(reply),
+            Step::AskApprover(action) => {
+                send(stream, &Reply::Waiting).await?;
+                let particulars = Particulars::default();
+                tokio::select! {
+                    decision = self.gate.authorize(Via::Hook, &action, &particulars) => {
+                        Ok(Reply::Decision(decision))
+                    }
+                    _ = stream.read_u8() => Ok(Reply::Error("the call was withdrawn".into())),
+                }
+            }
+        }
+    }
+
+    fn consider(&self, line: &[u8]) -> Result<Step> {
+        match serde_json::from_slice(line).context("the socket only asks and reports")? {
+            Message::Ask(actions) => self.decide(actions),
+            Message::Report(report) => Ok(Step::Reply(self.take_report(&report))),
+        }
+    }
+
+    /// Decides, and logs, the action of a call that fares worst.
+    fn decide(&self, actions: Vec<Action>) -> Result<Step> {
+        ensure!(actions.len() <= ACTION_LIMIT, "too many actions");
+        let previews = actions.into_iter().rev();
+        let previews = previews.map(|action| (self.gate.preview(&action), action));
+        let Some((preview, action)) = previews.max_by_key(|(preview, _)| preview.verdict) else {
+            return Ok(Step::Reply(Reply::Nothing));
+        };
+        if preview.verdict == Verdict::Hold && !preview.approvers.is_empty() {
+            return Ok(Step::AskApprover(action));
+        }
+        let decision = self.gate.decide(Via::Hook, &action);
+        Ok(Step::Reply(if self.proxy_will_ask(&action, &decision) {
+            Reply::Nothing
+        } else {
+            Reply::Decision(decision)
+        }))
+    }
+
+    /// The proxy asks about the exact request, so the hook's question would be the second one.
+    fn proxy_will_ask(&self, action: &Action, decision: &Decision) -> bool {
+        decision.verdict == Verdict::Hold
+            && matches!(action, Action::Request { endpoint, .. }
+                if self.gate.route(endpoint) == Route::Inspect)
+    }
+
+    fn take_report(&self, report: &Report) -> Reply {
+        self.gate.scan_output(&report.output);
+        self.gate.scan_output(&report.trouble);
+        if report.trouble.is_empty() {
+            return Reply::Nothing;
+        }
+        let mut adviser = self.adviser.lock().unwrap_or_else(PoisonError::into_inner);
+        let advice = adviser.advise(&report.trouble, &self.gate.tally().denials);
+        advice.map_or(Reply::Nothing, Reply::Advice)
+    }
+}
+
+async fn send(stream: &mut UnixStream, reply: &Reply) -> Result<()> {
+    Ok(timeout(TRANSFER, stream.write_all(&wire::line(reply)?)).await??)
+}
