@@ -138,13 +138,11 @@ mod tests {
     use super::*;
 
     fn hello(name: &'static str) -> Vec<u8> {
-        let config = rustls::ClientConfig::builder_with_provider(
-            rustls::crypto::ring::default_provider().into(),
-        )
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_root_certificates(rustls::RootCertStore::empty())
-        .with_no_client_auth();
+        let config = rustls::ClientConfig::builder_with_provider(crate::egress::trust::crypto())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(rustls::RootCertStore::empty())
+            .with_no_client_auth();
         let client = rustls::ClientConnection::new(Arc::new(config), name.try_into().unwrap());
         let mut bytes = Vec::new();
         client.unwrap().write_tls(&mut bytes).unwrap();

@@ -85,11 +85,10 @@ fn the_real_value_goes_only_into_its_header_for_its_host_over_tls() {
     let net = Net::new();
     let (secure, plain) = (net.hello(), Server::hello("127.0.0.1:80"));
     let clear_on_443 = "curl -s -m 20 --proxytunnel -H \"$A\" http://a.test:443/ || true";
-    let script = format!(
+    let script =
         "A=\"Authorization: Bearer $TOKEN\"; curl -fsS -H \"$A\" https://b.test/ http://a.test/
-        curl -fsS -H \"X-Note: $TOKEN\" -H \"X-Api-Key: $TOKEN\" -d $TOKEN https://a.test/$TOKEN"
-    );
-    with_token(&net, &script).ok();
+        curl -fsS -H \"X-Note: $TOKEN\" -H \"X-Api-Key: $TOKEN\" -d $TOKEN https://a.test/$TOKEN";
+    with_token(&net, script).ok();
     let requests = [secure.requests(), plain.requests()].concat();
     assert!(
         requests.len() == 3 && !requests.iter().any(has_real),

@@ -84,7 +84,7 @@ fn a_websocket_passes_where_sending_is_allowed() {
             let (request, mut stream) = next_request(accept(connection));
             let greeting = request.header("authorization").unwrap_or("nobody");
             let head = "HTTP/1.1 101 X\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
-            write!(stream.get_mut(), "{head}{greeting}\n").unwrap();
+            writeln!(stream.get_mut(), "{head}{greeting}").unwrap();
             let mut line = String::new();
             while stream.read_line(&mut line).is_ok_and(|count| count > 0) {
                 stream

@@ -39,6 +39,7 @@ impl Authority {
             KeyPair::generate().unwrap(),
         );
         let chain = vec![params.signed_by(&key, &self.issuer).unwrap().into()];
+        #[expect(deprecated, reason = "the product is built on ring too")]
         let config =
             ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
                 .with_safe_default_protocol_versions()

@@ -14,6 +14,7 @@ use url::{Url, form_urlencoded};
 
 use super::Scrubber;
 use super::login_store::{Saved, Store, now_ms};
+use crate::audit::Event;
 use crate::dirs::Dirs;
 use crate::egress::api::OAuth;
 use crate::egress::body::{self, Body};
@@ -188,6 +189,10 @@ impl Login {
         secrets.extend(old.as_ref().map(|old| old.access.clone()));
         let response = match text("access_token") {
             Some(access) if status.is_success() => {
+                if old.is_none() {
+                    let text = "the agent logged in; its later runs use that account".into();
+                    client.proxy.gate.record(Event::Note { text });
+                }
                 self.store.save(old, &answer).map_err(Refusal::failure)?;
                 self.tell(access, answer)
             }

@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, ensure};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
-use rustls::crypto::ring::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{
@@ -88,11 +87,10 @@ impl Roots {
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(listed.iter().cloned());
         let chains =
-            WebPkiServerVerifier::builder_with_provider(store.into(), default_provider().into())
-                .build();
+            WebPkiServerVerifier::builder_with_provider(store.into(), super::crypto()).build();
         let chains =
             chains.context("the host has no root certificates; install ca-certificates")?;
-        let mut client = ClientConfig::builder_with_provider(default_provider().into())
+        let mut client = ClientConfig::builder_with_provider(super::crypto())
             .with_safe_default_protocol_versions()?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(Verifier { chains, listed }))
