@@ -1,15 +1,20 @@
 //! The command line: one file a subcommand, which parses, calls the library and prints.
 
 mod answer;
+mod apply;
 mod check;
 mod context;
+mod diff;
+mod discard;
 mod hook;
 mod init;
 mod log;
 mod mcp;
+mod past;
 mod pending;
 mod runs;
 mod trust;
+mod undo;
 
 use std::process::ExitCode;
 
@@ -31,6 +36,10 @@ enum Command {
     /// Check a Claude Code tool call against the policy
     Hook(hook::Args),
     Trust(trust::Args),
+    Diff(diff::Args),
+    Apply(apply::Args),
+    Discard(discard::Args),
+    Undo(undo::Args),
     Log(log::Args),
     Mcp(Box<mcp::Args>),
     Runs(runs::Args),
@@ -48,6 +57,10 @@ impl Command {
             Self::Hook(args) => hook::run(args),
             Self::Init(args) => init::run(args),
             Self::Trust(args) => trust::run(args),
+            Self::Diff(args) => diff::run(args),
+            Self::Apply(args) => apply::run(args),
+            Self::Discard(args) => discard::run(args),
+            Self::Undo(args) => undo::run(args),
             Self::Log(args) => log::run(args),
             Self::Mcp(args) => mcp::run(*args),
             Self::Runs(args) => runs::run(args),

@@ -32,6 +32,7 @@ pub fn read(repo: &Repo, paths: &[&Path]) -> Result<BTreeMap<PathBuf, Tracked>> 
     let mut search = Search {
         id_length: if format == Some("sha256") { 32 } else { 20 },
         wanted: relative.map(|path| path.as_os_str().as_bytes()).collect(),
+        everything: false,
         work_tree: &repo.work_tree,
         found: BTreeMap::new(),
     };
@@ -41,9 +42,32 @@ pub fn read(repo: &Repo, paths: &[&Path]) -> Result<BTreeMap<PathBuf, Tracked>> 
     Ok(search.found)
 }
 
+/// Whether two index files stage the same contents, as they do before and after `git status`.
+pub fn same_entries(one: &[u8], other: &[u8]) -> bool {
+    let staged = |bytes, id_length| {
+        let mut search = Search {
+            id_length,
+            wanted: HashSet::new(),
+            everything: true,
+            work_tree: Path::new(""),
+            found: BTreeMap::new(),
+        };
+        search.entries(bytes)?;
+        let files = search.found.into_iter();
+        Some(Vec::from_iter(
+            files.map(|(path, file)| (path, file.mode, file.object_id)),
+        ))
+    };
+    let first = [20, 32]
+        .into_iter()
+        .find_map(|length| Some((length, staged(one, length)?)));
+    first.is_some_and(|(length, files)| staged(other, length) == Some(files))
+}
+
 struct Search<'a> {
     id_length: usize,
     wanted: HashSet<&'a [u8]>,
+    everything: bool,
     work_tree: &'a Path,
     found: BTreeMap<PathBuf, Tracked>,
 }
@@ -97,7 +121,7 @@ impl Search<'_> {
                     length.next_multiple_of(8)
                 }..,
             )?;
-            if lengths.iter().any(|&length| self.is_wanted(&name, length)) {
+            if self.everything || lengths.iter().any(|&length| self.is_wanted(&name, length)) {
                 self.keep(&name, entry)?;
             }
         }

@@ -1,0 +1,36 @@
+//! What `diff`, `apply`, `discard` and `undo` share: finding the run, and reporting.
+
+use anyhow::Result;
+
+use super::context::Context;
+use crate::policy::Flags;
+use crate::runs::{Run, RunId};
+use crate::workspace::settle::{self, Past};
+
+#[derive(clap::Args)]
+pub struct Which {
+    /// A run from `blindado runs` [default: this project's last run]
+    run: Option<RunId>,
+}
+
+impl Which {
+    /// The run's changes, once whatever a killed command left in its project is in order.
+    pub fn open(&self) -> Result<Option<Past>> {
+        let here = Context::here()?;
+        let run = Run::find(&here.dirs, &here.project, self.run.as_ref())?;
+        if let Some(project) = settle::needs_recovery(&run)? {
+            let there = Context {
+                project,
+                ..Context::here()?
+            };
+            settle::recover(&here.dirs, &there.policy(&Flags::default(), None)?)?;
+        }
+        Past::open(&here.dirs, run)
+    }
+
+    /// Exits with 1 if `act` could not do all that was asked.
+    pub fn settle(&self, act: impl FnOnce(Past) -> Result<bool>) -> Result<u8> {
+        let complete = self.open()?.map_or(Ok(true), act)?;
+        Ok(u8::from(!complete))
+    }
+}

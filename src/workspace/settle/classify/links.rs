@@ -1,0 +1,73 @@
+//! Where a link that the agent made leads, worked out without following it.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::{Facts, When};
+use crate::policy::Treatment;
+use crate::workspace::settle::node::{Body, Node};
+use crate::workspace::settle::record::Change;
+
+/// As many as the kernel follows.
+const MOST_LINKS: usize = 40;
+
+pub fn reason(changes: &[Change], link: &Path, facts: &Facts) -> Option<&'static str> {
+    let after = |path: &Path| facts.node(changes, path, When::After);
+    // Other changes on its way may be held, and leave what was there before.
+    let mixed = |path: &Path| {
+        facts
+            .node(changes, path, When::Before)
+            .filter(|_| path != link)
+            .or_else(|| after(path))
+    };
+    let project = &facts.start.project;
+    let (Some(target), Some(other)) = (
+        resolve(link, project, &after),
+        resolve(link, project, &mixed),
+    ) else {
+        return Some("is a link that points out of the project");
+    };
+    let is_secret = |path: &Path| {
+        facts.is_masked(path) || facts.policy.treatment(path, false) == Treatment::Masked
+    };
+    if is_secret(&target) || is_secret(&other) {
+        return Some("is a link to a secret file");
+    }
+    // Protected names are matched as they are spelled, and `.config -> x` gives `x/*` another.
+    let is_hidden = link
+        .file_name()
+        .is_some_and(|name| name.as_bytes().starts_with(b"."));
+    let stands_for_folder = !after(&target).is_some_and(|node| node.is_file());
+    (facts.policy.is_protected(link, true) || is_hidden && stands_for_folder)
+        .then_some("is a link in the place of a settings folder")
+}
+
+/// The path that `link` ends at, unless its way leaves the project. A loop ends where it starts.
+fn resolve(link: &Path, project: &Path, node: &dyn Fn(&Path) -> Option<Node>) -> Option<PathBuf> {
+    let mut at = link.parent()?.to_owned();
+    let mut left = vec![link.file_name()?.to_owned()];
+    let mut followed = 0;
+    while let Some(part) = left.pop() {
+        match part.as_bytes() {
+            b"." => continue,
+            b".." => drop(at.pop()),
+            _ => at.push(part),
+        }
+        if !at.starts_with(project) && !project.starts_with(&at) {
+            return None;
+        }
+        if let Some(Node {
+            body: Body::Link(to),
+            ..
+        }) = node(&at)
+        {
+            followed += 1;
+            if followed > MOST_LINKS {
+                return Some(link.to_owned());
+            }
+            at.pop();
+            left.extend(Path::new(&to).iter().rev().map(ToOwned::to_owned));
+        }
+    }
+    at.starts_with(project).then_some(at)
+}

@@ -1,0 +1,168 @@
+//! Changes that the host would run, or an agent obey, later.
+
+use std::path::Path;
+
+use super::git_folders::{Role, role};
+use super::{Facts, links};
+use crate::git::config::{self, Config};
+use crate::policy::Treatment;
+use crate::workspace::settle::node::{Body, Node};
+use crate::workspace::settle::record::Change;
+use crate::workspace::settle::repository::is_stale_lock;
+
+const PROTECTED: &str = "the host would run it, or an agent obey it, later";
+const MANIFEST_LIMIT: u64 = 16 << 20;
+/// The scripts that `npm install`, pnpm and yarn run unasked.
+const INSTALL_SCRIPTS: [&str; 11] = [
+    "preinstall",
+    "install",
+    "postinstall",
+    "prepublish",
+    "preprepare",
+    "prepare",
+    "postprepare",
+    "predependencies",
+    "dependencies",
+    "postdependencies",
+    "pnpm:devPreinstall",
+];
+
+/// Why the change at `at` needs a yes for what it is, or for where it is.
+pub fn reason(changes: &[Change], at: usize, facts: &Facts) -> Option<String> {
+    let change = &changes[at];
+    if change.is_touch() || is_stale_lock(change) {
+        return None;
+    }
+    let in_build = facts.is_build_output(change);
+    let by_kind = || match &change.after.as_ref()?.body {
+        Body::Link(_) if change.in_git().is_some() => Some("is a link in a git folder"),
+        Body::Link(_) if !in_build => links::reason(changes, &change.path, facts),
+        Body::Special { .. } if !in_build => Some("is a pipe, a socket or a device"),
+        _ => by_mode(change, in_build),
+    };
+    if let Some(reason) = by_kind() {
+        return Some(reason.to_owned());
+    }
+    if in_build && change.after.is_none() {
+        return None;
+    }
+    match change.in_git() {
+        Some((_, inner)) => in_git(change, inner, facts),
+        None if change.path.ends_with("package.json") && !in_build => {
+            by_name(change, facts).or_else(|| install_scripts(change, facts))
+        }
+        None => by_name(change, facts),
+    }
+}
+
+fn by_mode(change: &Change, in_build: bool) -> Option<&'static str> {
+    let new = change.after.as_ref()?;
+    let needed = if new.is_folder() { 0o500 } else { 0o400 };
+    let was_open = |old: &Node| old.is_folder() == new.is_folder() && old.mode & needed == needed;
+    if new.is_file() && new.mode & 0o6000 != 0 {
+        Some("has the setuid or setgid bit")
+    } else if !in_build
+        && new.mode & needed != needed
+        && change.before.as_ref().is_some_and(was_open)
+    {
+        Some("takes away your right to read it")
+    } else {
+        None
+    }
+}
+
+fn by_name(change: &Change, facts: &Facts) -> Option<String> {
+    let (path, policy) = (&change.path, facts.policy);
+    // A folder that comes or goes is judged by what is in it.
+    if change.only_folders() && !change.keeps_content() {
+        return None;
+    }
+    let is_folder = change.only_folders();
+    let named_by_git =
+        |protected: &Path| path.starts_with(protected) || !is_folder && protected.starts_with(path);
+    let reason = match policy.treatment(path, is_folder) {
+        _ if policy.is_protected(path, is_folder) => PROTECTED,
+        _ if facts
+            .start
+            .protected
+            .iter()
+            .any(|protected| named_by_git(protected)) =>
+        {
+            PROTECTED
+        }
+        Treatment::Protected => PROTECTED,
+        Treatment::ReadOnly => "a rule denies changing it",
+        Treatment::Masked => "has the name of a secret file",
+        Treatment::Ordinary | Treatment::MaskedIfSecret => return None,
+    };
+    Some(match change.after {
+        None => format!("deletes a protected file: {reason}"),
+        Some(_) => reason.to_owned(),
+    })
+}
+
+fn in_git(change: &Change, inner: &Path, facts: &Facts) -> Option<String> {
+    if change.only_folders() {
+        return None;
+    }
+    match role(inner) {
+        Role::Config => risky_setting(change, facts),
+        Role::Control => Some("git would run or obey it later".to_owned()),
+        Role::Script if change.after.is_some() => {
+            Some("is part of an unfinished rebase or the like".to_owned())
+        }
+        Role::Script => None,
+        Role::Data if inner.starts_with("hooks") && change.before.is_none() => None,
+        // The policy's names are those of files: a branch may well be called `config`.
+        Role::History | Role::Scratch
+            if facts.policy.treatment(&change.path, false) != Treatment::ReadOnly =>
+        {
+            None
+        }
+        _ => by_name(change, facts),
+    }
+}
+
+fn risky_setting(change: &Change, facts: &Facts) -> Option<String> {
+    let parse = |node: &Option<Node>| match node {
+        Some(node) => Config::parse(&facts.store.bytes(node, config::SIZE_LIMIT)?).ok(),
+        None => Some(Config::default()),
+    };
+    let (Some(old), Some(new)) = (parse(&change.before), parse(&change.after)) else {
+        return Some("is not readable as git config".to_owned());
+    };
+    // A worktree's config overrides the shared one, so even a new one can redirect a remote.
+    let is_first = change.before.is_none() && change.path.ends_with("config");
+    let redirects = || {
+        new.entries
+            .iter()
+            .find(|entry| entry.section == "remote")
+            .filter(|_| old.entries.is_empty() && !is_first)
+    };
+    let setting = config::risky_change(&old, &new).or_else(|| Some(redirects()?.name()))?;
+    Some(format!(
+        "changes the git setting {}",
+        crate::workspace::settle::report::shortened(&setting)
+    ))
+}
+
+fn install_scripts(change: &Change, facts: &Facts) -> Option<String> {
+    let scripts = |node: &Node| {
+        let bytes = facts.store.bytes(node, MANIFEST_LIMIT)?;
+        let text = String::from_utf8_lossy(&bytes);
+        match serde_json::from_str::<serde_json::Value>(text.trim_start_matches('\u{feff}')) {
+            Ok(manifest) => Some(manifest.get("scripts").cloned().unwrap_or_default()),
+            // npm reads some texts that this parser refuses, but finds no key that is not there.
+            Err(_) => (!text.contains("scripts") && !text.contains("\\u"))
+                .then_some(serde_json::Value::Null),
+        }
+    };
+    let Some(new) = scripts(change.after.as_ref().filter(|node| !node.is_folder())?) else {
+        return Some("cannot be checked for install scripts".to_owned());
+    };
+    let old = change.before.as_ref().and_then(scripts).unwrap_or_default();
+    let script = INSTALL_SCRIPTS
+        .iter()
+        .find(|name| new.get(name).is_some() && new.get(name) != old.get(name))?;
+    Some(format!("sets the script `{script}`, which an install runs"))
+}

@@ -1,0 +1,135 @@
+//! What stands at one path at one moment.
+
+use std::ffi::OsString;
+
+use rustix::fs::{Stat, Timespec};
+use serde::{Deserialize, Serialize};
+
+/// Names a file's content in the [`Store`](super::store::Store).
+pub type Digest = [u8; 32];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Time(i64, u32);
+
+impl Time {
+    pub fn now() -> Self {
+        Self::of(rustix::time::ClockId::Realtime)
+    }
+
+    /// No file that changes from now on gets an earlier time than this.
+    pub fn of_files() -> Self {
+        Self::of(rustix::time::ClockId::RealtimeCoarse)
+    }
+
+    fn of(clock: rustix::time::ClockId) -> Self {
+        let now = rustix::time::clock_gettime(clock);
+        Self(now.tv_sec, now.tv_nsec as u32)
+    }
+
+    /// Whether this time of a file is surely earlier. Some file systems round to two seconds.
+    pub fn is_well_before(self, moment: Self) -> bool {
+        match self {
+            Self(seconds, 0) => seconds.saturating_add(2) < moment.0,
+            _ => self < moment,
+        }
+    }
+
+    pub fn timespec(self) -> Timespec {
+        Timespec {
+            tv_sec: self.0,
+            tv_nsec: self.1.into(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Body {
+    Folder,
+    /// Without a digest, the store has no copy.
+    File {
+        size: u64,
+        digest: Option<Digest>,
+    },
+    Link(OsString),
+    /// A pipe, a socket or a device.
+    Special {
+        format: u32,
+        device: u64,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Node {
+    pub body: Body,
+    /// The permission bits.
+    pub mode: u32,
+    pub owner: (u32, u32),
+    pub mtime: Time,
+    pub ctime: Time,
+    pub inode: u64,
+    pub hard_linked: bool,
+    /// The room that it takes on the disk.
+    pub bytes: u64,
+}
+
+impl Node {
+    pub fn new(stat: &Stat, body: Body) -> Self {
+        Self {
+            hard_linked: body != Body::Folder && stat.st_nlink > 1,
+            body,
+            mode: stat.st_mode & 0o7777,
+            owner: (stat.st_uid, stat.st_gid),
+            mtime: Time(stat.st_mtime, stat.st_mtime_nsec as u32),
+            ctime: Time(stat.st_ctime, stat.st_ctime_nsec as u32),
+            inode: stat.st_ino,
+            bytes: (stat.st_blocks as u64 * 512).min(stat.st_size as u64),
+        }
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.body == Body::Folder
+    }
+
+    pub fn is_file(&self) -> bool {
+        matches!(self.body, Body::File { .. })
+    }
+
+    pub fn size(&self) -> u64 {
+        match self.body {
+            Body::File { size, .. } => size,
+            _ => 0,
+        }
+    }
+
+    pub fn digest(&self) -> Option<&Digest> {
+        match &self.body {
+            Body::File { digest, .. } => digest.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// A file of which the store has no copy.
+    pub fn is_unsaved(&self) -> bool {
+        matches!(self.body, Body::File { digest: None, .. })
+    }
+
+    /// Whether nothing touched the inode between the two looks. No program can set a ctime.
+    pub fn is_untouched(&self, earlier: &Self) -> bool {
+        let stamp = |node: &Self| (node.inode, node.ctime, node.mtime, node.size());
+        stamp(self) == stamp(earlier)
+    }
+
+    pub fn same_content(&self, other: &Self) -> bool {
+        if self.is_unsaved() || other.is_unsaved() {
+            return self.is_untouched(other);
+        }
+        self.body == other.body
+    }
+
+    /// Equal in all that a change can carry. Only the times of files count.
+    pub fn same(&self, other: &Self) -> bool {
+        self.same_content(other)
+            && self.mode == other.mode
+            && (!self.is_file() || self.mtime == other.mtime)
+    }
+}
