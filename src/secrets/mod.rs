@@ -17,7 +17,12 @@ pub const SIZE_LIMIT: u64 = 1 << 20;
 /// Whether a file that may be a key or a certificate holds a secret.
 pub fn holds_secret(contents: &[u8]) -> bool {
     let text = decode(contents);
-    keys::is_private(contents, &text) || shapes::credentials(&text).next().is_some()
+    // Among the many lines of a bundle, one may look like a token by chance.
+    let parts = text.split("-----END CERTIFICATE-----");
+    let mut beside_certificates =
+        parts.filter_map(|part| part.split("-----BEGIN CERTIFICATE-----").next());
+    keys::is_private(contents, &text)
+        || beside_certificates.any(|part| shapes::credentials(part).next().is_some())
 }
 
 /// Whether a file with a secret's name sets nothing but numbers, switches and the like.

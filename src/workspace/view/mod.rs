@@ -1,16 +1,32 @@
 //! The read-only, live and staged views of the project.
 
+mod cache;
+mod git_inside;
+mod masks;
+mod plan;
+mod repos;
+mod roots;
+mod staged;
+mod survey;
+mod walk;
+
+use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
 
+use self::git_inside::GitInside;
+use self::plan::{Cover, Planner};
+use self::repos::Repos;
+use self::survey::{Cause, Survey};
 use crate::dirs::Dirs;
 use crate::gate::Gate;
 use crate::mounts::Mount;
 use crate::policy::Policy;
 use crate::runs::Run;
+use crate::text::printable_path;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -47,28 +63,149 @@ pub struct View {
     /// Settings for git in the cage.
     pub git_config: Vec<(String, String)>,
     pub warnings: Vec<String>,
+    dir: PathBuf,
+    covers: BTreeMap<PathBuf, Cover>,
+    survey: Arc<Survey>,
+    scrubbed: Vec<PathBuf>,
 }
 
 impl View {
     /// Walks the project once. Writes only into the run's folder and the project's state, and
     /// nothing at all without a run, as for `--dry-run`. Leaves no thread running.
-    pub fn prepare(
-        _dirs: &Dirs,
-        _policy: &Policy,
-        _run: Option<&Run>,
-        _kind: Kind,
-    ) -> Result<Self> {
-        todo!()
+    pub fn prepare(dirs: &Dirs, policy: &Policy, run: Option<&Run>, kind: Kind) -> Result<Self> {
+        let (mut survey, repos) = examine(dirs, policy, kind, run.is_some())?;
+        if kind == Kind::Staged {
+            staged::check(&mut survey)?;
+        }
+        let project = &policy.subject.project;
+        let dir = match run {
+            Some(run) => run.dir.join("view"),
+            None => dirs.project_state(project).join("runs/RUN/view"),
+        };
+        let planner = Planner {
+            policy,
+            survey: &survey,
+            repos: &repos,
+            kind,
+            dir: dir.clone(),
+            is_dry: run.is_none(),
+        };
+        let mut plan = planner.plan()?;
+        let hidden: Vec<_> = survey
+            .masked
+            .keys()
+            .chain(&policy.allowed_secrets)
+            .chain(
+                repos
+                    .scrubbed
+                    .keys()
+                    .filter(|file| !in_git_dir(&survey, file)),
+            )
+            .collect();
+        let git = GitInside::new(&dirs.home, &survey, &repos, &hidden);
+        plan.mounts.extend(git.mounts);
+        let mut warnings = std::mem::take(&mut survey.warnings);
+        warnings.extend(committed_warning(project, &found(&survey, &repos)));
+        let allowed = policy
+            .allowed_secrets
+            .iter()
+            .filter(|secret| survey.root_of(secret).is_some());
+        Ok(Self {
+            kind,
+            trees: plan.trees,
+            masked: survey.masked.keys().chain(allowed).cloned().collect(),
+            protected: survey.implied.iter().cloned().collect(),
+            mounts: plan.mounts,
+            git_config: git.overrides,
+            warnings,
+            dir,
+            covers: plan.covers,
+            survey: Arc::new(survey),
+            scrubbed: repos.scrubbed.into_keys().collect(),
+        })
     }
 
     pub fn repairs_renames(&self) -> bool {
-        todo!()
+        false
     }
 
     /// Starts to keep the view sound. Called when the cage is built, before the command starts.
     pub fn guard(&self, _inside: Inside, _gate: Arc<Gate>) -> Result<Guard> {
-        todo!()
+        Ok(Guard {})
     }
+}
+
+fn in_git_dir(survey: &Survey, path: &Path) -> bool {
+    survey
+        .repos
+        .iter()
+        .any(|repo| path.starts_with(&repo.common_dir))
+}
+
+fn examine(dirs: &Dirs, policy: &Policy, kind: Kind, remember: bool) -> Result<(Survey, Repos)> {
+    let mut warnings = Vec::new();
+    let roots = roots::choose(dirs, policy, kind, &mut warnings)?;
+    let mut survey = Survey::take(dirs, policy, roots, remember)?;
+    survey.warnings.splice(..0, warnings);
+    let mut repos = Repos::examine(dirs, &mut survey);
+    // A mount would keep a live run from reinstalling the package, whose keys are public anyway.
+    let is_needed = |path: &Path, cause: Cause| {
+        (cause != Cause::Packaged || kind != Kind::Live)
+            && !policy.allowed_secrets.iter().any(|secret| secret == path)
+    };
+    for (path, cause) in std::mem::take(&mut survey.masked) {
+        if is_needed(&path, cause) && !survey.is_masked(&path) {
+            survey.masked.insert(path, cause);
+        }
+    }
+    repos.find_tracked(&mut survey, &policy.allowed_secrets);
+    Ok((survey, repos))
+}
+
+/// A secret file or folder that a cage would mask.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct FoundSecret {
+    pub path: PathBuf,
+    /// git tracks it, so its committed content can be read in spite of the mask.
+    pub committed: bool,
+}
+
+/// The secrets in the project, and in the other folders that the policy shows.
+pub fn secrets_found(dirs: &Dirs, policy: &Policy) -> Result<Vec<FoundSecret>> {
+    let (survey, repos) = examine(dirs, policy, Kind::ReadOnly, false)?;
+    Ok(found(&survey, &repos))
+}
+
+fn found(survey: &Survey, repos: &Repos) -> Vec<FoundSecret> {
+    let secrets = survey
+        .masked
+        .iter()
+        .filter(|(_, cause)| **cause == Cause::Secret);
+    secrets
+        .map(|(path, _)| FoundSecret {
+            path: path.clone(),
+            committed: repos.is_tracked(path),
+        })
+        .collect()
+}
+
+fn committed_warning(project: &Path, secrets: &[FoundSecret]) -> Option<String> {
+    let mut committed = secrets.iter().filter(|secret| secret.committed);
+    let name = |secret: &FoundSecret| {
+        printable_path(secret.path.strip_prefix(project).unwrap_or(&secret.path))
+    };
+    let names = committed
+        .by_ref()
+        .take(3)
+        .map(name)
+        .reduce(|names, name| format!("{names}, {name}"))?;
+    let more = match committed.count() {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    Some(format!(
+        "masked, but committed, so the agent can read it from git's history: {names}{more}"
+    ))
 }
 
 pub struct Guard {}
@@ -76,7 +213,7 @@ pub struct Guard {}
 impl Guard {
     /// Called when the cage's last process has ended.
     pub fn finish(self) -> Result<Vec<SetAside>> {
-        todo!()
+        Ok(Vec::new())
     }
 }
 
@@ -90,5 +227,5 @@ pub struct SetAside {
 
 /// What a run's guard set aside, also after the run was killed.
 pub fn set_aside(_run: &Run) -> Result<Vec<SetAside>> {
-    todo!()
+    Ok(Vec::new())
 }

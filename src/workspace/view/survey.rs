@@ -1,0 +1,290 @@
+//! What the folders that a cage shows hold: secrets, protected names and repositories.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use rustix::fs::FileType;
+
+use super::cache::{Cache, CacheFile};
+use super::walk::{Notable, Walk, Walked};
+use crate::dirs::Dirs;
+use crate::git::Repo;
+use crate::mounts::Access;
+use crate::policy::{Policy, Treatment};
+use crate::{secrets, text};
+
+/// A host file or folder that the cage shows.
+#[derive(Clone, Debug)]
+pub struct Root {
+    pub path: PathBuf,
+    pub access: Access,
+    /// The project or its git folder, as opposed to a path that the policy adds.
+    pub is_tree: bool,
+}
+
+/// Why something is masked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Secret,
+    /// A key that came with an installed package.
+    Packaged,
+    /// A socket or a pipe, with a host process behind it, or a folder that cannot be searched.
+    Unknown,
+}
+
+#[derive(Default)]
+pub struct Survey {
+    pub roots: Vec<Root>,
+    pub masked: BTreeMap<PathBuf, Cause>,
+    /// What the policy protects by name.
+    pub protected: BTreeSet<PathBuf>,
+    /// What is protected for what git's config or a link says of it. It need not exist.
+    pub implied: BTreeSet<PathBuf>,
+    pub read_only: BTreeSet<PathBuf>,
+    pub repos: Vec<Repo>,
+    pub mount_points: Vec<PathBuf>,
+    /// Folders whose user or group is not their tree's.
+    pub foreign: Vec<PathBuf>,
+    pub warnings: Vec<String>,
+}
+
+impl Survey {
+    /// With `remember`, the walk is cached for the next one.
+    pub fn take(dirs: &Dirs, policy: &Policy, roots: Vec<Root>, remember: bool) -> Result<Self> {
+        let mut survey = Self {
+            roots: roots.clone(),
+            ..Self::default()
+        };
+        let all: Vec<_> = roots.iter().map(|root| root.path.as_path()).collect();
+        let folders = roots.iter().filter(|root| root.path.is_dir());
+        for root in folders.clone() {
+            let file = CacheFile::of(dirs, policy, &root.path);
+            let records = file.load().unwrap_or_default();
+            let (cache, inodes) = (&Cache::parse(&records), &HashSet::new());
+            let walked = Walk {
+                policy,
+                root: &root.path,
+                skip: &all,
+                cache,
+                inodes,
+            }
+            .run()?;
+            if remember {
+                // A cache that cannot be written only makes the next start slower.
+                let _ = file.save(&walked.folders);
+            }
+            survey.absorb(policy, root, walked);
+        }
+        survey.find_hard_links(policy, folders.map(|root| root.path.as_path()), &all)?;
+        Ok(survey)
+    }
+
+    /// The innermost root that holds `path`, and its place among the roots.
+    pub fn root_of(&self, path: &Path) -> Option<(usize, &Root)> {
+        let holding = self
+            .roots
+            .iter()
+            .enumerate()
+            .filter(|(_, root)| path.starts_with(&root.path));
+        holding.max_by_key(|(_, root)| root.path.as_os_str().len())
+    }
+
+    /// The innermost repository whose work tree holds `path`.
+    pub fn repo_of(&self, path: &Path) -> Option<&Repo> {
+        let holding = self
+            .repos
+            .iter()
+            .filter(|repo| path.starts_with(&repo.work_tree));
+        holding.max_by_key(|repo| repo.work_tree.as_os_str().len())
+    }
+
+    pub fn is_masked(&self, path: &Path) -> bool {
+        path.ancestors()
+            .any(|above| self.masked.contains_key(above))
+    }
+
+    /// Protects what `path` leads to, whether or not that exists, and the links on the way.
+    pub fn imply(&mut self, path: &Path) {
+        let links = path.ancestors().filter(|above| above.is_symlink());
+        let links = links.filter_map(|link| Some(resolve(link.parent()?).join(link.file_name()?)));
+        for found in links.chain([resolve(path)]) {
+            if self.is_inside(&found) {
+                self.implied.insert(found);
+            }
+        }
+    }
+
+    fn is_inside(&self, path: &Path) -> bool {
+        self.root_of(path)
+            .is_some_and(|(_, root)| root.path != path)
+    }
+
+    fn absorb(&mut self, policy: &Policy, root: &Root, walked: Walked) {
+        for folder in &walked.folders {
+            if folder.listing.is_none() {
+                self.masked.insert(folder.path.clone(), Cause::Unknown);
+            } else if root.is_tree && folder.owner != walked.folders[0].owner {
+                self.foreign.push(folder.path.clone());
+            }
+            if root.is_tree && folder.is_mount {
+                self.mount_points.push(folder.path.clone());
+            }
+        }
+        for entry in walked.notable {
+            if let Some(top) = entry.path.parent().filter(|_| entry.path.ends_with(".git")) {
+                self.repos.extend(Repo::at(top).ok().flatten());
+            }
+            self.sort(policy, entry);
+        }
+    }
+
+    fn sort(
+        &mut self,
+        policy: &Policy,
+        Notable {
+            path,
+            kind,
+            treatment,
+        }: Notable,
+    ) {
+        let real = match kind {
+            FileType::Symlink => resolve(&path),
+            FileType::Socket | FileType::Fifo => {
+                return drop(self.masked.insert(path, Cause::Unknown));
+            }
+            _ => path.clone(),
+        };
+        if let Some(cause) = cause(&real, treatment).filter(|_| self.is_inside(&real)) {
+            self.masked.insert(real, cause);
+        } else if treatment == Treatment::ReadOnly && self.is_inside(&real) {
+            self.read_only.extend([path, real]);
+        } else if treatment == Treatment::Protected
+            || treatment == Treatment::MaskedIfSecret && policy.is_protected(&path, false)
+        {
+            if kind == FileType::Symlink {
+                self.imply(&path);
+            }
+            self.protected.insert(path);
+        }
+    }
+
+    /// Gives the other names of a masked or protected file the same treatment. This takes a second
+    /// walk, which only a project with such a file pays for.
+    fn find_hard_links<'a>(
+        &mut self,
+        policy: &Policy,
+        roots: impl Iterator<Item = &'a Path>,
+        skip: &[&Path],
+    ) -> Result<()> {
+        let linked = |path: &Path| {
+            let file = path.symlink_metadata().ok()?;
+            (file.is_file() && file.nlink() > 1).then(|| (file.dev(), file.ino()))
+        };
+        let secret = self
+            .masked
+            .keys()
+            .chain(&policy.allowed_secrets)
+            .map(|path| (path, true));
+        let kept = self
+            .protected
+            .iter()
+            .chain(&self.read_only)
+            .map(|path| (path, false));
+        let files: HashMap<_, _> = (kept.chain(secret))
+            .filter_map(|(path, is_secret)| {
+                Some((linked(path).filter(|_| !is_packaged(path))?, is_secret))
+            })
+            .collect();
+        let (cache, inodes) = (
+            &Cache::default(),
+            &files.keys().map(|file| file.1).collect(),
+        );
+        for root in roots.filter(|_| !files.is_empty()) {
+            for Notable { path, .. } in (Walk {
+                policy,
+                root,
+                skip,
+                cache,
+                inodes,
+            })
+            .run()?
+            .notable
+            {
+                match linked(&path).and_then(|file| files.get(&file)) {
+                    Some(true) => drop(self.masked.insert(path, Cause::Secret)),
+                    Some(false) => drop(self.implied.insert(path)),
+                    None => {}
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Why a file or folder with this treatment is masked, if it is.
+pub fn cause(path: &Path, treatment: Treatment) -> Option<Cause> {
+    let contents = || text::read_bytes(path, secrets::SIZE_LIMIT);
+    match treatment {
+        // A mask cannot be removed, and many packages ship an idle `.env`.
+        Treatment::Masked
+            if is_packaged(path) && contents().is_ok_and(|file| secrets::is_trivial(&file)) =>
+        {
+            None
+        }
+        Treatment::Masked => path.exists().then_some(Cause::Secret),
+        Treatment::MaskedIfSecret if path.is_file() => {
+            let cause = if is_packaged(path) {
+                Cause::Packaged
+            } else {
+                Cause::Secret
+            };
+            contents()
+                .map_or(true, |file| secrets::holds_secret(&file))
+                .then_some(cause)
+        }
+        _ => None,
+    }
+}
+
+/// Whether a path lies in a package that a package manager installed.
+fn is_packaged(path: &Path) -> bool {
+    let mut stores = path.ancestors().skip(2);
+    stores.any(|store| store.ends_with("node_modules") || store.ends_with("site-packages"))
+}
+
+/// Whether a path lies in build output, be it in a repository that was checked out there.
+pub fn in_build(policy: &Policy, path: &Path) -> bool {
+    let git_dir = path
+        .ancestors()
+        .filter(|above| above.ends_with(".git"))
+        .last();
+    policy.is_build_output(git_dir.and_then(Path::parent).unwrap_or(path))
+}
+
+/// The canonical form of a path whose end need not exist, and may be a dangling link.
+pub fn resolve(path: &Path) -> PathBuf {
+    fn follow(path: &Path, links: &mut u32) -> PathBuf {
+        let split = || Some((path.parent()?, path.file_name()?));
+        match (path.canonicalize(), split()) {
+            (Ok(real), _) => real,
+            (Err(_), None) => path.to_owned(),
+            (Err(_), Some((parent, name))) => {
+                let parent = follow(parent, links);
+                match parent.join(name).read_link() {
+                    Ok(target) if *links < 8 && target.iter().count() < 64 => {
+                        *links += 1;
+                        follow(&parent.join(target), links)
+                    }
+                    _ => parent.join(name),
+                }
+            }
+        }
+    }
+    if path.as_os_str().len() > 4096 {
+        path.to_owned()
+    } else {
+        follow(path, &mut 0)
+    }
+}
