@@ -103,8 +103,10 @@ pub fn shell_word(word: &str) -> String {
 
 /// Prints one `blindado:` line on stderr. A closed stderr is no reason to stop.
 pub fn say(message: impl AsRef<str>) {
-    use std::io::Write;
-    let line = format!("blindado: {}\n", printable(message.as_ref()));
+    use std::io::{IsTerminal, Write};
+    // During a run the terminal is raw, and does not add the carriage return.
+    let end = if std::io::stderr().is_terminal() { "\r\n" } else { "\n" };
+    let line = format!("blindado: {}{end}", printable(message.as_ref()));
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 

@@ -4,3 +4,8 @@ pub mod hook;
 mod managed;
 pub mod rules;
 mod settings;
+mod launch;
+mod preset;
+mod state;
+
+pub use launch::Agent;

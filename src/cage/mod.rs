@@ -1,1 +1,28 @@
 //! A cage: its description as data, and the steps that enter it.
+//!
+//! The cage's first process is this executable again, so it holds none of the supervisor's memory
+//! or environment. It starts early, and makes its namespaces while the supervisor reads the policy.
+
+pub mod base;
+mod channel;
+pub mod confined;
+mod diagnosis;
+pub mod environment;
+mod handle;
+pub mod init;
+mod landlock;
+mod net;
+mod netlink;
+mod nftables;
+pub mod probe;
+pub mod program;
+mod seccomp;
+mod spec;
+mod tree;
+mod user;
+
+pub use channel::{Order, Report};
+pub use handle::{Built, Cage, Dialer};
+pub use nftables::Counter;
+pub use spec::{CageSpec, Layer, Limits, Network};
+pub use user::User;

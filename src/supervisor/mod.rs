@@ -1,1 +1,194 @@
 //! One run's life: the terminal, signals and the services that the cage talks to.
+
+mod attend;
+mod blueprint;
+mod ports;
+mod stdio;
+mod summary;
+mod terminal;
+
+use std::ffi::OsString;
+use std::future::Future;
+use std::os::unix::net::UnixListener;
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use self::attend::Attendance;
+use self::stdio::Streams;
+pub use self::summary::Summary;
+use self::terminal::Terminal;
+use crate::agent::{Agent, hook};
+use crate::audit::{Event, Via};
+use crate::cage::{Cage, Counter, Layer};
+use crate::dirs::Dirs;
+use crate::egress::Egress;
+use crate::gate::{Asking, Gate};
+use crate::mounts::Mount;
+use crate::policy::Policy;
+use crate::runs::Run;
+use crate::text::say;
+use crate::workspace::settle::{self, Outcome, Pending};
+use crate::workspace::view::{Inside, Kind, View};
+
+pub type Serving = Pin<Box<dyn Future<Output = Result<()>> + Send>>;
+
+/// A Unix socket inside the cage, and what answers it outside.
+pub struct Service {
+    /// Under /run/blindado.
+    pub path: String,
+    pub serve: Box<dyn FnOnce(UnixListener, Arc<Gate>) -> Serving>,
+}
+
+/// Everything that one run is made from.
+pub struct Launch {
+    pub dirs: Dirs,
+    pub cwd: PathBuf,
+    pub policy: Arc<Policy>,
+    pub agent: Option<Agent>,
+    pub command: Vec<OsString>,
+    /// The view that the owner asked for.
+    pub view: Option<Kind>,
+    pub negar: bool,
+    pub quiet: bool,
+    pub waived: Vec<Layer>,
+    pub timeout: Option<Duration>,
+    pub hook: hook::Flags,
+    pub settle: settle::Flags,
+    /// What the tools above the supervisor add to the cage.
+    pub services: Vec<Service>,
+    pub mounts: Vec<Mount>,
+    pub env: Vec<(String, String)>,
+}
+
+impl Launch {
+    /// Runs the command in `cage`, which has only just been spawned, and settles its changes.
+    pub fn run(mut self, mut cage: Cage) -> Result<Summary> {
+        let terminal = Terminal::find()?;
+        let attended = !self.negar && terminal.as_ref().is_some_and(Terminal::has_keyboard);
+        self.services.push(Service {
+            path: hook::SOCKET.into(),
+            serve: Box::new(|listener, gate| Box::pin(hook::serve(listener, gate))),
+        });
+        let published = ports::listen_on_host(&self.policy.publish)?;
+        settle::recover(&self.dirs, &self.policy)?;
+        let (run, _active) = Run::create(&self.dirs, &self.policy.subject.project)?;
+        let view = View::prepare(&self.dirs, &self.policy, Some(&run), self.view_kind(attended))?;
+        let access = self.agent.as_ref().map(Agent::access).transpose()?;
+        let egress = Egress::prepare(&self.dirs, &self.policy, access)?;
+        if let Some(agent) = &self.agent {
+            agent.prepare_state(&egress.env())?;
+        }
+        let mut spec = self.blueprint(&view, Some(&egress))?;
+        let (streams, passed) = Streams::new(spec.user.dedicated)?;
+        spec.on_terminal = streams.on_terminal;
+        let dialer = cage.build(spec, passed)?;
+
+        // The cage is being built meanwhile.
+        let gate = Gate::open(self.policy.clone(), &run, Asking { never: self.negar, terminal: attended })?;
+        gate.learn_secrets(&[&view.masked[..], &self.policy.allowed_secrets].concat());
+        gate.record(self.start_event(&view, attended));
+        let pending = Pending::begin(&self.dirs, &self.policy, &run, &view, &self.settle)?;
+        let mut built = cage.built(dialer)?;
+
+        let root = PathBuf::from(format!("/proc/{}/root", cage.pid()));
+        let in_cage = |path: &PathBuf| root.join(path.strip_prefix("/").unwrap_or(path));
+        gate.watch_secrets(&self.policy.allowed_secrets.iter().map(in_cage).collect::<Vec<_>>())?;
+        let guard = view.guard(Inside { pid: cage.pid(), renames: built.renames.take() }, gate.clone())?;
+        let counter = built.refused_packets.take();
+        self.announce(&view);
+        let services = std::mem::take(&mut self.services);
+        let attendance = Attendance { built, published, terminal, egress, services, gate: gate.clone(), timeout: self.timeout };
+        let ended = streams.relay_during(|| {
+            let ended = attendance.attend(&mut cage);
+            cage.reap();
+            ended
+        });
+
+        // However the cage ended, the project is settled.
+        let guarded = guard.finish();
+        let outcome = pending.settle(&self.policy, &view, attended).context("cannot settle the run's changes")?;
+        record_refusals(&gate, counter.as_ref(), &outcome)?;
+        let status = *ended.as_ref().unwrap_or(&125);
+        gate.record(Event::End { status });
+        let summary = Summary::new(run, status, view.kind, gate.tally(), outcome);
+        summary.tell(self.quiet);
+        guarded.and(ended).map(|_| summary)
+    }
+
+    fn view_kind(&self, attended: bool) -> Kind {
+        match self.view {
+            _ if !self.policy.project_writable() => Kind::ReadOnly,
+            Some(kind) => kind,
+            None if attended => Kind::Live,
+            None => Kind::Staged,
+        }
+    }
+
+    fn start_event(&self, view: &View, attended: bool) -> Event {
+        Event::Start {
+            command: self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+            project: self.policy.subject.project.to_string_lossy().into_owned(),
+            profile: self.policy.profile.clone(),
+            view: view_name(view.kind).into(),
+            unattended: !attended,
+            waived: self.waived.iter().map(Layer::to_string).collect(),
+            policy: self.policy.to_json(),
+        }
+    }
+
+    fn announce(&self, view: &View) {
+        for layer in &self.waived {
+            say(format!("WARNING: the {layer} layer is off (--without {layer})"));
+        }
+        self.policy.warnings.iter().chain(&view.warnings).for_each(|warning| say(format!("warning: {warning}")));
+        if !self.quiet {
+            say(self.headline(view));
+        }
+    }
+
+    fn headline(&self, view: &View) -> String {
+        let agent = self.agent.as_ref().map_or(String::new(), |agent| format!("{}, ", agent.name));
+        let masked = match view.masked.len() {
+            0 => String::new(),
+            1 => ", 1 secret hidden".into(),
+            count => format!(", {count} secrets hidden"),
+        };
+        let project = self.policy.subject.project.display();
+        format!("{agent}{}, {} view of {project}{masked}", self.policy.profile, view_name(view.kind))
+    }
+}
+
+fn view_name(kind: Kind) -> &'static str {
+    match kind {
+        Kind::ReadOnly => "read-only",
+        Kind::Live => "live",
+        Kind::Staged => "staged",
+    }
+}
+
+/// Logs the refusals that only show at the end.
+fn record_refusals(gate: &Gate, counter: Option<&Counter>, outcome: &Outcome) -> Result<()> {
+    if let Some(count @ 1..) = counter.map(Counter::read).transpose()? {
+        gate.record(Event::Refusal {
+            via: Via::Nftables,
+            resource: "a bare address".into(),
+            reason: "only allowed host names lead out of the cage".into(),
+            remediation: Some("name it: --allow-host NAME:PORT --resolve NAME=ADDRESS".into()),
+            count,
+        });
+    }
+    for held in &outcome.held {
+        gate.record(Event::Refusal {
+            via: Via::Workspace,
+            resource: held.path.clone(),
+            reason: held.reason.clone(),
+            remediation: Some("blindado apply --held".into()),
+            count: 1,
+        });
+    }
+    Ok(())
+}

@@ -1,0 +1,181 @@
+//! One program in a small cage with no network, for work on hostile input.
+
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::environment::Environment;
+use super::program::Programs;
+use super::{Cage, CageSpec, Limits, Order, Report, User, base};
+use crate::mounts::Mount;
+
+const HOME: &str = "/home/confined";
+const MAX_STDERR: u64 = 64 << 10;
+
+pub struct Confined {
+    command: Vec<OsString>,
+    mounts: Vec<Mount>,
+    env: Vec<(OsString, OsString)>,
+    cwd: PathBuf,
+    timeout: Duration,
+    memory: u64,
+    output_limit: u64,
+}
+
+pub struct Output {
+    /// The exit status, or 128 plus the fatal signal.
+    pub status: u8,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+impl Confined {
+    /// A program on the owner's PATH. By default it gets 60 s, 2 GiB, and 64 MiB of output.
+    pub fn new(command: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        Self {
+            command: command.into_iter().map(Into::into).collect(),
+            mounts: Vec::new(),
+            env: Vec::new(),
+            cwd: HOME.into(),
+            timeout: Duration::from_secs(60),
+            memory: 2 << 30,
+            output_limit: 64 << 20,
+        }
+    }
+
+    /// blindado itself, with these arguments.
+    pub fn own(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        Self::new(
+            [OsString::from(base::EXECUTABLE)]
+                .into_iter()
+                .chain(arguments.into_iter().map(Into::into)),
+        )
+    }
+
+    pub fn mount(mut self, mount: Mount) -> Self {
+        self.mounts.push(mount);
+        self
+    }
+
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn cwd(self, cwd: impl Into<PathBuf>) -> Self {
+        Self {
+            cwd: cwd.into(),
+            ..self
+        }
+    }
+
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    pub fn memory(self, memory: u64) -> Self {
+        Self { memory, ..self }
+    }
+
+    pub fn output_limit(self, output_limit: u64) -> Self {
+        Self {
+            output_limit,
+            ..self
+        }
+    }
+
+    /// Runs it to its end. Passing the limit of time or of output is an error.
+    pub fn run(self, mut stdin: impl Read + Send) -> Result<Output> {
+        let mut cage = Cage::spawn()?;
+        let ((stdin_reader, mut feed), (stdout, stdout_writer), (stderr, stderr_writer)) =
+            (io::pipe()?, io::pipe()?, io::pipe()?);
+        let dialer = cage.build(
+            self.spec()?,
+            vec![
+                stdin_reader.into(),
+                stdout_writer.into(),
+                stderr_writer.into(),
+            ],
+        )?;
+        cage.built(dialer)?;
+        cage.order(&Order::Start);
+        std::thread::scope(|scope| {
+            // The program need not read all of its input.
+            scope.spawn(move || io::copy(&mut stdin, &mut feed).ok());
+            let stdout = scope.spawn(|| head(stdout, self.output_limit + 1));
+            let stderr = scope.spawn(move || {
+                let kept = head(&stderr, MAX_STDERR);
+                io::copy(&mut &stderr, &mut io::sink()).and(kept)
+            });
+            let status = self.wait(&mut cage);
+            cage.reap();
+            let [stdout, stderr] = [stdout, stderr]
+                .map(|reader| reader.join().expect("reading a pipe does not panic"));
+            let stdout = stdout?;
+            ensure!(
+                stdout.len() as u64 <= self.output_limit,
+                "the output passed the limit of {} bytes",
+                self.output_limit
+            );
+            Ok(Output {
+                status: status?,
+                stdout,
+                stderr: stderr?,
+            })
+        })
+    }
+
+    fn wait(&self, cage: &mut Cage) -> Result<u8> {
+        ensure!(cage.has_report(self.timeout)?,
+            "it took longer than the limit of {}",
+            humantime::format_duration(self.timeout)
+        );
+        match cage.report()? {
+            Report::Exited(status) => Ok(status),
+            Report::NotStarted(_, why) => bail!(why),
+            _ => bail!("the cage answered out of turn"),
+        }
+    }
+
+    fn spec(&self) -> Result<CageSpec> {
+        let (user, home) = (User::for_project(Path::new("/"))?, Path::new(HOME));
+        let mut programs = Programs::new(home, home);
+        programs.show_command(self.command.first().context("no command")?);
+        let mut env = Environment::minimal(&user, home, &self.cwd);
+        env.pass(&["PATH"]);
+        self.env
+            .iter()
+            .for_each(|(name, value)| env.set(name, value));
+        Ok(CageSpec {
+            mounts: [
+                base::mounts(&user, home)?,
+                programs.into_mounts(),
+                self.mounts.clone(),
+            ]
+            .concat(),
+            user,
+            network: None,
+            sockets: Vec::new(),
+            waived: Vec::new(),
+            notify_renames: false,
+            limits: Limits {
+                processes: 256,
+                memory: Some(self.memory),
+                temporary_disk: None,
+            },
+            on_terminal: [false; 3],
+            command: self.command.clone(),
+            env: env.into_pairs(),
+            cwd: self.cwd.clone(),
+        })
+    }
+}
+
+fn head(reader: impl Read, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

@@ -1,0 +1,168 @@
+//! A cage, as the process that started it holds it.
+
+use std::net::TcpListener;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
+use rustix::process::{self, Pid, Signal, WaitOptions};
+
+use super::channel::{Channel, Handle, Order, Report};
+use super::{CageSpec, Counter, diagnosis, init};
+use crate::egress::Listeners;
+use crate::sys::process::{CANNOT_MAP_IDS, IdMaps, exec_self};
+
+/// Dropping it ends every process inside, and waits for that.
+pub struct Cage {
+    pid: Pid,
+    reaped: bool,
+    channel: Channel,
+}
+
+/// What was made inside the cage for the supervisor to serve.
+pub struct Built {
+    pub listeners: Option<Listeners>,
+    pub host_ports: Vec<TcpListener>,
+    pub refused_packets: Option<Counter>,
+    /// In the order of [`CageSpec::sockets`].
+    pub sockets: Vec<UnixListener>,
+    /// The master side of the cage's terminal.
+    pub terminal: Option<OwnedFd>,
+    pub renames: Option<OwnedFd>,
+    pub dialer: Dialer,
+}
+
+/// Hands out TCP sockets that belong to the cage's network.
+pub struct Dialer(Channel);
+
+impl Dialer {
+    pub fn socket(&self, ipv6: bool) -> Result<OwnedFd> {
+        self.0.send(&ipv6, &[])?;
+        let ((), mut fds) = self.0.receive()?.context("the cage has ended")?;
+        fds.pop().context("the cage has no such network")
+    }
+}
+
+impl Cage {
+    /// Starts the cage's first process, which dies with the calling thread.
+    pub fn spawn() -> Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let ids = (process::geteuid().as_raw(), process::getegid().as_raw());
+        let maps = (ids.0 != 0).then(|| IdMaps::new(ids, ids));
+        let pid =
+            exec_self(init::NAME, theirs.as_fd(), maps.as_ref()).map_err(diagnosis::namespaces)?;
+        Ok(Self {
+            pid,
+            reaped: false,
+            channel: Channel(ours),
+        })
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.pid.as_raw_nonzero().get()
+    }
+
+    /// Has the cage built; [`Self::built`] waits for that. `stdio` holds those of stdin, stdout and
+    /// stderr that are not the cage's terminal.
+    pub fn build(&mut self, spec: CageSpec, stdio: Vec<OwnedFd>) -> Result<Dialer> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let fds: Vec<_> = [theirs.as_fd()]
+            .into_iter()
+            .chain(stdio.iter().map(AsFd::as_fd))
+            .collect();
+        match self.channel.send(&Order::Build(Box::new(spec)), &fds) {
+            Ok(()) => Ok(Dialer(Channel(ours))),
+            // An init that has already failed has left its reason.
+            Err(error) if error.is::<rustix::io::Errno>() || error.is::<std::io::Error>() => {
+                self.channel.0.shutdown(std::net::Shutdown::Write)?;
+                Err(self.receive().err().unwrap_or(error))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn built(&mut self, dialer: Dialer) -> Result<Built> {
+        let (Report::Built(kinds), fds) = self.receive()? else {
+            bail!("the cage answered out of turn")
+        };
+        let mut handles: Vec<_> = kinds.into_iter().zip(fds).collect();
+        let mut all = |kind: Handle| -> Vec<OwnedFd> {
+            handles
+                .extract_if(.., |(other, _)| *other == kind)
+                .map(|(_, fd)| fd)
+                .collect()
+        };
+        let mut listeners = || {
+            Some(Listeners {
+                proxy: all(Handle::Proxy).pop()?.into(),
+                transparent: all(Handle::Transparent).pop()?.into(),
+                dns: all(Handle::Dns).pop()?.into(),
+                dns_tcp: all(Handle::DnsTcp).pop()?.into(),
+            })
+        };
+        Ok(Built {
+            listeners: listeners(),
+            host_ports: all(Handle::HostPort).into_iter().map(Into::into).collect(),
+            refused_packets: all(Handle::Nftables).pop().map(Counter),
+            sockets: all(Handle::Socket).into_iter().map(Into::into).collect(),
+            terminal: all(Handle::Terminal).pop(),
+            renames: all(Handle::Renames).pop(),
+            dialer,
+        })
+    }
+
+    /// A cage that has ended takes no orders; its end is told by [`Self::report`].
+    pub fn order(&self, order: &Order) {
+        let _ = self.channel.send(order, &[]);
+    }
+
+    /// Whether [`Self::report`] has news within this time.
+    pub fn has_report(&self, within: Duration) -> Result<bool> {
+        let timeout = Timespec::try_from(within)?;
+        Ok(retry_on_intr(|| poll(&mut [PollFd::new(self, PollFlags::IN)], Some(&timeout)))? > 0)
+    }
+
+    /// Waits for the next news of the command.
+    pub fn report(&mut self) -> Result<Report> {
+        Ok(self.receive()?.0)
+    }
+
+    fn receive(&mut self) -> Result<(Report, Vec<OwnedFd>)> {
+        match self.channel.receive()? {
+            Some((Report::Failed(why), _)) => Err(anyhow!(why)),
+            Some(message) => Ok(message),
+            None => match self.reap() {
+                Some(CANNOT_MAP_IDS) => Err(diagnosis::namespaces(rustix::io::Errno::PERM.into())),
+                _ => bail!("the cage's first process ended unexpectedly"),
+            },
+        }
+    }
+
+    /// Ends every process inside and waits for that. Returns the first one's exit status.
+    pub fn reap(&mut self) -> Option<i32> {
+        if std::mem::replace(&mut self.reaped, true) {
+            return None;
+        }
+        let _ = process::kill_process(self.pid, Signal::KILL);
+        retry_on_intr(|| process::waitpid(Some(self.pid), WaitOptions::empty()))
+            .ok()??
+            .1
+            .exit_status()
+    }
+}
+
+impl AsFd for Cage {
+    /// Readable when [`Cage::report`] would not wait.
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.channel.as_fd()
+    }
+}
+
+impl Drop for Cage {
+    fn drop(&mut self) {
+        self.reap();
+    }
+}

@@ -1,0 +1,268 @@
+//! The cage's first process: it builds the cage, confines itself, starts the command and reaps.
+
+use std::ffi::CStr;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
+use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+use rustix::thread::UnshareFlags;
+
+use super::channel::{Channel, Handle, Order, Report};
+use super::tree::Tree;
+use super::{CageSpec, Layer, Limits, base, diagnosis, landlock, net, seccomp};
+use crate::sys::process::{start_as_job, unshare, watch_children};
+
+/// The name under which the executable acts as a cage's init.
+pub const NAME: &CStr = c"blindado-init";
+
+/// Its stdin is the channel to the supervisor.
+pub fn main() -> u8 {
+    let Ok(socket) = io::stdin().as_fd().try_clone_to_owned() else {
+        return 125;
+    };
+    let channel = Channel(socket.into());
+    let report = run(&channel).unwrap_or_else(|error| Report::Failed(format!("{error:#}")));
+    if channel.send(&report, &[]).is_ok() {
+        0
+    } else {
+        125
+    }
+}
+
+fn run(channel: &Channel) -> Result<Report> {
+    ensure!(
+        process::getpid().is_init(),
+        "only `blindado run` starts a cage"
+    );
+    leave_host()?;
+    let Some((Order::Build(spec), fds)) = channel.receive()? else {
+        bail!("the supervisor is gone")
+    };
+    let mut fds = fds.into_iter();
+    let dialer = Channel(fds.next().context("no socket for dialling")?.into());
+    let (handles, terminal) = build(&spec)?;
+    // Changing credentials clears this. A supervisor that died earlier fails the next exchange.
+    process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    let kinds = handles.iter().map(|(kind, _)| *kind).collect();
+    channel.send(
+        &Report::Built(kinds),
+        &handles.iter().map(|(_, fd)| fd.as_fd()).collect::<Vec<_>>(),
+    )?;
+    drop(handles);
+
+    let children = watch_children()?;
+    let command = command(&spec, fds, terminal.as_ref())?;
+    let Some((Order::Start, _)) = channel.receive()? else {
+        bail!("the supervisor is gone")
+    };
+    let job = match { command }.spawn() {
+        Ok(child) => Job {
+            leader: Pid::from_child(&child),
+            terminal,
+        },
+        Err(error) => return Ok(not_started(&spec, &error)),
+    };
+    let status = job.attend(channel, &dialer, &children)?;
+    signal_all(Signal::KILL);
+    while retry_on_intr(|| process::wait(WaitOptions::empty())).is_ok() {}
+    Ok(Report::Exited(status))
+}
+
+/// What needs no description of the cage, and so is done while the supervisor still writes that.
+fn leave_host() -> Result<()> {
+    process::setsid()?;
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    rustix::stdio::dup2_stdin(&null)?;
+    rustix::stdio::dup2_stdout(&null)?;
+    rustix::stdio::dup2_stderr(&null)?;
+    unshare(UnshareFlags::NEWNET | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS)
+        .map_err(diagnosis::namespaces)?;
+    rustix::system::sethostname(base::HOSTNAME.as_bytes())?;
+    net::raise_loopback().map_err(diagnosis::namespaces)
+}
+
+type Handles = Vec<(Handle, OwnedFd)>;
+
+/// Sets up every layer. Returns what the supervisor gets, and the cage's side of its terminal.
+fn build(spec: &CageSpec) -> Result<(Handles, Option<OwnedFd>)> {
+    let mut handles = match &spec.network {
+        Some(network) => net::open(network, spec.has(Layer::Nftables))?,
+        None => Vec::new(),
+    };
+    spec.user.assume_ids()?;
+    let tree = Tree::build(spec)?;
+    for path in &spec.sockets {
+        handles.push((Handle::Socket, tree.listen(path)?));
+    }
+    tree.enter()?;
+    spec.user.drop_privileges()?;
+    std::env::set_current_dir(&spec.cwd)
+        .with_context(|| format!("cannot enter {} in the cage", spec.cwd.display()))?;
+    let mut terminal = None;
+    if spec.on_terminal.contains(&true) {
+        let (master, slave) = open_terminal().context("cannot open the cage's terminal")?;
+        handles.push((Handle::Terminal, master));
+        terminal = Some(slave);
+    }
+    set_limits(&spec.limits)?;
+    if spec.has(Layer::Landlock) {
+        landlock::restrict(Path::new("/"), &spec.mounts)?;
+    }
+    if spec.has(Layer::Seccomp) {
+        let renames = seccomp::install(spec.notify_renames, spec.user.dedicated.is_some())?;
+        handles.extend(renames.map(|listener| (Handle::Renames, listener)));
+    }
+    Ok((handles, terminal))
+}
+
+fn open_terminal() -> rustix::io::Result<(OwnedFd, OwnedFd)> {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let master = openpt(flags)?;
+    unlockpt(&master)?;
+    let slave = ioctl_tiocgptpeer(&master, flags)?;
+    process::ioctl_tiocsctty(&slave)?;
+    Ok((master, slave))
+}
+
+fn set_limits(limits: &Limits) -> Result<()> {
+    // A core dump can be piped to a program of the host's; the kernel skips that at a limit of 1.
+    let wanted = [
+        (Resource::Nproc, Some(limits.processes)),
+        (Resource::Data, limits.memory),
+        (Resource::Core, Some(1)),
+    ];
+    for (resource, limit) in wanted {
+        if let Some(limit) = limit {
+            let limit = Some(
+                process::getrlimit(resource)
+                    .maximum
+                    .map_or(limit, |hard| hard.min(limit)),
+            );
+            process::setrlimit(
+                resource,
+                Rlimit {
+                    current: limit,
+                    maximum: limit,
+                },
+            )?;
+        }
+    }
+    Ok(())
+}
+
+fn command(
+    spec: &CageSpec,
+    mut passed: impl Iterator<Item = OwnedFd>,
+    terminal: Option<&OwnedFd>,
+) -> Result<Command> {
+    let (program, arguments) = spec.command.split_first().context("no command")?;
+    let mut stream = |index: usize| match terminal.filter(|_| spec.on_terminal[index]) {
+        Some(terminal) => Ok(terminal.try_clone()?),
+        None => passed.next().context("a standard stream is missing"),
+    };
+    let mut command = Command::new(program);
+    command
+        .args(arguments)
+        .env_clear()
+        .envs(spec.env.iter().cloned());
+    command
+        .stdin(stream(0)?)
+        .stdout(stream(1)?)
+        .stderr(stream(2)?);
+    start_as_job(&mut command, terminal.map(OwnedFd::try_clone).transpose()?);
+    Ok(command)
+}
+
+fn not_started(spec: &CageSpec, error: &io::Error) -> Report {
+    let name = spec.command[0].to_string_lossy();
+    match error.kind() {
+        io::ErrorKind::NotFound => Report::NotStarted(127, format!("{name}: command not found")),
+        _ => Report::NotStarted(126, format!("{name}: {error}")),
+    }
+}
+
+/// The command's process group.
+struct Job {
+    leader: Pid,
+    terminal: Option<OwnedFd>,
+}
+
+impl Job {
+    /// Serves the supervisor and reaps orphans, until the command ends.
+    fn attend(&self, channel: &Channel, dialer: &Channel, children: &OwnedFd) -> Result<u8> {
+        let mut dialling = true;
+        loop {
+            let mut fds = [children.as_fd(), channel.as_fd(), dialer.as_fd()]
+                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            retry_on_intr(|| poll(&mut fds[..2 + usize::from(dialling)], None))?;
+            let [child_news, ordered, dialled] = fds.map(|fd| !fd.revents().is_empty());
+            if child_news {
+                let _ = rustix::io::read(children, &mut [0; 1024]);
+                if let Some(status) = self.reap(channel)? {
+                    return Ok(status);
+                }
+            }
+            if ordered {
+                self.obey(channel.receive()?.context("the supervisor is gone")?.0);
+            }
+            if dialled {
+                match dialer.receive()? {
+                    Some((ipv6, _)) => dialer.send(
+                        &(),
+                        net::tcp_socket(ipv6)
+                            .ok()
+                            .as_ref()
+                            .map(AsFd::as_fd)
+                            .as_slice(),
+                    )?,
+                    None => dialling = false,
+                }
+            }
+        }
+    }
+
+    fn reap(&self, channel: &Channel) -> Result<Option<u8>> {
+        loop {
+            match process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
+                Ok(None) | Err(Errno::CHILD) => return Ok(None),
+                Ok(Some((pid, _))) if pid != self.leader => {}
+                Ok(Some((_, status))) => match status
+                    .exit_status()
+                    .or(status.terminating_signal().map(|signal| 128 + signal))
+                {
+                    Some(code) => return Ok(Some(code as u8)),
+                    None if self.terminal.is_some() => channel.send(&Report::Stopped, &[])?,
+                    None => {}
+                },
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    fn obey(&self, order: Order) {
+        match order {
+            Order::Signal(number) => {
+                if let Some(signal) = Signal::from_named_raw(number) {
+                    // The command may have left its group.
+                    let _ = process::kill_process_group(self.leader, signal)
+                        .or_else(|_| process::kill_process(self.leader, signal));
+                }
+            }
+            Order::Freeze => signal_all(Signal::STOP),
+            Order::Thaw => signal_all(Signal::CONT),
+            Order::Build(_) | Order::Start => {}
+        }
+    }
+}
+
+/// `kill(-1)`: every other process of this pid namespace.
+fn signal_all(signal: Signal) {
+    let _ = process::kill_process_group(Pid::INIT, signal);
+}

@@ -1,0 +1,141 @@
+//! Shows a program in the cage, wherever its installer put it.
+
+use std::ffi::OsStr;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+use super::base;
+use crate::mounts::{Access, Mount};
+
+/// The kernel's own limit on links in one path.
+const MAX_LINKS: usize = 40;
+
+/// Collects the mounts that make host programs reachable by their own paths.
+pub struct Programs<'a> {
+    home: &'a Path,
+    project: &'a Path,
+    mounts: Vec<Mount>,
+}
+
+impl<'a> Programs<'a> {
+    pub fn new(home: &'a Path, project: &'a Path) -> Self {
+        Self {
+            home,
+            project,
+            mounts: Vec::new(),
+        }
+    }
+
+    /// Shows the program that a shell would run for `name`, and its interpreter.
+    pub fn show_command(&mut self, name: &OsStr) {
+        let Some(real) = find(name).and_then(|path| self.show(&path)) else {
+            return;
+        };
+        if let Some(interpreter) = interpreter(&real).and_then(|name| find(name.as_os_str())) {
+            self.show(&interpreter);
+        }
+    }
+
+    /// Shows a file or folder and the links that lead to it. Returns its real path.
+    pub fn show(&mut self, path: &Path) -> Option<PathBuf> {
+        let (real, links) = trace(path)?;
+        // The agent can write links in the project, and one of those must not open a door.
+        if real.starts_with(self.project)
+            || links.iter().any(|(link, _)| link.starts_with(self.project))
+        {
+            return None;
+        }
+        for (target, to) in links {
+            if !self.is_shown(&target) {
+                self.mounts.push(Mount::Symlink { target, to });
+            }
+        }
+        // An npm package needs the packages that were installed with it.
+        let unit = real
+            .ancestors()
+            .filter(|folder| folder.ends_with("node_modules"))
+            .last()
+            .unwrap_or(&real);
+        if !self.is_shown(unit) && !self.home.starts_with(unit) {
+            let (source, target) = (unit.to_owned(), unit.to_owned());
+            self.mounts
+                .retain(|mount| !mount.target().starts_with(unit));
+            self.mounts.push(match unit.starts_with(self.home) {
+                true => Mount::Bind {
+                    source,
+                    target,
+                    access: Access::ReadOnly,
+                },
+                false => Mount::System { source, target },
+            });
+        }
+        Some(real)
+    }
+
+    fn is_shown(&self, path: &Path) -> bool {
+        (base::shows(path) && !path.starts_with(self.home))
+            || self
+                .mounts
+                .iter()
+                .any(|mount| path.starts_with(mount.target()))
+    }
+
+    pub fn into_mounts(self) -> Vec<Mount> {
+        self.mounts
+    }
+}
+
+fn find(name: &OsStr) -> Option<PathBuf> {
+    if name.as_bytes().contains(&b'/') {
+        return std::path::absolute(name).ok().filter(|path| path.is_file());
+    }
+    let executable = |path: &PathBuf| {
+        path.is_absolute()
+            && path.is_file()
+            && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+    };
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(name))
+        .find(executable)
+}
+
+/// The program that a script's first line names.
+fn interpreter(script: &Path) -> Option<PathBuf> {
+    let mut head = [0; 256];
+    let length = std::fs::File::open(script).ok()?.read(&mut head).ok()?;
+    let line = head[..length]
+        .strip_prefix(b"#!")?
+        .split(|&byte| byte == b'\n')
+        .next()?;
+    let mut words = line
+        .split(u8::is_ascii_whitespace)
+        .filter(|word| !word.is_empty());
+    let program = words.find(|word| !word.ends_with(b"/env") && !word.starts_with(b"-"))?;
+    Some(OsStr::from_bytes(program).into())
+}
+
+/// Resolves an absolute path, and lists each link on the way with what it says.
+fn trace(path: &Path) -> Option<(PathBuf, Vec<(PathBuf, PathBuf)>)> {
+    let (mut real, mut rest, mut links) = (PathBuf::new(), path.to_owned(), Vec::new());
+    while links.len() <= MAX_LINKS {
+        let mut components = rest.components();
+        let Some(component) = components.next() else {
+            return Some((real, links));
+        };
+        let mut next = components.as_path().to_owned();
+        match component {
+            Component::ParentDir => drop(real.pop()),
+            Component::CurDir => {}
+            _ => real.push(component),
+        }
+        if real.symlink_metadata().ok()?.is_symlink() {
+            let to = real.read_link().ok()?;
+            next = to.join(next);
+            links.push((real.clone(), to));
+            real.pop();
+        }
+        rest = next;
+    }
+    None
+}

@@ -1,0 +1,231 @@
+//! Carries out a list of [`Mount`]s, and makes the result the root.
+
+mod etc;
+mod sources;
+mod targets;
+
+use std::fs;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOEXEC, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
+use rustix::fs::{CWD, Mode};
+use rustix::mount::{
+    MountFlags, MountPropagationFlags, MoveMountFlags, UnmountFlags, mount, mount_change,
+    move_mount, unmount,
+};
+
+use self::sources::{Sources, clone_tree, filesystem};
+use self::targets::{Kind, Targets};
+use super::{CageSpec, diagnosis};
+use crate::mounts::{Access, Mount};
+use crate::sys::confine::set_mount_attributes;
+
+/// Where the tree is put together: a folder that every system has, and that is no mount's source.
+/// It is the current folder meanwhile, and holds `root`, `scratch` and numbered pieces.
+const WORKSHOP: &str = "/dev/pts";
+const INERT: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+
+pub struct Tree {
+    targets: Targets,
+    sources: Sources,
+    pieces: usize,
+}
+
+impl Tree {
+    pub fn build(spec: &CageSpec) -> Result<Self> {
+        let mut tree = Self::empty(spec).context("cannot make the cage's root")?;
+        for step in &spec.mounts {
+            tree.apply(step)
+                .with_context(|| format!("cannot set up the cage ({step})"))?;
+        }
+        Ok(tree)
+    }
+
+    fn empty(spec: &CageSpec) -> Result<Self> {
+        mount_change(
+            "/",
+            MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
+        )?;
+        mount(
+            "tmpfs",
+            WORKSHOP,
+            "tmpfs",
+            MountFlags::NOSUID | MountFlags::NODEV,
+            c"mode=755",
+        )?;
+        std::env::set_current_dir(WORKSHOP)?;
+        fs::create_dir("root")?;
+        fs::create_dir("scratch")?;
+        let root = clone_tree(CWD, "root", false)?;
+        attach_at(&root, "root")?;
+        let size = spec
+            .limits
+            .temporary_disk
+            .map_or("25%".into(), |bytes| bytes.to_string());
+        let scratch = filesystem("tmpfs", &[("size", &size), ("nr_inodes", "1000000")], INERT)?;
+        attach_at(&scratch, "scratch")?;
+        Ok(Self {
+            targets: Targets::new(root, &scratch)?,
+            sources: Sources::new(spec.user.dedicated),
+            pieces: 0,
+        })
+    }
+
+    fn apply(&mut self, step: &Mount) -> Result<()> {
+        if !matches!(step, Mount::Etc) {
+            for target in etc::places(&self.targets, step)? {
+                self.apply_at(step, &target)?;
+            }
+            return Ok(());
+        }
+        self.attach(
+            Sources::system(Path::new("/etc"), INERT | MOUNT_ATTR_RDONLY)?,
+            Path::new(etc::HOST),
+        )?;
+        etc::link_entries(&self.targets)
+    }
+
+    fn apply_at(&mut self, step: &Mount, target: &Path) -> Result<()> {
+        let tree = match step {
+            Mount::System { source, .. } => Sources::system(source, attributes(Access::ReadOnly))?,
+            Mount::Bind { source, access, .. } => {
+                self.sources.owned(source, attributes(*access), true)?
+            }
+            Mount::Device { path } => Sources::system(
+                path,
+                MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC,
+            )?,
+            Mount::Pin { access, .. } => {
+                let tree = clone_tree(self.targets.open(target)?, "", true)?;
+                set_mount_attributes(tree.as_fd(), attributes(*access), None, true)?;
+                tree
+            }
+            Mount::Overlay { lowers, store, .. } => self.overlay(lowers, store)?,
+            Mount::Scratch { .. } => {
+                let folder = format!("scratch/{}", self.next_piece());
+                fs::create_dir(&folder)?;
+                let shared = target.ends_with("tmp") || target.ends_with("shm");
+                fs::set_permissions(
+                    &folder,
+                    fs::Permissions::from_mode(if shared { 0o1777 } else { 0o700 }),
+                )?;
+                clone_tree(CWD, &folder, false)?
+            }
+            Mount::Hide { .. } if self.targets.add_if_free(target, None)? => return Ok(()),
+            Mount::Hide { .. } => self.read_only_piece(|piece| fs::create_dir(piece))?,
+            Mount::File { contents, .. } if self.targets.add_if_free(target, Some(contents))? => {
+                return Ok(());
+            }
+            Mount::File { contents, .. } => {
+                self.read_only_piece(|piece| fs::write(piece, contents))?
+            }
+            Mount::Symlink { to, .. } => return self.targets.link(target, to),
+            Mount::Proc => {
+                filesystem("proc", &[], INERT | MOUNT_ATTR_NOEXEC).map_err(diagnosis::proc)?
+            }
+            Mount::Terminals => filesystem(
+                "devpts",
+                &[("ptmxmode", "666"), ("mode", "600"), ("max", "256")],
+                MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC,
+            )?,
+            Mount::Etc => unreachable!("it has no single place"),
+        };
+        self.attach(tree, target)
+    }
+
+    fn overlay(&mut self, lowers: &[PathBuf], store: &Path) -> Result<OwnedFd> {
+        // Each layer gets a short name, which needs no escaping among the options.
+        let mut stage = |source: &Path| -> Result<String> {
+            let name = self.next_piece();
+            fs::create_dir(&name)?;
+            attach_at(&self.sources.owned(source, INERT, false)?, &name)?;
+            Ok(name)
+        };
+        let mut mount = || -> Result<OwnedFd> {
+            let lower = lowers
+                .iter()
+                .map(|lower| stage(lower))
+                .collect::<Result<Vec<_>>>()?
+                .join(":");
+            let store = stage(store)?;
+            let (upper, work) = (format!("{store}/upper"), format!("{store}/work"));
+            let options = [
+                ("lowerdir", &*lower),
+                ("upperdir", &upper),
+                ("workdir", &work),
+                ("userxattr", ""),
+                ("volatile", ""),
+            ];
+            Ok(filesystem("overlay", &options, INERT)?)
+        };
+        mount().context(
+            "an overlay needs a folder with no mount inside, and a state folder on a local file system with \
+             extended attributes; --live works without one",
+        )
+    }
+
+    fn read_only_piece(
+        &mut self,
+        make: impl FnOnce(&str) -> std::io::Result<()>,
+    ) -> Result<OwnedFd> {
+        let piece = self.next_piece();
+        make(&piece)?;
+        let tree = clone_tree(CWD, &piece, false)?;
+        set_mount_attributes(tree.as_fd(), attributes(Access::ReadOnly), None, false)?;
+        Ok(tree)
+    }
+
+    fn next_piece(&mut self) -> String {
+        self.pieces += 1;
+        self.pieces.to_string()
+    }
+
+    fn attach(&self, tree: OwnedFd, target: &Path) -> Result<()> {
+        let place = self.targets.open_or_create(target, Kind::of(&tree)?)?;
+        Ok(move_mount(
+            tree,
+            "",
+            place,
+            "",
+            MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH,
+        )?)
+    }
+
+    /// Listens on a Unix socket at this path of the cage.
+    pub fn listen(&self, path: &str) -> Result<OwnedFd> {
+        self.targets
+            .open_or_create(Path::new(path).parent().context("no folder")?, Kind::Folder)?;
+        let listener = UnixListener::bind(format!("root{path}"))
+            .with_context(|| format!("cannot listen on {path}"))?;
+        rustix::fs::chmod(format!("root{path}"), Mode::from(0o600))?;
+        Ok(listener.into())
+    }
+
+    /// Makes the tree this process's root, and lets go of the host's.
+    pub fn enter(self) -> Result<()> {
+        let enter = || -> Result<()> {
+            let root = self.targets.root();
+            set_mount_attributes(root, MOUNT_ATTR_RDONLY, None, false)?;
+            rustix::process::fchdir(root)?;
+            rustix::process::pivot_root(".", ".")?;
+            unmount(".", UnmountFlags::DETACH)?;
+            Ok(std::env::set_current_dir("/")?)
+        };
+        enter().context("cannot enter the cage's root")
+    }
+}
+
+fn attributes(access: Access) -> u64 {
+    match access {
+        Access::ReadOnly => INERT | MOUNT_ATTR_RDONLY,
+        Access::ReadWrite => INERT,
+    }
+}
+
+fn attach_at(tree: &OwnedFd, name: &str) -> rustix::io::Result<()> {
+    move_mount(tree, "", CWD, name, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)
+}

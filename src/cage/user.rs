@@ -1,0 +1,120 @@
+//! Who the agent is, and the loss of every privilege.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::{self, DumpableBehavior, Gid, Uid};
+use rustix::thread::{self, CapabilitySet, CapabilitySets, UnshareFlags};
+use serde::{Deserialize, Serialize};
+
+use super::diagnosis;
+use crate::sys::process::{IdMaps, each_capability, unshare};
+
+/// The agent's host uid and gid when root starts a cage and no `blindado` account exists. It lies
+/// in a range that neither the distributions nor systemd hand out.
+const DEDICATED: u32 = 60_999;
+/// What the agent sees as its id in a project that root owns, since agents refuse to run as root.
+const STAND_IN: u32 = 1000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct User {
+    pub name: String,
+    /// The uid and gid that the agent sees.
+    pub ids: (u32, u32),
+    /// The agent's ids on the host, when root starts the cage.
+    pub dedicated: Option<(u32, u32)>,
+}
+
+impl User {
+    /// The caller, or for root a dedicated user that stands in for the owner of `project`.
+    pub fn for_project(project: &Path) -> Result<Self> {
+        let passwd = std::fs::read("/etc/passwd").unwrap_or_default();
+        let passwd = String::from_utf8_lossy(&passwd);
+        let accounts = || passwd.lines().filter_map(account);
+        let mut ids = (process::geteuid().as_raw(), process::getegid().as_raw());
+        let mut name = accounts()
+            .find(|(_, found)| found.0 == ids.0)
+            .map(|(name, _)| name.to_owned());
+        let mut dedicated = None;
+        if ids.0 == 0 {
+            let owner = project.metadata()?;
+            let not_root = |id: u32| if id == 0 { STAND_IN } else { id };
+            ids = (not_root(owner.uid()), not_root(owner.gid()));
+            name = None;
+            let host = accounts()
+                .find(|(name, _)| *name == "blindado")
+                .map_or((DEDICATED, DEDICATED), |(_, ids)| ids);
+            ensure!(
+                host.0 != 0 && host.1 != 0,
+                "the account `blindado` must not have root's uid or gid"
+            );
+            dedicated = Some(host);
+        }
+        Ok(Self {
+            name: name.unwrap_or_else(|| "agent".into()),
+            ids,
+            dedicated,
+        })
+    }
+
+    /// Under root, takes the dedicated ids but keeps the capabilities, so that the cage's own files
+    /// are made as the agent's.
+    pub(super) fn assume_ids(&self) -> Result<()> {
+        let Some((uid, gid)) = self.dedicated else {
+            return Ok(());
+        };
+        let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
+        let assume = || -> rustix::io::Result<()> {
+            let sets = thread::capabilities(None)?;
+            thread::set_keep_capabilities(true)?;
+            thread::set_thread_groups(&[])?;
+            thread::set_thread_res_gid(gid, gid, gid)?;
+            thread::set_thread_res_uid(uid, uid, uid)?;
+            thread::set_capabilities(None, sets)
+        };
+        assume().with_context(|| {
+            format!(
+                "cannot become the dedicated user {}; run blindado as an ordinary user",
+                uid.as_raw()
+            )
+        })
+    }
+
+    /// Gives up every capability, for good. Under root, it first enters a user namespace that owns
+    /// none of the cage's other namespaces.
+    pub(super) fn drop_privileges(&self) -> Result<()> {
+        if let Some(host) = self.dedicated {
+            unshare(UnshareFlags::NEWUSER).map_err(diagnosis::namespaces)?;
+            // A process that changed its uid may not write its own maps until it is dumpable again.
+            process::set_dumpable_behavior(DumpableBehavior::Dumpable)?;
+            IdMaps::new(self.ids, host)
+                .write_own()
+                .context("cannot map the dedicated user")?;
+        }
+        // Keeps the agent, which has the same uid, out of this process's memory and descriptors.
+        process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+        std::fs::write("/proc/sys/user/max_user_namespaces", "0")
+            .context("cannot forbid nested user namespaces")?;
+        each_capability(thread::capabilities(None)?.permitted)
+            .try_for_each(thread::remove_capability_from_bounding_set)?;
+        let none = CapabilitySet::empty();
+        thread::set_capabilities(
+            None,
+            CapabilitySets {
+                effective: none,
+                permitted: none,
+                inheritable: none,
+            },
+        )?;
+        Ok(thread::set_no_new_privs(true)?)
+    }
+}
+
+fn account(line: &str) -> Option<(&str, (u32, u32))> {
+    let mut fields = line.split(':');
+    Some((
+        fields.next()?,
+        (fields.nth(1)?.parse().ok()?, fields.next()?.parse().ok()?),
+    ))
+}

@@ -1,0 +1,119 @@
+//! From a launch to the description of its cage.
+
+use std::io::IsTerminal;
+
+use anyhow::{Result, ensure};
+
+use super::Launch;
+use crate::agent::hook;
+use crate::cage::environment::Environment;
+use crate::cage::program::Programs;
+use crate::cage::{CageSpec, Layer, Limits, Network, User, base};
+use crate::egress::Egress;
+use crate::mounts::Mount;
+use crate::text::{printable, shell_word};
+use crate::workspace::view::View;
+
+impl Launch {
+    pub(super) fn blueprint(&self, view: &View, egress: Option<&Egress>) -> Result<CageSpec> {
+        let user = User::for_project(&self.policy.subject.project)?;
+        Ok(CageSpec {
+            mounts: self.all_mounts(&user, view, egress)?,
+            env: self.environment(&user, view, egress).into_pairs(),
+            user,
+            network: Some(Network { host_ports: self.policy.host_ports.clone() }),
+            sockets: self.services.iter().map(|service| service.path.clone()).collect(),
+            waived: self.waived.clone(),
+            notify_renames: view.repairs_renames(),
+            limits: Limits::default(),
+            on_terminal: [false; 3],
+            command: self.command.clone(),
+            cwd: self.cwd.clone(),
+        })
+    }
+
+    fn all_mounts(&self, user: &User, view: &View, egress: Option<&Egress>) -> Result<Vec<Mount>> {
+        let mut programs = Programs::new(&self.dirs.home, &self.policy.subject.project);
+        programs.show_command(&self.command[0]);
+        let mut agent_mounts = Vec::new();
+        if let Some(agent) = &self.agent {
+            agent_mounts = agent.mounts(&mut |path| drop(programs.show(path)));
+            if agent.has_claude_hook() {
+                agent_mounts.extend(hook::claude_mounts(&self.policy, &self.hook)?);
+            }
+        }
+        let egress_mounts = egress.map(Egress::mounts).unwrap_or_default();
+        let mut mounts = base::mounts(user, &self.dirs.home)?;
+        mounts.extend(programs.into_mounts());
+        mounts.extend(view.mounts.iter().cloned());
+        mounts.extend(agent_mounts.into_iter().chain(egress_mounts).chain(self.mounts.iter().cloned()));
+        self.hide_own_folders(&mut mounts)?;
+        Ok(mounts)
+    }
+
+    /// Keeps blindado's state and configuration out of whatever host folder is shown.
+    fn hide_own_folders(&self, mounts: &mut Vec<Mount>) -> Result<()> {
+        for own in [&self.dirs.state, &self.dirs.config] {
+            let own = own.canonicalize().unwrap_or_else(|_| own.clone());
+            for writable in &self.policy.writable {
+                ensure!(
+                    !own.starts_with(writable) && !writable.starts_with(&own),
+                    "{} cannot be writable: the agent could change {}, and with it the policy or the log",
+                    writable.display(),
+                    own.display()
+                );
+            }
+            let topmost = mounts.iter().rfind(|mount| own.starts_with(mount.target()));
+            if own.exists() && matches!(topmost, Some(Mount::System { .. } | Mount::Bind { .. })) {
+                mounts.push(Mount::Hide { target: own });
+            }
+        }
+        Ok(())
+    }
+
+    fn environment(&self, user: &User, view: &View, egress: Option<&Egress>) -> Environment {
+        let mut env = Environment::minimal(user, &self.dirs.home, &self.cwd);
+        env.pass_defaults();
+        env.pass(&self.policy.env);
+        let mut git_config = view.git_config.clone();
+        let mut own = self.env.clone();
+        if let Some(agent) = &self.agent {
+            env.pass(agent.passed_variables());
+            own.extend(agent.env());
+        }
+        if let Some(egress) = egress {
+            own.extend(egress.env());
+            git_config.extend(egress.git_config());
+        }
+        own.iter().for_each(|(name, value)| env.set(name, value));
+        env.configure_git(&git_config);
+        env
+    }
+
+    /// What `--dry-run` prints. Nothing is written or started, and no credential is fetched.
+    pub fn describe(&self) -> Result<Vec<String>> {
+        let attended = !self.negar && std::io::stdin().is_terminal();
+        let view = View::prepare(&self.dirs, &self.policy, None, self.view_kind(attended))?;
+        let spec = self.blueprint(&view, None)?;
+        let words: Vec<_> = spec.command.iter().map(|word| shell_word(&word.to_string_lossy())).collect();
+        let layers = [Layer::Landlock, Layer::Seccomp, Layer::Nftables]
+            .map(|layer| if spec.has(layer) { layer.to_string() } else { format!("{layer} (OFF)") });
+        let names: Vec<_> = spec.env.iter().map(|(name, _)| name.to_string_lossy()).collect();
+        let host_uid = spec.user.dedicated.unwrap_or(spec.user.ids).0;
+        let mut lines = vec![
+            self.headline(&view),
+            format!("command: {}", words.join(" ")),
+            format!("user: uid {} inside, uid {host_uid} on the host, no capabilities", spec.user.ids.0),
+            format!("layers: namespaces, mounts, {}", layers.join(", ")),
+            format!("environment: {}, and the proxy's own", names.join(" ")),
+        ];
+        lines.extend(self.policy.publish.iter().map(|port| format!("published port: {port}")));
+        lines.extend(self.policy.host_ports.iter().map(|port| format!("host port: {port}")));
+        lines.push("files:".into());
+        lines.extend(spec.mounts.iter().map(|mount| format!("  {mount}")));
+        lines.push("rules:".into());
+        lines.extend(self.policy.describe().iter().map(|rule| format!("  {rule}")));
+        lines.extend(self.policy.warnings.iter().chain(&view.warnings).map(|warning| format!("warning: {warning}")));
+        Ok(lines.iter().map(|line| printable(line)).collect())
+    }
+}

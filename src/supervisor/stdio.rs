@@ -1,0 +1,86 @@
+//! The command's stdin, stdout and stderr.
+//!
+//! A terminal becomes the cage's own, and pipes stay pipes. A file or a network socket is relayed
+//! through a pipe: given its descriptor, the agent could reopen, truncate or redirect it.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::{BorrowedFd, OwnedFd};
+
+use anyhow::Result;
+use rustix::fs::{FileType, Gid, Stat, Uid, fchown, fstat, fstatfs, makedev};
+use rustix::net::{AddressFamily, SocketType, sockopt};
+
+const PIPEFS_MAGIC: i64 = 0x5049_5045;
+
+pub struct Streams {
+    pub on_terminal: [bool; 3],
+    input: Option<(File, io::PipeWriter)>,
+    outputs: Vec<(io::PipeReader, File)>,
+}
+
+impl Streams {
+    /// Also returns what the cage gets for each stream that is no terminal.
+    pub fn new(dedicated: Option<(u32, u32)>) -> Result<(Self, Vec<OwnedFd>)> {
+        let ours = [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()];
+        let mut streams = Self { on_terminal: ours.map(|fd| fd.is_terminal()), input: None, outputs: Vec::new() };
+        let mut passed: Vec<OwnedFd> = Vec::new();
+        let identity = |fd: BorrowedFd<'_>| fstat(fd).map(|stat| (stat.st_dev, stat.st_ino)).ok();
+        for (index, fd) in ours.into_iter().enumerate().filter(|(_, fd)| !fd.is_terminal()) {
+            let own = fd.try_clone_to_owned()?;
+            let theirs = if can_pass(fd, &fstat(fd)?) {
+                own
+            } else if index == 0 {
+                let (reader, writer) = io::pipe()?;
+                streams.input = Some((own.into(), writer));
+                reader.into()
+            } else if let Some(stdout) = passed.last().filter(|_| index == 2 && identity(ours[1]) == identity(fd)) {
+                // One pipe for both keeps their order.
+                stdout.try_clone()?
+            } else {
+                let (reader, writer) = io::pipe()?;
+                streams.outputs.push((reader, own.into()));
+                writer.into()
+            };
+            // Opening /dev/stdout checks the owner of the pipe.
+            if let Some((uid, gid)) = dedicated.filter(|_| is_pipe(&theirs)) {
+                fchown(&theirs, Some(Uid::from_raw(uid)), Some(Gid::from_raw(gid)))?;
+            }
+            passed.push(theirs);
+        }
+        Ok((streams, passed))
+    }
+
+    /// Relays while `work` runs, which must end the cage, and then until the last output is written.
+    pub fn relay_during<T>(self, work: impl FnOnce() -> T) -> T {
+        if let Some((mut source, mut pipe)) = self.input {
+            // Not waited for: the source may never end.
+            std::thread::spawn(move || io::copy(&mut source, &mut pipe));
+        }
+        std::thread::scope(|scope| {
+            for (mut pipe, mut sink) in self.outputs {
+                // On an error the pipe closes, and the command sees that its output failed.
+                scope.spawn(move || io::copy(&mut pipe, &mut sink).ok());
+            }
+            work()
+        })
+    }
+}
+
+/// Whether the descriptor gives nothing but its stream of bytes.
+fn can_pass(fd: BorrowedFd<'_>, stat: &Stat) -> bool {
+    match FileType::from_raw_mode(stat.st_mode) {
+        FileType::Fifo => is_pipe(fd),
+        FileType::CharacterDevice => stat.st_rdev == makedev(1, 3),
+        FileType::Socket => {
+            sockopt::socket_domain(fd) == Ok(AddressFamily::UNIX)
+                && sockopt::socket_type(fd) == Ok(SocketType::STREAM)
+                && rustix::net::getpeername(fd).is_ok()
+        }
+        _ => false,
+    }
+}
+
+fn is_pipe(fd: impl std::os::fd::AsFd) -> bool {
+    fstatfs(fd).is_ok_and(|found| found.f_type == PIPEFS_MAGIC)
+}

@@ -1,0 +1,193 @@
+//! Starting processes in new namespaces, and the signal plumbing around them.
+
+use std::ffi::CStr;
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{Pid, Signal};
+use rustix::thread::{self, CapabilitySet, UnshareFlags};
+
+/// The status of a child of [`exec_self`] that could not map its ids.
+pub const CANNOT_MAP_IDS: i32 = 101;
+/// The status of a child of [`exec_self`] that could not execute.
+pub const CANNOT_EXECUTE: i32 = 102;
+
+/// The lines of `uid_map` and `gid_map`.
+pub struct IdMaps {
+    pub uid: String,
+    pub gid: String,
+}
+
+impl IdMaps {
+    pub fn new(inside: (u32, u32), outside: (u32, u32)) -> Self {
+        Self {
+            uid: format!("{} {} 1", inside.0, outside.0),
+            gid: format!("{} {} 1", inside.1, outside.1),
+        }
+    }
+
+    /// Writes the maps of the process whose folder in /proc is given. Allocates nothing.
+    pub fn write(&self, process: BorrowedFd<'_>) -> rustix::io::Result<()> {
+        for (name, text) in [
+            (c"setgroups", "deny"),
+            (c"uid_map", &self.uid),
+            (c"gid_map", &self.gid),
+        ] {
+            let file = rustix::fs::openat(
+                process,
+                name,
+                OFlags::WRONLY | OFlags::CLOEXEC,
+                Mode::empty(),
+            )?;
+            rustix::io::write(file, text.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    /// Writes this process's own maps. Allocates nothing.
+    pub fn write_own(&self) -> rustix::io::Result<()> {
+        use std::os::fd::AsFd;
+        self.write(
+            rustix::fs::open(c"/proc/self", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?.as_fd(),
+        )
+    }
+}
+
+/// Forks into new namespaces.
+///
+/// # Safety
+/// Until it executes or exits, the child may only make system calls.
+unsafe fn fork_into(namespaces: libc::c_int) -> io::Result<Option<Pid>> {
+    let flags = libc::c_long::from(namespaces | libc::SIGCHLD);
+    // SAFETY: with no new stack and no shared memory, clone behaves as fork.
+    match unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) } {
+        -1 => Err(io::Error::last_os_error()),
+        pid => Ok(Pid::from_raw(pid as i32)),
+    }
+}
+
+/// Runs this executable again under the given name, as the first process of new pid and mount
+/// namespaces, with no environment and with `stdin` and stderr as its only descriptors of note.
+/// Given `maps`, it also gets a new user namespace, and keeps its capabilities there.
+pub fn exec_self(name: &CStr, stdin: BorrowedFd<'_>, maps: Option<&IdMaps>) -> io::Result<Pid> {
+    let user = if maps.is_some() {
+        libc::CLONE_NEWUSER
+    } else {
+        0
+    };
+    // SAFETY: the child makes only system calls, on data that was prepared before the fork.
+    if let Some(pid) = unsafe { fork_into(user | libc::CLONE_NEWPID | libc::CLONE_NEWNS) }? {
+        return Ok(pid);
+    }
+    let mapped = maps.is_none_or(|maps| {
+        maps.write_own()
+            .and_then(|()| keep_capabilities_on_exec())
+            .is_ok()
+    });
+    let (arguments, environment) = ([name.as_ptr(), std::ptr::null()], [std::ptr::null()]);
+    // SAFETY: both lists end in null. The descriptors that are closed have no user in this child,
+    // which never returns.
+    unsafe {
+        if mapped
+            && libc::dup2(stdin.as_raw_fd(), 0) == 0
+            && libc::syscall(libc::SYS_close_range, 3usize, u32::MAX as usize, 0usize) == 0
+        {
+            libc::execve(
+                c"/proc/self/exe".as_ptr(),
+                arguments.as_ptr(),
+                environment.as_ptr(),
+            );
+        }
+        libc::_exit(if mapped {
+            CANNOT_EXECUTE
+        } else {
+            CANNOT_MAP_IDS
+        })
+    }
+}
+
+fn keep_capabilities_on_exec() -> rustix::io::Result<()> {
+    let mut sets = thread::capabilities(None)?;
+    sets.inheritable = sets.permitted;
+    thread::set_capabilities(None, sets)?;
+    each_capability(sets.permitted)
+        .try_for_each(|one| thread::configure_capability_in_ambient_set(one, true))
+}
+
+/// The members of a set, those newer than this program included.
+pub fn each_capability(set: CapabilitySet) -> impl Iterator<Item = CapabilitySet> {
+    (0..u64::BITS)
+        .map(|bit| CapabilitySet::from_bits_retain(1 << bit))
+        .filter(move |one| set.contains(*one))
+}
+
+/// A child that only holds a new user namespace open, until it is killed.
+pub fn hold_user_namespace() -> io::Result<Pid> {
+    // SAFETY: the child only sleeps.
+    match unsafe { fork_into(libc::CLONE_NEWUSER) }? {
+        Some(pid) => Ok(pid),
+        None => loop {
+            rustix::event::pause();
+        },
+    }
+}
+
+pub fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
+    assert!(!namespaces.contains(UnshareFlags::FILES));
+    // SAFETY: only unsharing the descriptor table can invalidate what other threads hold.
+    Ok(unsafe { thread::unshare_unsafe(namespaces) }?)
+}
+
+/// Blocks SIGCHLD and SIGTTOU, and returns a descriptor that is readable when a child has news.
+pub fn watch_children() -> io::Result<OwnedFd> {
+    // SAFETY: the set is initialised by sigemptyset, and the new descriptor has no other owner.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigemptyset(&mut set);
+        libc::sigaddset(&mut set, libc::SIGCHLD);
+        libc::sigaddset(&mut set, libc::SIGTTOU);
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        libc::sigprocmask(libc::SIG_BLOCK, &set, std::ptr::null_mut());
+        match libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) {
+            -1 => Err(io::Error::last_os_error()),
+            fd => Ok(OwnedFd::from_raw_fd(fd)),
+        }
+    }
+}
+
+/// Has the command lead a process group, in the foreground of `terminal` if there is one, with no
+/// signal blocked.
+pub fn start_as_job(command: &mut Command, terminal: Option<OwnedFd>) {
+    // SAFETY: the closure makes only system calls, and its set is initialised by sigemptyset.
+    unsafe {
+        command.pre_exec(move || {
+            rustix::process::setpgid(None, None)?;
+            if let Some(terminal) = &terminal {
+                rustix::termios::tcsetpgrp(terminal, rustix::process::getpid())?;
+            }
+            let mut none = std::mem::zeroed();
+            libc::sigemptyset(&mut none);
+            libc::sigprocmask(libc::SIG_SETMASK, &none, std::ptr::null_mut());
+            Ok(())
+        });
+    }
+}
+
+/// Gives these signals their default action back.
+pub fn restore_default(signals: &[Signal]) {
+    for signal in signals {
+        // SAFETY: the default action runs no code of ours.
+        unsafe { libc::signal(signal.as_raw(), libc::SIG_DFL) };
+    }
+}
+
+pub fn is_ignored(signal: Signal) -> bool {
+    // SAFETY: with no new action, sigaction only fills in the zeroed structure.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal.as_raw(), std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
+}
