@@ -105,7 +105,11 @@ pub fn shell_word(word: &str) -> String {
 pub fn say(message: impl AsRef<str>) {
     use std::io::{IsTerminal, Write};
     // During a run the terminal is raw, and does not add the carriage return.
-    let end = if std::io::stderr().is_terminal() { "\r\n" } else { "\n" };
+    let end = if std::io::stderr().is_terminal() {
+        "\r\n"
+    } else {
+        "\n"
+    };
     let line = format!("blindado: {}{end}", printable(message.as_ref()));
     let _ = std::io::stderr().write_all(line.as_bytes());
 }

@@ -29,12 +29,23 @@ pub struct Agent {
 
 impl Agent {
     /// The agent that `--agent` names, or that the command's name suggests.
-    pub fn choose(dirs: &Dirs, project: &Path, cwd: &Path, named: Option<&str>, command: &std::ffi::OsStr) -> Result<Option<Self>> {
-        let Some((name, preset)) = Preset::choose(dirs, named, command)? else { return Ok(None) };
+    pub fn choose(
+        dirs: &Dirs,
+        project: &Path,
+        cwd: &Path,
+        named: Option<&str>,
+        command: &std::ffi::OsStr,
+    ) -> Result<Option<Self>> {
+        let Some((name, preset)) = Preset::choose(dirs, named, command)? else {
+            return Ok(None);
+        };
         let variable = preset.model.variable.as_deref();
-        let owners = variable.and_then(|variable| std::env::var(variable).ok()).filter(|url| !url.is_empty());
+        let owners = variable
+            .and_then(|variable| std::env::var(variable).ok())
+            .filter(|url| !url.is_empty());
         let source = variable.filter(|_| owners.is_some()).unwrap_or("model.url");
-        let mut model = parse_address(owners.as_deref().unwrap_or(&preset.model.url)).with_context(|| format!("{source} is not usable"))?;
+        let mut model = parse_address(owners.as_deref().unwrap_or(&preset.model.url))
+            .with_context(|| format!("{source} is not usable"))?;
         let endpoint = Endpoint::of_url(&model)?;
         let pinned = match &endpoint.host {
             Host::Address(address) => Some(*address),
@@ -45,19 +56,38 @@ impl Agent {
         }
         let state = State::new(dirs, project, cwd, &name, &preset.state);
         let owners_model = (owners.is_some() || pinned.is_some()).then_some(endpoint);
-        Ok(Some(Self { name, preset, state, model, owners_model, pinned }))
+        Ok(Some(Self {
+            name,
+            preset,
+            state,
+            model,
+            owners_model,
+            pinned,
+        }))
     }
 
     /// Its model and login hosts.
     pub fn hosts(&self) -> Result<Vec<AgentHost>> {
         let base = self.model.path().trim_end_matches('/');
-        let routes = self.preset.model.routes.iter().map(|route| route.replacen(" /", &format!(" {base}/"), 1)).collect();
-        let mut hosts = vec![AgentHost { endpoint: Endpoint::of_url(&self.model)?, routes }];
+        let routes = self
+            .preset
+            .model
+            .routes
+            .iter()
+            .map(|route| route.replacen(" /", &format!(" {base}/"), 1))
+            .collect();
+        let mut hosts = vec![AgentHost {
+            endpoint: Endpoint::of_url(&self.model)?,
+            routes,
+        }];
         for (host, routes) in &self.preset.hosts {
             let endpoint = Endpoint::parse(host, 443)?;
             match hosts.iter_mut().find(|known| known.endpoint == endpoint) {
                 Some(known) => known.routes.extend(routes.iter().cloned()),
-                None => hosts.push(AgentHost { endpoint, routes: routes.clone() }),
+                None => hosts.push(AgentHost {
+                    endpoint,
+                    routes: routes.clone(),
+                }),
             }
         }
         Ok(hosts)
@@ -78,9 +108,19 @@ impl Agent {
 
     pub fn env(&self) -> Vec<(String, String)> {
         let state = self.state.in_cage.to_string_lossy();
-        let set = self.preset.env.iter().map(|(name, value)| (name.clone(), value.replace("{state}", &state)));
-        let variable = self.preset.model.variable.clone().filter(|_| self.owners_model.is_some());
-        set.chain(variable.map(|name| (name, self.model.as_str().trim_end_matches('/').to_owned()))).collect()
+        let set = self
+            .preset
+            .env
+            .iter()
+            .map(|(name, value)| (name.clone(), value.replace("{state}", &state)));
+        let variable = self
+            .preset
+            .model
+            .variable
+            .clone()
+            .filter(|_| self.owners_model.is_some());
+        set.chain(variable.map(|name| (name, self.model.as_str().trim_end_matches('/').to_owned())))
+            .collect()
     }
 
     /// What the proxy needs to know. Creates the state folder.
@@ -98,7 +138,9 @@ impl Agent {
 
     /// Writes the state's files. `env` holds the placeholders that the agent gets for its keys.
     pub fn prepare_state(&self, env: &[(String, String)]) -> Result<()> {
-        self.state.prepare(&self.preset.state, env).with_context(|| format!("cannot prepare the state of {}", self.name))
+        self.state
+            .prepare(&self.preset.state, env)
+            .with_context(|| format!("cannot prepare the state of {}", self.name))
     }
 
     /// `show` is called for what the owner's skills and commands link to.
@@ -109,7 +151,13 @@ impl Agent {
 
 fn parse_address(text: &str) -> Result<Url> {
     let url = Url::parse(text)?;
-    ensure!(matches!(url.scheme(), "http" | "https"), "it must start with http:// or https://");
-    ensure!(url.username().is_empty() && url.password().is_none(), "it holds a credential, which the agent would see");
+    ensure!(
+        matches!(url.scheme(), "http" | "https"),
+        "it must start with http:// or https://"
+    );
+    ensure!(
+        url.username().is_empty() && url.password().is_none(),
+        "it holds a credential, which the agent would see"
+    );
     Ok(url)
 }

@@ -1,11 +1,11 @@
 //! What is particular to each agent: its preset, its settings and its hook.
 
 pub mod hook;
+mod launch;
 mod managed;
+mod preset;
 pub mod rules;
 mod settings;
-mod launch;
-mod preset;
 mod state;
 
 pub use launch::Agent;

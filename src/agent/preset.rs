@@ -83,13 +83,23 @@ pub struct StateFile {
 impl Preset {
     /// The preset that `--agent` names, or else the one with the command's name. The owner's own
     /// files come before the built-in ones.
-    pub fn choose(dirs: &Dirs, named: Option<&str>, command: &OsStr) -> Result<Option<(String, Self)>> {
+    pub fn choose(
+        dirs: &Dirs,
+        named: Option<&str>,
+        command: &OsStr,
+    ) -> Result<Option<(String, Self)>> {
         let from_command = Path::new(command).file_name().and_then(OsStr::to_str);
-        let Some(name) = named.or(from_command).filter(|&name| name != "none") else { return Ok(None) };
+        let Some(name) = named.or(from_command).filter(|&name| name != "none") else {
+            return Ok(None);
+        };
         match Self::load(dirs, name)? {
             None if named.is_some() => {
                 let known: Vec<_> = BUILT_IN.iter().map(|(name, _)| *name).collect();
-                bail!("there is no agent `{name}`; choose {} or none, or write {}/agents/{name}.toml", known.join(", "), dirs.config.display())
+                bail!(
+                    "there is no agent `{name}`; choose {} or none, or write {}/agents/{name}.toml",
+                    known.join(", "),
+                    dirs.config.display()
+                )
             }
             preset => Ok(preset.map(|preset| (name.to_owned(), preset))),
         }
@@ -102,19 +112,39 @@ impl Preset {
         for folder in [&dirs.config, Path::new("/etc/blindado")] {
             let path = folder.join(format!("agents/{name}.toml"));
             if path.exists() {
-                return Self::parse(&text::read(&path, MAX_BYTES)?).with_context(|| path.display().to_string()).map(Some);
+                return Self::parse(&text::read(&path, MAX_BYTES)?)
+                    .with_context(|| path.display().to_string())
+                    .map(Some);
             }
         }
-        BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, text)| Self::parse(text)).transpose()
+        BUILT_IN
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, text)| Self::parse(text))
+            .transpose()
     }
 
     fn parse(text: &str) -> Result<Self> {
         let preset: Self = toml::from_str(text)?;
-        let State { folder, shown, files, .. } = &preset.state;
-        let below_home = !folder.is_empty() && Path::new(folder).components().all(|part| matches!(part, Component::Normal(_)));
-        ensure!(below_home, "state.folder must be a folder below the home, such as `.agent`");
+        let State {
+            folder,
+            shown,
+            files,
+            ..
+        } = &preset.state;
+        let below_home = !folder.is_empty()
+            && Path::new(folder)
+                .components()
+                .all(|part| matches!(part, Component::Normal(_)));
+        ensure!(
+            below_home,
+            "state.folder must be a folder below the home, such as `.agent`"
+        );
         for name in shown.iter().chain(files.iter().map(|file| &file.name)) {
-            ensure!(is_one_name(name), "`{name}` must be a name directly in the state folder");
+            ensure!(
+                is_one_name(name),
+                "`{name}` must be a name directly in the state folder"
+            );
         }
         Ok(preset)
     }

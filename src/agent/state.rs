@@ -30,12 +30,24 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(dirs: &Dirs, project: &Path, cwd: &Path, agent: &str, preset: &preset::State) -> Self {
+    pub fn new(
+        dirs: &Dirs,
+        project: &Path,
+        cwd: &Path,
+        agent: &str,
+        preset: &preset::State,
+    ) -> Self {
         let in_cage = dirs.home.join(&preset.folder);
-        let moved = preset.variable.as_ref().and_then(std::env::var_os).map(PathBuf::from);
+        let moved = preset
+            .variable
+            .as_ref()
+            .and_then(std::env::var_os)
+            .map(PathBuf::from);
         Self {
             on_host: dirs.project_state(project).join("agents").join(agent),
-            owners: moved.filter(|path| path.is_absolute()).unwrap_or_else(|| in_cage.clone()),
+            owners: moved
+                .filter(|path| path.is_absolute())
+                .unwrap_or_else(|| in_cage.clone()),
             in_cage,
             project: project.to_string_lossy().into_owned(),
             cwd: cwd.to_string_lossy().into_owned(),
@@ -44,15 +56,28 @@ impl State {
 
     /// The owner's entries that exist, each by its name and its real path.
     fn shown<'a>(&self, preset: &'a preset::State) -> impl Iterator<Item = (&'a String, PathBuf)> {
-        preset.shown.iter().filter_map(|name| Some((name, self.owners.join(name).canonicalize().ok()?)))
+        preset
+            .shown
+            .iter()
+            .filter_map(|name| Some((name, self.owners.join(name).canonicalize().ok()?)))
     }
 
     pub fn mounts(&self, preset: &preset::State, show: &mut dyn FnMut(&Path)) -> Vec<Mount> {
-        let mut mounts = vec![Mount::Bind { source: self.on_host.clone(), target: self.in_cage.clone(), access: Access::ReadWrite }];
+        let mut mounts = vec![Mount::Bind {
+            source: self.on_host.clone(),
+            target: self.in_cage.clone(),
+            access: Access::ReadWrite,
+        }];
         for (name, source) in self.shown(preset) {
             let entries = source.read_dir().into_iter().flatten().flatten();
-            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())).for_each(|link| show(&link.path()));
-            mounts.push(Mount::Bind { source, target: self.in_cage.join(name), access: Access::ReadOnly });
+            entries
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
+                .for_each(|link| show(&link.path()));
+            mounts.push(Mount::Bind {
+                source,
+                target: self.in_cage.join(name),
+                access: Access::ReadOnly,
+            });
         }
         mounts
     }
@@ -60,19 +85,32 @@ impl State {
     pub fn prepare(&self, preset: &preset::State, env: &[(String, String)]) -> Result<()> {
         for (name, source) in self.shown(preset) {
             let place = self.on_host.join(name);
-            let fits = place.symlink_metadata().is_ok_and(|found| !found.is_symlink() && found.is_dir() == source.is_dir());
+            let fits = place
+                .symlink_metadata()
+                .is_ok_and(|found| !found.is_symlink() && found.is_dir() == source.is_dir());
             if !fits {
                 clear(&place)?;
-                if source.is_dir() { crate::dirs::create_private(&place)? } else { write_private(&place, b"")? }
+                if source.is_dir() {
+                    crate::dirs::create_private(&place)?
+                } else {
+                    write_private(&place, b"")?
+                }
             }
         }
-        preset.files.iter().try_for_each(|file| self.write(file, env))
+        preset
+            .files
+            .iter()
+            .try_for_each(|file| self.write(file, env))
     }
 
     fn write(&self, file: &StateFile, env: &[(String, String)]) -> Result<()> {
         let path = self.on_host.join(&file.name);
         let present = read_own(&path);
-        let mut settings = if file.from_owner { self.read_owners(&file.name)? } else { present.clone().unwrap_or_default() };
+        let mut settings = if file.from_owner {
+            self.read_owners(&file.name)?
+        } else {
+            present.clone().unwrap_or_default()
+        };
         settings.retain(|key, _| !file.remove.contains(key));
         merge(&mut settings, &file.merge, &|text| self.fill(text, env));
         // Another run may be using the file.
@@ -98,18 +136,30 @@ impl State {
 
     /// None for a variable that the agent does not get.
     fn fill(&self, text: &str, env: &[(String, String)]) -> Option<String> {
-        match text.strip_prefix("{tail:").and_then(|rest| rest.strip_suffix('}')) {
+        match text
+            .strip_prefix("{tail:")
+            .and_then(|rest| rest.strip_suffix('}'))
+        {
             Some(variable) => {
                 let (_, value) = env.iter().find(|(name, _)| name == variable)?;
-                value.get(value.len().saturating_sub(TAIL)..).map(str::to_owned)
+                value
+                    .get(value.len().saturating_sub(TAIL)..)
+                    .map(str::to_owned)
             }
-            None => Some(text.replace("{project}", &self.project).replace("{cwd}", &self.cwd)),
+            None => Some(
+                text.replace("{project}", &self.project)
+                    .replace("{cwd}", &self.cwd),
+            ),
         }
     }
 }
 
 fn read_own(path: &Path) -> Option<Map<String, Value>> {
-    let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok()?;
+    let file = File::options()
+        .read(true)
+        .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
+        .open(path)
+        .ok()?;
     let mut bytes = Vec::new();
     file.take(MAX_FILE).read_to_end(&mut bytes).ok()?;
     serde_json::from_slice(&bytes).ok()
@@ -123,7 +173,11 @@ fn clear(path: &Path) -> std::io::Result<()> {
     }
 }
 
-fn merge(into: &mut Map<String, Value>, template: &Map<String, Value>, fill: &dyn Fn(&str) -> Option<String>) {
+fn merge(
+    into: &mut Map<String, Value>,
+    template: &Map<String, Value>,
+    fill: &dyn Fn(&str) -> Option<String>,
+) {
     let filled = |value: &Value| match value {
         Value::String(text) => fill(text).map(Value::String),
         other => Some(other.clone()),
@@ -139,7 +193,11 @@ fn merge(into: &mut Map<String, Value>, template: &Map<String, Value>, fill: &dy
             }
             Value::Array(wanted) => {
                 let mut items = slot.as_array_mut().map(std::mem::take).unwrap_or_default();
-                let new: Vec<_> = wanted.iter().filter_map(filled).filter(|item| !items.contains(item)).collect();
+                let new: Vec<_> = wanted
+                    .iter()
+                    .filter_map(filled)
+                    .filter(|item| !items.contains(item))
+                    .collect();
                 items.extend(new);
                 *slot = items.into();
             }

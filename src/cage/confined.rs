@@ -129,7 +129,8 @@ impl Confined {
     }
 
     fn wait(&self, cage: &mut Cage) -> Result<u8> {
-        ensure!(cage.has_report(self.timeout)?,
+        ensure!(
+            cage.has_report(self.timeout)?,
             "it took longer than the limit of {}",
             humantime::format_duration(self.timeout)
         );

@@ -22,6 +22,12 @@ use crate::sys::process::{start_as_job, unshare, watch_children};
 /// The name under which the executable acts as a cage's init.
 pub const NAME: &CStr = c"blindado-init";
 
+pub fn is_this_process() -> bool {
+    std::env::args_os()
+        .next()
+        .is_some_and(|name| name.as_encoded_bytes() == NAME.to_bytes())
+}
+
 /// Its stdin is the channel to the supervisor.
 pub fn main() -> u8 {
     let Ok(socket) = io::stdin().as_fd().try_clone_to_owned() else {

@@ -19,18 +19,30 @@ pub struct Finding {
 }
 
 pub fn all(dirs: &Dirs) -> Vec<Finding> {
-    let kernel = rustix::system::uname().release().to_string_lossy().into_owned();
-    let basics = try_cage(None, Vec::new()).map(|()| format!("user, mount, pid, net, ipc and uts, on Linux {kernel}"));
+    let kernel = rustix::system::uname()
+        .release()
+        .to_string_lossy()
+        .into_owned();
+    let basics = try_cage(None, Vec::new())
+        .map(|()| format!("user, mount, pid, net, ipc and uts, on Linux {kernel}"));
     if basics.is_err() {
-        return vec![Finding { layer: "namespaces", result: basics }];
+        return vec![Finding {
+            layer: "namespaces",
+            result: basics,
+        }];
     }
-    let layer = |layer: Layer, detail: &str| try_cage(Some(layer), Vec::new()).map(|()| detail.to_owned());
+    let layer =
+        |layer: Layer, detail: &str| try_cage(Some(layer), Vec::new()).map(|()| detail.to_owned());
     [
         ("namespaces", basics),
         ("landlock", layer(Layer::Landlock, &landlock_detail())),
         ("seccomp", layer(Layer::Seccomp, "the filter installs")),
         ("nftables", layer(Layer::Nftables, "the ruleset loads")),
-        ("workspace", try_workspace(dirs).map(|()| format!("binds and overlays work in {}", dirs.state.display()))),
+        (
+            "workspace",
+            try_workspace(dirs)
+                .map(|()| format!("binds and overlays work in {}", dirs.state.display())),
+        ),
     ]
     .map(|(layer, result)| Finding { layer, result })
     .into()
@@ -46,9 +58,25 @@ fn try_workspace(dirs: &Dirs) -> Result<()> {
     dirs::create_private(&dirs.state)?;
     let scratch = tempfile::tempdir_in(&dirs.state)?;
     let (lower, store) = (scratch.path().join("lower"), scratch.path().join("store"));
-    [&lower, &store.join("upper"), &store.join("work")].into_iter().try_for_each(fs::create_dir_all)?;
-    let bind = Mount::Bind { source: lower.clone(), target: "/live".into(), access: Access::ReadWrite };
-    let result = try_cage(None, vec![bind, Mount::Overlay { lowers: vec![lower], store: store.clone(), target: "/staged".into() }]);
+    [&lower, &store.join("upper"), &store.join("work")]
+        .into_iter()
+        .try_for_each(fs::create_dir_all)?;
+    let bind = Mount::Bind {
+        source: lower.clone(),
+        target: "/live".into(),
+        access: Access::ReadWrite,
+    };
+    let result = try_cage(
+        None,
+        vec![
+            bind,
+            Mount::Overlay {
+                lowers: vec![lower],
+                store: store.clone(),
+                target: "/staged".into(),
+            },
+        ],
+    );
     // The kernel leaves this folder with no permissions, which would keep it from being removed.
     let _ = rustix::fs::chmod(store.join("work/work"), 0o700.into());
     result
@@ -63,7 +91,10 @@ fn try_cage(only: Option<Layer>, mounts: Vec<Mount>) -> Result<()> {
         user,
         network: Some(Network::default()),
         sockets: Vec::new(),
-        waived: LAYERS.into_iter().filter(|layer| Some(*layer) != only).collect(),
+        waived: LAYERS
+            .into_iter()
+            .filter(|layer| Some(*layer) != only)
+            .collect(),
         notify_renames: true,
         limits: Limits::default(),
         on_terminal: [false; 3],
@@ -71,7 +102,13 @@ fn try_cage(only: Option<Layer>, mounts: Vec<Mount>) -> Result<()> {
         env: Vec::new(),
         cwd: HOME.into(),
     };
-    let null = |_| Ok(File::options().read(true).write(true).open("/dev/null")?.into());
+    let null = |_| {
+        Ok(File::options()
+            .read(true)
+            .write(true)
+            .open("/dev/null")?
+            .into())
+    };
     let dialer = cage.build(spec, (0..3).map(null).collect::<Result<_>>()?)?;
     let _built = cage.built(dialer)?;
     cage.order(&Order::Start);

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 
+use crate::agent::Agent;
 use crate::dirs::Dirs;
-use crate::git;
 use crate::policy::{Flags, Policy, Subject};
+use crate::{egress, git};
 
 pub struct Context {
     pub dirs: Dirs,
@@ -22,14 +23,32 @@ impl Context {
         Ok(Self { dirs, cwd, project })
     }
 
-    /// The project's policy, for the agent with this preset or for any command.
+    /// The project's policy, for the agent of this name or for any command. Rules may name an agent
+    /// that has no preset.
     pub fn policy(&self, flags: &Flags, agent: Option<&str>) -> Result<Policy> {
+        let preset =
+            |name: &str| Agent::choose(&self.dirs, &self.project, &self.cwd, None, name.as_ref());
+        self.load(
+            flags,
+            agent,
+            agent.map(preset).transpose()?.flatten().as_ref(),
+        )
+    }
+
+    pub fn policy_for(&self, flags: &Flags, agent: Option<&Agent>) -> Result<Policy> {
+        self.load(flags, agent.map(|agent| agent.name.as_str()), agent)
+    }
+
+    fn load(&self, flags: &Flags, name: Option<&str>, agent: Option<&Agent>) -> Result<Policy> {
+        let mut flags = flags.clone();
+        flags.resolve.extend(agent.and_then(Agent::pin));
         let subject = Subject {
             project: self.project.clone(),
-            agent: agent.map(str::to_owned),
-            agent_hosts: Vec::new(),
-            remotes: Vec::new(),
+            agent: name.map(str::to_owned),
+            agent_hosts: agent.map(Agent::hosts).transpose()?.unwrap_or_default(),
+            // A repository that cannot be read has no remote to allow.
+            remotes: egress::remotes_of(&self.project).unwrap_or_default(),
         };
-        Policy::load(&self.dirs, flags, subject)
+        Policy::load(&self.dirs, &flags, subject)
     }
 }

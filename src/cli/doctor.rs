@@ -8,7 +8,9 @@ use crate::text::printable_block;
 
 /// Try each layer of the cage on this machine, and say how to mend what fails
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  blindado doctor\n\nExit status: 0 if a cage works, 1 if a layer failed.")]
+#[command(
+    after_help = "Example:\n  blindado doctor\n\nExit status: 0 if a cage works, 1 if a layer failed."
+)]
 pub struct Args {}
 
 impl Args {
@@ -19,8 +21,14 @@ impl Args {
                 Ok(detail) => ("ok", detail.clone()),
                 Err(error) => ("FAIL", format!("{error:#}")),
             };
-            println!("{mark:<5}{layer:<12}{}", printable_block(&detail).replace('\n', &format!("\n{:17}", "")));
+            println!(
+                "{mark:<5}{layer:<12}{}",
+                printable_block(&detail).replace('\n', &format!("\n{:17}", ""))
+            );
         }
-        Ok(findings.iter().any(|finding| finding.result.is_err()).into())
+        Ok(findings
+            .iter()
+            .any(|finding| finding.result.is_err())
+            .into())
     }
 }

@@ -6,12 +6,14 @@ mod check;
 mod context;
 mod diff;
 mod discard;
+mod doctor;
 mod hook;
 mod init;
 mod log;
 mod mcp;
 mod past;
 mod pending;
+mod run;
 mod runs;
 mod trust;
 mod undo;
@@ -20,7 +22,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::text;
+use crate::{cage, text};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -31,6 +33,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(Box<run::Args>),
+    Doctor(doctor::Args),
     Check(Box<check::Args>),
     Init(init::Args),
     /// Check a Claude Code tool call against the policy
@@ -53,6 +57,8 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<u8> {
         match self {
+            Self::Run(args) => args.run(),
+            Self::Doctor(args) => args.run(),
             Self::Check(args) => check::run(*args),
             Self::Hook(args) => hook::run(args),
             Self::Init(args) => init::run(args),
@@ -73,6 +79,9 @@ impl Command {
 
 /// Runs the `blindado` command with this process's arguments.
 pub fn main() -> ExitCode {
+    if cage::init::is_this_process() {
+        return ExitCode::from(cage::init::main());
+    }
     // `run` and `doctor` keep the low statuses for the caged command; all others fail with 2.
     let launches = std::env::args_os()
         .nth(1)

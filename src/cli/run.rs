@@ -72,11 +72,19 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         if self.dry_run {
-            let _ = writeln!(std::io::stderr(), "{}", self.launch()?.describe()?.join("\n"));
+            let _ = writeln!(
+                std::io::stderr(),
+                "{}",
+                self.launch()?.describe()?.join("\n")
+            );
             return Ok(0);
         }
         let cage = Cage::spawn()?;
-        let report = self.report.as_deref().map(ReportFile::prepare).transpose()?;
+        let report = self
+            .report
+            .as_deref()
+            .map(ReportFile::prepare)
+            .transpose()?;
         let mut summary = self.launch()?.run(cage)?;
         if self.fail_on_denial && summary.status == 0 && summary.has_denials() {
             summary.status = DENIED;
@@ -89,14 +97,23 @@ impl Args {
 
     fn launch(&self) -> Result<Launch> {
         let here = Context::here()?;
-        let agent = Agent::choose(&here.dirs, &here.project, &here.cwd, self.agent.as_deref(), &self.command[0])?;
+        let agent = Agent::choose(
+            &here.dirs,
+            &here.project,
+            &here.cwd,
+            self.agent.as_deref(),
+            &self.command[0],
+        )?;
         Ok(Launch {
             policy: Arc::new(here.policy_for(&self.policy, agent.as_ref())?),
             dirs: here.dirs,
             cwd: here.cwd,
             agent,
             command: self.command.clone(),
-            view: self.staged.then_some(Kind::Staged).or(self.live.then_some(Kind::Live)),
+            view: self
+                .staged
+                .then_some(Kind::Staged)
+                .or(self.live.then_some(Kind::Live)),
             negar: self.negar,
             quiet: self.quiet,
             waived: self.without.clone(),
@@ -121,10 +138,16 @@ impl ReportFile {
     fn prepare(path: &std::path::Path) -> Result<Self> {
         let prepare = || -> Result<Self> {
             let path = std::path::absolute(path)?;
-            let (folder, name) = path.parent().zip(path.file_name()).context("it names no file")?;
+            let (folder, name) = path
+                .parent()
+                .zip(path.file_name())
+                .context("it names no file")?;
             anyhow::ensure!(!path.exists() || path.is_file(), "it is not a regular file");
             rustix::fs::access(folder, rustix::fs::Access::WRITE_OK)?;
-            Ok(Self { folder: std::fs::File::open(folder)?, name: name.to_owned() })
+            Ok(Self {
+                folder: std::fs::File::open(folder)?,
+                name: name.to_owned(),
+            })
         };
         prepare().with_context(|| format!("cannot write the report to {}", path.display()))
     }
@@ -132,6 +155,7 @@ impl ReportFile {
     fn write(&self, contents: &[u8]) -> Result<()> {
         use std::os::fd::AsRawFd;
         let folder = PathBuf::from(format!("/proc/self/fd/{}", self.folder.as_raw_fd()));
-        crate::dirs::write_private(&folder.join(&self.name), contents).context("cannot write the report")
+        crate::dirs::write_private(&folder.join(&self.name), contents)
+            .context("cannot write the report")
     }
 }

@@ -27,6 +27,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use api::{AgentAccess, Api};
+pub use broker::remotes_of;
 pub use site::Site;
 pub use upstream::Dialer;
 

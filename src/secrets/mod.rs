@@ -10,6 +10,7 @@ use std::borrow::Cow;
 
 pub use known::Known;
 pub use redact::redact;
+pub use shapes::is_credential_name;
 
 /// How much of a file is examined. Keys and credential files are far smaller.
 pub const SIZE_LIMIT: u64 = 1 << 20;

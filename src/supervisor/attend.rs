@@ -24,7 +24,14 @@ use crate::gate::Gate;
 use crate::sys::process::restore_default;
 use crate::text::say;
 
-const FORWARDED: [Signal; 6] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2];
+const FORWARDED: [Signal; 6] = [
+    Signal::HUP,
+    Signal::INT,
+    Signal::QUIT,
+    Signal::TERM,
+    Signal::USR1,
+    Signal::USR2,
+];
 /// How long a command that was told to end has, before it is killed.
 const GRACE: Duration = Duration::from_secs(3);
 const TIMED_OUT: u8 = 124;
@@ -44,8 +51,16 @@ impl Attendance {
     /// Starts the command, and returns the status that `run` exits with.
     pub fn attend(self, cage: &mut Cage) -> Result<u8> {
         let files = getrlimit(Resource::Nofile);
-        setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: files.maximum,
+                ..files
+            },
+        )?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         let status = runtime.block_on(self.serve(cage));
         // A name look-up that is still under way must not hold up the end.
         runtime.shutdown_background();
@@ -56,17 +71,30 @@ impl Attendance {
     async fn serve(self, cage: &mut Cage) -> Result<u8> {
         let Self { built, gate, .. } = self;
         let signals = Signals::watch()?;
-        let relay = self.terminal.zip(built.terminal).map(|(terminal, master)| Relay::new(terminal, master, gate.questions()));
+        let relay = self
+            .terminal
+            .zip(built.terminal)
+            .map(|(terminal, master)| Relay::new(terminal, master, gate.questions()));
         let mut relay = relay.transpose()?;
         let mut tasks = JoinSet::new();
-        tasks.spawn(self.egress.serve(built.listeners.context("the cage has no network")?, gate.clone()));
+        tasks.spawn(self.egress.serve(
+            built.listeners.context("the cage has no network")?,
+            gate.clone(),
+        ));
         tasks.spawn(gate.clone().serve_owner());
         for (service, listener) in self.services.into_iter().zip(built.sockets) {
             tasks.spawn((service.serve)(listener, gate.clone()));
         }
         let inside = Side::Cage(Arc::new(Mutex::new(built.dialer)));
-        let outward = built.host_ports.into_iter().map(|listener| (listener, Side::Host));
-        for (listener, side) in outward.chain(self.published.into_iter().map(|listener| (listener, inside.clone()))) {
+        let outward = built
+            .host_ports
+            .into_iter()
+            .map(|listener| (listener, Side::Host));
+        for (listener, side) in outward.chain(
+            self.published
+                .into_iter()
+                .map(|listener| (listener, inside.clone())),
+        ) {
             tasks.spawn(ports::forward(listener, side, gate.clone()));
         }
 
@@ -178,14 +206,19 @@ struct Signals(Vec<(Signal, unix::Signal)>);
 impl Signals {
     /// A signal that the caller ignores, as `nohup` does, stays ignored.
     fn watch() -> Result<Self> {
-        let wanted = FORWARDED.into_iter().filter(|signal| !crate::sys::process::is_ignored(*signal));
-        let watch = |signal: Signal| Ok((signal, unix::signal(SignalKind::from_raw(signal.as_raw()))?));
+        let wanted = FORWARDED
+            .into_iter()
+            .filter(|signal| !crate::sys::process::is_ignored(*signal));
+        let watch =
+            |signal: Signal| Ok((signal, unix::signal(SignalKind::from_raw(signal.as_raw()))?));
         wanted.map(watch).collect::<Result<_>>().map(Self)
     }
 
     async fn next(&mut self) -> Signal {
         poll_fn(|context| {
-            let arrived = self.0.iter_mut().find_map(|(signal, stream)| stream.poll_recv(context).is_ready().then_some(*signal));
+            let arrived = self.0.iter_mut().find_map(|(signal, stream)| {
+                stream.poll_recv(context).is_ready().then_some(*signal)
+            });
             arrived.map_or(Poll::Pending, Poll::Ready)
         })
         .await

@@ -11,6 +11,7 @@ use crate::cage::program::Programs;
 use crate::cage::{CageSpec, Layer, Limits, Network, User, base};
 use crate::egress::Egress;
 use crate::mounts::Mount;
+use crate::policy::Treatment;
 use crate::text::{printable, shell_word};
 use crate::workspace::view::View;
 
@@ -21,8 +22,14 @@ impl Launch {
             mounts: self.all_mounts(&user, view, egress)?,
             env: self.environment(&user, view, egress).into_pairs(),
             user,
-            network: Some(Network { host_ports: self.policy.host_ports.clone() }),
-            sockets: self.services.iter().map(|service| service.path.clone()).collect(),
+            network: Some(Network {
+                host_ports: self.policy.host_ports.clone(),
+            }),
+            sockets: self
+                .services
+                .iter()
+                .map(|service| service.path.clone())
+                .collect(),
             waived: self.waived.clone(),
             notify_renames: view.repairs_renames(),
             limits: Limits::default(),
@@ -46,13 +53,18 @@ impl Launch {
         let mut mounts = base::mounts(user, &self.dirs.home)?;
         mounts.extend(programs.into_mounts());
         mounts.extend(view.mounts.iter().cloned());
-        mounts.extend(agent_mounts.into_iter().chain(egress_mounts).chain(self.mounts.iter().cloned()));
-        self.hide_own_folders(&mut mounts)?;
+        mounts.extend(
+            agent_mounts
+                .into_iter()
+                .chain(egress_mounts)
+                .chain(self.mounts.iter().cloned()),
+        );
+        self.refuse_writable_own_folders()?;
+        self.hide_denied(&mut mounts);
         Ok(mounts)
     }
 
-    /// Keeps blindado's state and configuration out of whatever host folder is shown.
-    fn hide_own_folders(&self, mounts: &mut Vec<Mount>) -> Result<()> {
+    fn refuse_writable_own_folders(&self) -> Result<()> {
         for own in [&self.dirs.state, &self.dirs.config] {
             let own = own.canonicalize().unwrap_or_else(|_| own.clone());
             for writable in &self.policy.writable {
@@ -63,12 +75,43 @@ impl Launch {
                     own.display()
                 );
             }
-            let topmost = mounts.iter().rfind(|mount| own.starts_with(mount.target()));
-            if own.exists() && matches!(topmost, Some(Mount::System { .. } | Mount::Bind { .. })) {
-                mounts.push(Mount::Hide { target: own });
-            }
         }
         Ok(())
+    }
+
+    /// Covers what the rules deny reading, blindado's own folders among it, wherever a host folder
+    /// would show it.
+    fn hide_denied(&self, mounts: &mut Vec<Mount>) {
+        let denied = self
+            .policy
+            .restricted()
+            .into_iter()
+            .filter(|(_, treatment)| *treatment == Treatment::Masked);
+        for target in denied.filter_map(|(path, _)| path.canonicalize().ok()) {
+            let topmost = mounts
+                .iter()
+                .rfind(|mount| target.starts_with(mount.target()));
+            let shown = matches!(
+                topmost,
+                Some(Mount::System { .. } | Mount::Bind { .. } | Mount::Etc)
+            );
+            if shown
+                && !self
+                    .policy
+                    .allowed_secrets
+                    .iter()
+                    .any(|allowed| allowed.starts_with(&target))
+            {
+                mounts.push(if target.is_dir() {
+                    Mount::Hide { target }
+                } else {
+                    Mount::File {
+                        target,
+                        contents: Vec::new(),
+                    }
+                });
+            }
+        }
     }
 
     fn environment(&self, user: &User, view: &View, egress: Option<&Egress>) -> Environment {
@@ -95,25 +138,62 @@ impl Launch {
         let attended = !self.negar && std::io::stdin().is_terminal();
         let view = View::prepare(&self.dirs, &self.policy, None, self.view_kind(attended))?;
         let spec = self.blueprint(&view, None)?;
-        let words: Vec<_> = spec.command.iter().map(|word| shell_word(&word.to_string_lossy())).collect();
-        let layers = [Layer::Landlock, Layer::Seccomp, Layer::Nftables]
-            .map(|layer| if spec.has(layer) { layer.to_string() } else { format!("{layer} (OFF)") });
-        let names: Vec<_> = spec.env.iter().map(|(name, _)| name.to_string_lossy()).collect();
+        let words: Vec<_> = spec
+            .command
+            .iter()
+            .map(|word| shell_word(&word.to_string_lossy()))
+            .collect();
+        let layers = [Layer::Landlock, Layer::Seccomp, Layer::Nftables].map(|layer| {
+            if spec.has(layer) {
+                layer.to_string()
+            } else {
+                format!("{layer} (OFF)")
+            }
+        });
+        let names: Vec<_> = spec
+            .env
+            .iter()
+            .map(|(name, _)| name.to_string_lossy())
+            .collect();
         let host_uid = spec.user.dedicated.unwrap_or(spec.user.ids).0;
         let mut lines = vec![
             self.headline(&view),
             format!("command: {}", words.join(" ")),
-            format!("user: uid {} inside, uid {host_uid} on the host, no capabilities", spec.user.ids.0),
+            format!(
+                "user: uid {} inside, uid {host_uid} on the host, no capabilities",
+                spec.user.ids.0
+            ),
             format!("layers: namespaces, mounts, {}", layers.join(", ")),
             format!("environment: {}, and the proxy's own", names.join(" ")),
         ];
-        lines.extend(self.policy.publish.iter().map(|port| format!("published port: {port}")));
-        lines.extend(self.policy.host_ports.iter().map(|port| format!("host port: {port}")));
+        lines.extend(
+            self.policy
+                .publish
+                .iter()
+                .map(|port| format!("published port: {port}")),
+        );
+        lines.extend(
+            self.policy
+                .host_ports
+                .iter()
+                .map(|port| format!("host port: {port}")),
+        );
         lines.push("files:".into());
         lines.extend(spec.mounts.iter().map(|mount| format!("  {mount}")));
         lines.push("rules:".into());
-        lines.extend(self.policy.describe().iter().map(|rule| format!("  {rule}")));
-        lines.extend(self.policy.warnings.iter().chain(&view.warnings).map(|warning| format!("warning: {warning}")));
+        lines.extend(
+            self.policy
+                .describe()
+                .iter()
+                .map(|rule| format!("  {rule}")),
+        );
+        lines.extend(
+            self.policy
+                .warnings
+                .iter()
+                .chain(&view.warnings)
+                .map(|warning| format!("warning: {warning}")),
+        );
         Ok(lines.iter().map(|line| printable(line)).collect())
     }
 }

@@ -76,7 +76,12 @@ impl Launch {
         let published = ports::listen_on_host(&self.policy.publish)?;
         settle::recover(&self.dirs, &self.policy)?;
         let (run, _active) = Run::create(&self.dirs, &self.policy.subject.project)?;
-        let view = View::prepare(&self.dirs, &self.policy, Some(&run), self.view_kind(attended))?;
+        let view = View::prepare(
+            &self.dirs,
+            &self.policy,
+            Some(&run),
+            self.view_kind(attended),
+        )?;
         let access = self.agent.as_ref().map(Agent::access).transpose()?;
         let egress = Egress::prepare(&self.dirs, &self.policy, access)?;
         if let Some(agent) = &self.agent {
@@ -88,7 +93,14 @@ impl Launch {
         let dialer = cage.build(spec, passed)?;
 
         // The cage is being built meanwhile.
-        let gate = Gate::open(self.policy.clone(), &run, Asking { never: self.negar, terminal: attended })?;
+        let gate = Gate::open(
+            self.policy.clone(),
+            &run,
+            Asking {
+                never: self.negar,
+                terminal: attended,
+            },
+        )?;
         gate.learn_secrets(&[&view.masked[..], &self.policy.allowed_secrets].concat());
         gate.record(self.start_event(&view, attended));
         let pending = Pending::begin(&self.dirs, &self.policy, &run, &view, &self.settle)?;
@@ -96,21 +108,46 @@ impl Launch {
 
         let root = PathBuf::from(format!("/proc/{}/root", cage.pid()));
         let in_cage = |path: &PathBuf| root.join(path.strip_prefix("/").unwrap_or(path));
-        gate.watch_secrets(&self.policy.allowed_secrets.iter().map(in_cage).collect::<Vec<_>>())?;
-        let guard = view.guard(Inside { pid: cage.pid(), renames: built.renames.take() }, gate.clone())?;
+        gate.watch_secrets(
+            &self
+                .policy
+                .allowed_secrets
+                .iter()
+                .map(in_cage)
+                .collect::<Vec<_>>(),
+        )?;
+        let guard = view.guard(
+            Inside {
+                pid: cage.pid(),
+                renames: built.renames.take(),
+            },
+            gate.clone(),
+        )?;
         let counter = built.refused_packets.take();
         self.announce(&view);
         let services = std::mem::take(&mut self.services);
-        let attendance = Attendance { built, published, terminal, egress, services, gate: gate.clone(), timeout: self.timeout };
+        let attendance = Attendance {
+            built,
+            published,
+            terminal,
+            egress,
+            services,
+            gate: gate.clone(),
+            timeout: self.timeout,
+        };
         let ended = streams.relay_during(|| {
             let ended = attendance.attend(&mut cage);
             cage.reap();
             ended
         });
 
+        gate.stop_watching();
+
         // However the cage ended, the project is settled.
         let guarded = guard.finish();
-        let outcome = pending.settle(&self.policy, &view, attended).context("cannot settle the run's changes")?;
+        let outcome = pending
+            .settle(&self.policy, &view, attended)
+            .context("cannot settle the run's changes")?;
         record_refusals(&gate, counter.as_ref(), &outcome)?;
         let status = *ended.as_ref().unwrap_or(&125);
         gate.record(Event::End { status });
@@ -130,7 +167,11 @@ impl Launch {
 
     fn start_event(&self, view: &View, attended: bool) -> Event {
         Event::Start {
-            command: self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+            command: self
+                .command
+                .iter()
+                .map(|word| word.to_string_lossy().into_owned())
+                .collect(),
             project: self.policy.subject.project.to_string_lossy().into_owned(),
             profile: self.policy.profile.clone(),
             view: view_name(view.kind).into(),
@@ -142,23 +183,36 @@ impl Launch {
 
     fn announce(&self, view: &View) {
         for layer in &self.waived {
-            say(format!("WARNING: the {layer} layer is off (--without {layer})"));
+            say(format!(
+                "WARNING: the {layer} layer is off (--without {layer})"
+            ));
         }
-        self.policy.warnings.iter().chain(&view.warnings).for_each(|warning| say(format!("warning: {warning}")));
+        self.policy
+            .warnings
+            .iter()
+            .chain(&view.warnings)
+            .for_each(|warning| say(format!("warning: {warning}")));
         if !self.quiet {
             say(self.headline(view));
         }
     }
 
     fn headline(&self, view: &View) -> String {
-        let agent = self.agent.as_ref().map_or(String::new(), |agent| format!("{}, ", agent.name));
+        let agent = self
+            .agent
+            .as_ref()
+            .map_or(String::new(), |agent| format!("{}, ", agent.name));
         let masked = match view.masked.len() {
             0 => String::new(),
             1 => ", 1 secret hidden".into(),
             count => format!(", {count} secrets hidden"),
         };
         let project = self.policy.subject.project.display();
-        format!("{agent}{}, {} view of {project}{masked}", self.policy.profile, view_name(view.kind))
+        format!(
+            "{agent}{}, {} view of {project}{masked}",
+            self.policy.profile,
+            view_name(view.kind)
+        )
     }
 }
 

@@ -15,11 +15,15 @@ use crate::policy::{Endpoint, Host};
 
 /// Open connections for each port; later ones wait.
 const MAX_CONNECTIONS: usize = 1024;
-const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+const LOOPBACKS: [IpAddr; 2] = [
+    IpAddr::V4(Ipv4Addr::LOCALHOST),
+    IpAddr::V6(Ipv6Addr::LOCALHOST),
+];
 
 pub fn listen_on_host(ports: &[u16]) -> Result<Vec<std::net::TcpListener>> {
     let listen = |&port: &u16| {
-        std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port)).with_context(|| format!("cannot publish port {port} on the host"))
+        std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+            .with_context(|| format!("cannot publish port {port} on the host"))
     };
     ports.iter().map(listen).collect()
 }
@@ -46,14 +50,26 @@ pub async fn forward(listener: std::net::TcpListener, side: Side, gate: Arc<Gate
         let (side, gate) = (side.clone(), gate.clone());
         tokio::spawn(async move {
             let _place = place;
-            let Some(mut server) = side.dial(port).await else { return };
+            let Some(mut server) = side.dial(port).await else {
+                return;
+            };
             let _ = (client.set_nodelay(true), server.set_nodelay(true));
-            let (mut forth, mut back) = tokio::io::copy_bidirectional(&mut client, &mut server).await.unwrap_or_default();
+            let (mut forth, mut back) = tokio::io::copy_bidirectional(&mut client, &mut server)
+                .await
+                .unwrap_or_default();
             if matches!(side, Side::Cage(_)) {
                 std::mem::swap(&mut forth, &mut back);
             }
-            let endpoint = Endpoint { host: Host::Name("localhost".into()), port };
-            gate.record(Event::Connection { endpoint, inspected: false, sent: forth, received: back });
+            let endpoint = Endpoint {
+                host: Host::Name("localhost".into()),
+                port,
+            };
+            gate.record(Event::Connection {
+                endpoint,
+                inspected: false,
+                sent: forth,
+                received: back,
+            });
         });
     }
 }
@@ -70,8 +86,13 @@ impl Side {
     }
 
     async fn connect(&self, address: SocketAddr) -> Result<TcpStream> {
-        let Self::Cage(dialer) = self else { return Ok(TcpStream::connect(address).await?) };
-        let socket = dialer.lock().expect("dialling does not panic").socket(address.is_ipv6())?;
+        let Self::Cage(dialer) = self else {
+            return Ok(TcpStream::connect(address).await?);
+        };
+        let socket = dialer
+            .lock()
+            .expect("dialling does not panic")
+            .socket(address.is_ipv6())?;
         let socket = std::net::TcpStream::from(socket);
         socket.set_nonblocking(true)?;
         Ok(TcpSocket::from_std_stream(socket).connect(address).await?)

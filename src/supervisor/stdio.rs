@@ -22,11 +22,23 @@ pub struct Streams {
 impl Streams {
     /// Also returns what the cage gets for each stream that is no terminal.
     pub fn new(dedicated: Option<(u32, u32)>) -> Result<(Self, Vec<OwnedFd>)> {
-        let ours = [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()];
-        let mut streams = Self { on_terminal: ours.map(|fd| fd.is_terminal()), input: None, outputs: Vec::new() };
+        let ours = [
+            rustix::stdio::stdin(),
+            rustix::stdio::stdout(),
+            rustix::stdio::stderr(),
+        ];
+        let mut streams = Self {
+            on_terminal: ours.map(|fd| fd.is_terminal()),
+            input: None,
+            outputs: Vec::new(),
+        };
         let mut passed: Vec<OwnedFd> = Vec::new();
         let identity = |fd: BorrowedFd<'_>| fstat(fd).map(|stat| (stat.st_dev, stat.st_ino)).ok();
-        for (index, fd) in ours.into_iter().enumerate().filter(|(_, fd)| !fd.is_terminal()) {
+        for (index, fd) in ours
+            .into_iter()
+            .enumerate()
+            .filter(|(_, fd)| !fd.is_terminal())
+        {
             let own = fd.try_clone_to_owned()?;
             let theirs = if can_pass(fd, &fstat(fd)?) {
                 own
@@ -34,7 +46,10 @@ impl Streams {
                 let (reader, writer) = io::pipe()?;
                 streams.input = Some((own.into(), writer));
                 reader.into()
-            } else if let Some(stdout) = passed.last().filter(|_| index == 2 && identity(ours[1]) == identity(fd)) {
+            } else if let Some(stdout) = passed
+                .last()
+                .filter(|_| index == 2 && identity(ours[1]) == identity(fd))
+            {
                 // One pipe for both keeps their order.
                 stdout.try_clone()?
             } else {

@@ -28,7 +28,15 @@ pub struct Summary {
 
 impl Summary {
     pub(super) fn new(run: Run, status: u8, view: Kind, tally: Tally, changes: Outcome) -> Self {
-        Self { version: 1, id: run.id.clone(), run, status, view, tally, changes }
+        Self {
+            version: 1,
+            id: run.id.clone(),
+            run,
+            status,
+            view,
+            tally,
+            changes,
+        }
     }
 
     pub fn has_denials(&self) -> bool {
@@ -37,17 +45,30 @@ impl Summary {
 
     /// A clean run adds nothing to `quiet`; refusals and held changes are always told.
     pub(super) fn tell(&self, quiet: bool) {
-        let refusals: Vec<_> = self.tally.denials.iter().filter(|denial| denial.via != Via::Workspace).collect();
+        let refusals: Vec<_> = self
+            .tally
+            .denials
+            .iter()
+            .filter(|denial| denial.via != Via::Workspace)
+            .collect();
         for denial in refusals.iter().take(MAX_TOLD) {
             let resource: String = denial.resource.chars().take(200).collect();
-            let times = if denial.count > 1 { format!(" ({} times)", denial.count) } else { String::new() };
+            let times = if denial.count > 1 {
+                format!(" ({} times)", denial.count)
+            } else {
+                String::new()
+            };
             say(format!("refused {resource}{times}: {}", denial.reason));
             if let Some(remediation) = &denial.remediation {
                 say(format!("  {remediation}"));
             }
         }
         if refusals.len() > MAX_TOLD {
-            say(format!("and {} more: blindado log {}", refusals.len() - MAX_TOLD, self.id));
+            say(format!(
+                "and {} more: blindado log {}",
+                refusals.len() - MAX_TOLD,
+                self.id
+            ));
         }
         if self.tally.touched_secret && !quiet {
             say("a secret was read, which closed the outside hosts for the rest of the run");

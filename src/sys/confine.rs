@@ -46,15 +46,29 @@ pub fn install_filter(program: &[libc::sock_filter], listen: bool) -> io::Result
     }
     // From Linux 5.19, a signal does not restart a call that the listener has already taken.
     let listener = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
-    let fd = set_filter(program, listener | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| set_filter(program, listener))?;
+    let fd = set_filter(
+        program,
+        listener | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
+    )
+    .or_else(|_| set_filter(program, listener))?;
     // SAFETY: with that flag the result is a new descriptor, which has no other owner.
     Ok(Some(unsafe { OwnedFd::from_raw_fd(fd as i32) }))
 }
 
 fn set_filter(program: &[libc::sock_filter], flags: libc::c_ulong) -> io::Result<libc::c_long> {
-    let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
+    let program = libc::sock_fprog {
+        len: program.len() as u16,
+        filter: program.as_ptr().cast_mut(),
+    };
     // SAFETY: the kernel only reads the program, which outlives the call.
-    checked(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) })
+    checked(unsafe {
+        libc::syscall(
+            libc::SYS_seccomp,
+            libc::SECCOMP_SET_MODE_FILTER,
+            flags,
+            &raw const program,
+        )
+    })
 }
 
 /// The kernel's Landlock ABI version.

@@ -188,6 +188,7 @@ pub fn is_ignored(signal: Signal) -> bool {
     // SAFETY: with no new action, sigaction only fills in the zeroed structure.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal.as_raw(), std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+        libc::sigaction(signal.as_raw(), std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
     }
 }

@@ -18,6 +18,7 @@ use hyper::HeaderMap;
 use hyper::header::{COOKIE, HeaderValue, SET_COOKIE};
 use hyper::http::request::Parts;
 
+pub use remotes::remotes_of;
 pub use scrub::Scrubber;
 
 use self::claims::{Claim, Form};

@@ -28,6 +28,18 @@ pub fn of_project(policy: &Policy) -> Result<Vec<Remote>> {
     Ok(urls.into_iter().filter_map(Remote::parse).collect())
 }
 
+/// The project's remotes, as the policy knows them.
+pub fn remotes_of(project: &std::path::Path) -> Result<Vec<crate::policy::Remote>> {
+    let remotes = git::remote_urls(project)?
+        .into_iter()
+        .filter_map(Remote::parse);
+    let address = |remote: Remote| crate::policy::Remote {
+        endpoint: remote.site.endpoint,
+        path: remote.path,
+    };
+    Ok(remotes.map(address).collect())
+}
+
 impl Remote {
     fn parse(spelled: String) -> Option<Self> {
         let url = if spelled.contains("://") {

@@ -11,7 +11,9 @@ const BEL: u8 = 0x07;
 /// A longer sequence is dropped.
 const MAX_SEQUENCE: usize = 4096;
 /// Titles, hyperlinks, the default colours and their resets, and prompt marks.
-const OPERATING_SYSTEM_COMMANDS: &[&[u8]] = &[b"0", b"1", b"2", b"8", b"10", b"11", b"12", b"110", b"111", b"112", b"133"];
+const OPERATING_SYSTEM_COMMANDS: &[&[u8]] = &[
+    b"0", b"1", b"2", b"8", b"10", b"11", b"12", b"110", b"111", b"112", b"133",
+];
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum State {
@@ -55,15 +57,25 @@ impl Filter {
             (_, 0x18 | 0x1a) => self.enter(State::Text),
             (State::Text, _) => self.text(byte, output),
             (State::Escape, b'[') if self.held.is_empty() => self.enter(State::ControlSequence),
-            (State::Escape, b']' | b'P' | b'X' | b'^' | b'_' | b'k') if self.held.is_empty() => self.enter(State::String(byte)),
-            (State::String(_), _) | (State::Escape, 0x20..=0x2f) | (State::ControlSequence, 0x20..=0x3f) => {
+            (State::Escape, b']' | b'P' | b'X' | b'^' | b'_' | b'k') if self.held.is_empty() => {
+                self.enter(State::String(byte))
+            }
+            (State::String(_), _)
+            | (State::Escape, 0x20..=0x2f)
+            | (State::ControlSequence, 0x20..=0x3f) => {
                 if self.held.len() <= MAX_SEQUENCE {
                     self.held.push(byte);
                 }
             }
             (State::Escape, 0x30..=0x7e) => {
                 // Cursor saving, indexing, tab stops, the keypad, a reset, and character sets.
-                if matches!((&self.held[..], byte), ([], b'7' | b'8' | b'D' | b'E' | b'H' | b'M' | b'=' | b'>' | b'c') | ([b'(' | b')'], b'0' | b'A' | b'B')) {
+                if matches!(
+                    (&self.held[..], byte),
+                    (
+                        [],
+                        b'7' | b'8' | b'D' | b'E' | b'H' | b'M' | b'=' | b'>' | b'c'
+                    ) | ([b'(' | b')'], b'0' | b'A' | b'B')
+                ) {
                     output.extend([&[ESC], &self.held[..], &[byte]].concat());
                 }
                 self.enter(State::Text);
@@ -117,11 +129,15 @@ impl Filter {
             b']' | b'[' => false,
             // Leaving ANSI mode would change how everything else is parsed.
             b'l' => !(body.starts_with(b"?") && super::modes::numbers(body).any(|mode| mode == 2)),
-            b'h' => !(body.starts_with(b"?") && super::modes::numbers(body).any(|mode| matches!(mode, 38 | 46 | 5522))),
+            b'h' => {
+                !(body.starts_with(b"?")
+                    && super::modes::numbers(body).any(|mode| matches!(mode, 38 | 46 | 5522)))
+            }
             _ => true,
         };
         if allowed && body.len() <= MAX_SEQUENCE {
-            self.queried |= matches!(last, b'c' | b'n' | b'p' | b't' | b'x') || (matches!(last, b'u' | b'q') && matches!(body.first(), Some(b'?' | b'>')));
+            self.queried |= matches!(last, b'c' | b'n' | b'p' | b't' | b'x')
+                || (matches!(last, b'u' | b'q') && matches!(body.first(), Some(b'?' | b'>')));
             self.modes.observe(body, last);
             output.extend([b"\x1b[", body, &[last]].concat());
         }
@@ -131,10 +147,15 @@ impl Filter {
         let body = &self.held[..];
         let number = body.split(|&byte| byte == b';').next().unwrap_or_default();
         let progress = body.starts_with(b"9;4;");
-        let plain = body.len() <= MAX_SEQUENCE && str::from_utf8(body).is_ok_and(|text| !text.contains(char::is_control));
+        let plain = body.len() <= MAX_SEQUENCE
+            && str::from_utf8(body).is_ok_and(|text| !text.contains(char::is_control));
         // A colour may be asked for but not set, or the agent could make a question unreadable.
         let recolours = matches!(number, b"10" | b"11" | b"12") && &body[2..] != b";?";
-        if kind == b']' && plain && !recolours && (progress || OPERATING_SYSTEM_COMMANDS.contains(&number)) {
+        if kind == b']'
+            && plain
+            && !recolours
+            && (progress || OPERATING_SYSTEM_COMMANDS.contains(&number))
+        {
             self.queried |= body.ends_with(b";?");
             output.extend([b"\x1b]", body, terminator].concat());
         }
@@ -152,7 +173,9 @@ mod tests {
     fn filtered(input: &[u8]) -> Vec<u8> {
         let (mut filter, mut output) = (Filter::default(), Vec::new());
         // A byte at a time is the worst way in which a sequence can be split.
-        input.chunks(1).for_each(|byte| filter.pass(byte, &mut output));
+        input
+            .chunks(1)
+            .for_each(|byte| filter.pass(byte, &mut output));
         output
     }
 
@@ -179,7 +202,12 @@ mod tests {
             b"\x05\x18",
         ];
         for act in acts {
-            assert_eq!(filtered(&[b"a", act, b"b"].concat()), b"ab", "{}", act.escape_ascii());
+            assert_eq!(
+                filtered(&[b"a", act, b"b"].concat()),
+                b"ab",
+                "{}",
+                act.escape_ascii()
+            );
         }
         assert_eq!(filtered(b"\xc2\x9d52\x9d52"), "52\u{fffd}52".as_bytes());
     }

@@ -28,22 +28,37 @@ pub struct Terminal {
 impl Terminal {
     /// The terminal on stdin, stdout or stderr.
     pub fn find() -> Result<Option<Self>> {
-        let streams = [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()];
-        let Some(stream) = streams.into_iter().find(IsTerminal::is_terminal) else { return Ok(None) };
+        let streams = [
+            rustix::stdio::stdin(),
+            rustix::stdio::stdout(),
+            rustix::stdio::stderr(),
+        ];
+        let Some(stream) = streams.into_iter().find(IsTerminal::is_terminal) else {
+            return Ok(None);
+        };
         // After `su`, the device belongs to another user, but /dev/tty still opens.
         let path = match termios::tcgetsid(stream) {
             Ok(_) => "/dev/tty".into(),
             Err(_) => format!("/proc/self/fd/{}", stream.as_raw_fd()),
         };
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let tty = rustix::fs::open(path, flags, Mode::empty()).context("cannot open the terminal")?;
+        let tty =
+            rustix::fs::open(path, flags, Mode::empty()).context("cannot open the terminal")?;
         let shared = !streams[1].is_terminal();
-        Ok(Some(Self { tty, takes_keys: streams[0].is_terminal() || !shared, shared, saved: None }))
+        Ok(Some(Self {
+            tty,
+            takes_keys: streams[0].is_terminal() || !shared,
+            shared,
+            saved: None,
+        }))
     }
 
     /// Whether somebody can answer here now.
     pub fn has_keyboard(&self) -> bool {
-        self.takes_keys && termios::tcgetpgrp(&self.tty).ok().is_none_or(|group| group == rustix::process::getpgrp())
+        self.takes_keys
+            && termios::tcgetpgrp(&self.tty)
+                .ok()
+                .is_none_or(|group| group == rustix::process::getpgrp())
     }
 
     fn is_raw(&self) -> bool {
@@ -53,7 +68,10 @@ impl Terminal {
     /// Passes every key through untouched, if the keyboard is ours.
     fn enter_raw(&mut self) -> io::Result<()> {
         if self.has_keyboard() {
-            let saved = self.saved.take().map_or_else(|| termios::tcgetattr(&self.tty), Ok)?;
+            let saved = self
+                .saved
+                .take()
+                .map_or_else(|| termios::tcgetattr(&self.tty), Ok)?;
             let mut raw = saved.clone();
             raw.make_raw();
             if self.shared {

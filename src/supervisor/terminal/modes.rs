@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 const ALTERNATE_SCREENS: [u16; 3] = [47, 1047, 1049];
 /// Those that would leave a shell hard to use: mouse, focus, paste and size reports, and held drawing.
-const DISRUPTIVE: [u16; 13] = [9, 1000, 1002, 1003, 1004, 1005, 1006, 1015, 1016, 2004, 2026, 2031, 2048];
+const DISRUPTIVE: [u16; 13] = [
+    9, 1000, 1002, 1003, 1004, 1005, 1006, 1015, 1016, 2004, 2026, 2031, 2048,
+];
 
 #[derive(Default)]
 pub struct Modes {
@@ -16,13 +18,16 @@ pub struct Modes {
 
 /// The numeric parameters of a control sequence.
 pub fn numbers(body: &[u8]) -> impl Iterator<Item = u16> {
-    body.split(|byte| !byte.is_ascii_digit()).filter_map(|digits| str::from_utf8(digits).ok()?.parse().ok())
+    body.split(|byte| !byte.is_ascii_digit())
+        .filter_map(|digits| str::from_utf8(digits).ok()?.parse().ok())
 }
 
 impl Modes {
     pub fn observe(&mut self, body: &[u8], last: u8) {
         match (body.first(), last) {
-            (Some(b'?'), b'h' | b'l') => numbers(body).for_each(|mode| self.switch(mode, last == b'h')),
+            (Some(b'?'), b'h' | b'l') => {
+                numbers(body).for_each(|mode| self.switch(mode, last == b'h'))
+            }
             (Some(b'>'), b'u') => self.keyboard_depth = self.keyboard_depth.saturating_add(1),
             (Some(b'<'), b'u') => self.keyboard_depth = self.keyboard_depth.saturating_sub(1),
             _ => {}
@@ -45,7 +50,11 @@ impl Modes {
 
     /// What undoes all that is still on; nothing after a program that cleaned up.
     pub fn reset(&mut self) -> Vec<u8> {
-        let Self { on, cursor_hidden, keyboard_depth } = std::mem::take(self);
+        let Self {
+            on,
+            cursor_hidden,
+            keyboard_depth,
+        } = std::mem::take(self);
         let mut sequences = "\x1b[<u".repeat(keyboard_depth.into());
         sequences.extend(on.iter().map(|mode| format!("\x1b[?{mode}l")));
         if cursor_hidden {

@@ -23,28 +23,54 @@ pub struct Prompt {
 
 impl Prompt {
     pub fn new(question: Question, shares_screen: bool) -> Self {
-        let random = u32::from_str_radix(&crate::token::random(4), 16).expect("tokens are hexadecimal");
-        Self { question, code: format!("{:04}", random % 10_000), typed: String::new(), skipping: None, shares_screen }
+        let random =
+            u32::from_str_radix(&crate::token::random(4), 16).expect("tokens are hexadecimal");
+        Self {
+            question,
+            code: format!("{:04}", random % 10_000),
+            typed: String::new(),
+            skipping: None,
+            shares_screen,
+        }
     }
 
     /// Draws it, on a screen that is cleared of whatever modes the agent left.
     pub fn open(&self, (rows, columns): (usize, usize)) -> Vec<u8> {
-        let switch = if self.shares_screen { "" } else { "\x1b[?1049h" };
-        let mut screen = format!("\x1b[?2026l{switch}\x1b[>0u\x1b[0m\x1b(B\x0f\x1b[r\x1b[?7h\x1b[H\x1b[2J\x07");
-        screen.push_str(&format!("\x1b[1mblindado: the agent needs your approval\x1b[0m ({})\r\n\r\n", printable(&self.question.id)));
+        let switch = if self.shares_screen {
+            ""
+        } else {
+            "\x1b[?1049h"
+        };
+        let mut screen =
+            format!("\x1b[?2026l{switch}\x1b[>0u\x1b[0m\x1b(B\x0f\x1b[r\x1b[?7h\x1b[H\x1b[2J\x07");
+        screen.push_str(&format!(
+            "\x1b[1mblindado: the agent needs your approval\x1b[0m ({})\r\n\r\n",
+            printable(&self.question.id)
+        ));
         let wrap = |line: &String| -> Vec<String> {
             // Half the width where characters may be wide, so that the count of rows holds.
             let line: Vec<_> = printable(line).chars().collect();
-            let width = columns.saturating_sub(3) / if line.iter().all(char::is_ascii) { 1 } else { 2 };
+            let width = columns.saturating_sub(3)
+                / if line.iter().all(char::is_ascii) {
+                    1
+                } else {
+                    2
+                };
             line.chunks(width.max(1)).map(String::from_iter).collect()
         };
         let lines: Vec<_> = self.question.lines.iter().flat_map(wrap).collect();
         let room = rows.saturating_sub(FRAME_ROWS).max(1);
         screen.extend(lines.iter().take(room).map(|line| format!("  {line}\r\n")));
         if lines.len() > room {
-            screen.push_str(&format!("  ... and {} more lines: see `blindado pending`\r\n", lines.len() - room));
+            screen.push_str(&format!(
+                "  ... and {} more lines: see `blindado pending`\r\n",
+                lines.len() - room
+            ));
         }
-        screen.push_str(&format!("\r\nTo approve, type {} and Enter. To refuse, type deny and Enter, or Ctrl-C.\r\n> ", self.code));
+        screen.push_str(&format!(
+            "\r\nTo approve, type {} and Enter. To refuse, type deny and Enter, or Ctrl-C.\r\n> ",
+            self.code
+        ));
         screen.into_bytes()
     }
 
@@ -88,7 +114,11 @@ impl Prompt {
         if let Some(answer) = answer {
             let _ = self.question.answer.send(answer);
         }
-        let leave = if self.shares_screen { "\x1b[H\x1b[2J" } else { "\x1b[?1049l" };
+        let leave = if self.shares_screen {
+            "\x1b[H\x1b[2J"
+        } else {
+            "\x1b[?1049l"
+        };
         format!("\x1b[<u{leave}").into_bytes()
     }
 }

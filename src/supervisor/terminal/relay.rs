@@ -40,10 +40,18 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub fn new(mut terminal: Terminal, master: OwnedFd, questions: mpsc::Receiver<Question>) -> Result<Self> {
+    pub fn new(
+        mut terminal: Terminal,
+        master: OwnedFd,
+        questions: mpsc::Receiver<Question>,
+    ) -> Result<Self> {
         // In the background the settings are those of the shell's line editor.
         if terminal.has_keyboard() {
-            termios::tcsetattr(&master, OptionalActions::Now, &termios::tcgetattr(&terminal.tty)?)?;
+            termios::tcsetattr(
+                &master,
+                OptionalActions::Now,
+                &termios::tcgetattr(&terminal.tty)?,
+            )?;
         }
         rustix::io::ioctl_fionbio(&master, true)?;
         terminal.enter_raw()?;
@@ -115,7 +123,9 @@ impl Relay {
     }
 
     fn close_prompt(&mut self, answer: Option<bool>) {
-        let Some(prompt) = self.prompt.take() else { return };
+        let Some(prompt) = self.prompt.take() else {
+            return;
+        };
         self.to_owner.extend(prompt.close(answer));
         // A program on the alternate screen had to share it, and a change of size makes it redraw.
         if self.filter.modes.alternate_screen() {
@@ -125,13 +135,17 @@ impl Relay {
     }
 
     fn size(&self) -> (usize, usize) {
-        let size = termios::tcgetwinsize(&self.terminal.tty).ok().filter(|size| size.ws_row > 0 && size.ws_col > 0);
+        let size = termios::tcgetwinsize(&self.terminal.tty)
+            .ok()
+            .filter(|size| size.ws_row > 0 && size.ws_col > 0);
         size.map_or((24, 80), |size| (size.ws_row.into(), size.ws_col.into()))
     }
 
     fn copy_size(&self) {
         if let Ok(mut size) = termios::tcgetwinsize(&self.terminal.tty) {
-            size.ws_col = size.ws_col.saturating_sub(self.nudged_until.is_some().into());
+            size.ws_col = size
+                .ws_col
+                .saturating_sub(self.nudged_until.is_some().into());
             let _ = termios::tcsetwinsize(&self.master, size);
         }
     }
@@ -158,7 +172,9 @@ impl Relay {
         let mut output = [0; CHUNK];
         // A pty holds less than this, so a writer that goes on cannot keep us here.
         for _ in 0..64 {
-            let Ok(count @ 1..) = rustix::io::read(&self.master, &mut output) else { break };
+            let Ok(count @ 1..) = rustix::io::read(&self.master, &mut output) else {
+                break;
+            };
             self.filter.pass(&output[..count], &mut self.to_owner);
         }
         self.to_owner.extend(self.filter.modes.reset());
@@ -189,7 +205,12 @@ impl Relay {
 
 /// None at the end of the stream, which a pty reports as an error.
 async fn read(fd: &AsyncFd<OwnedFd>, buffer: &mut [u8]) -> Option<usize> {
-    fd.async_io(Interest::READABLE, |fd| Ok(rustix::io::read(fd, &mut *buffer)?)).await.ok().filter(|&count| count > 0)
+    fd.async_io(Interest::READABLE, |fd| {
+        Ok(rustix::io::read(fd, &mut *buffer)?)
+    })
+    .await
+    .ok()
+    .filter(|&count| count > 0)
 }
 
 async fn write(fd: &AsyncFd<OwnedFd>, bytes: &[u8]) -> Option<usize> {
