@@ -1,5 +1,6 @@
 //! The command line: one file a subcommand, which parses, calls the library and prints.
 
+mod allow;
 mod answer;
 mod apply;
 mod check;
@@ -44,6 +45,7 @@ enum Command {
     Apply(apply::Args),
     Discard(discard::Args),
     Undo(undo::Args),
+    Allow(allow::Args),
     Log(log::Args),
     Mcp(Box<mcp::Args>),
     Runs(runs::Args),
@@ -67,6 +69,7 @@ impl Command {
             Self::Apply(args) => apply::run(args),
             Self::Discard(args) => discard::run(args),
             Self::Undo(args) => undo::run(args),
+            Self::Allow(args) => allow::run(args),
             Self::Log(args) => log::run(args),
             Self::Mcp(args) => mcp::run(*args),
             Self::Runs(args) => runs::run(args),

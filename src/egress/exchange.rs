@@ -67,7 +67,7 @@ impl Client {
             guard::check_transport(&agent.site(&site.endpoint), site, &head)?;
         }
         let claims = proxy.broker.claims(site, &path, &mut head)?;
-        let mut body = authorize(proxy, &site.endpoint, &path, &mut head, body).await?;
+        let mut body = authorize(self, site, &path, &mut head, body).await?;
         if let Some(login) = proxy.broker.login_at(site, &path) {
             return login.exchange(self.clone(), head, body).await;
         }
@@ -138,12 +138,13 @@ impl Client {
 
 /// Asks the gate, and waits out a hold. Returns the body to send.
 async fn authorize(
-    proxy: &Proxy,
-    endpoint: &Endpoint,
+    client: &Client,
+    site: &Site,
     path: &str,
     head: &mut Parts,
     body: Incoming,
 ) -> Result<Body, Refusal> {
+    let (proxy, endpoint) = (&client.proxy, &site.endpoint);
     let gate = &proxy.gate;
     let action = |method: &str, intent| Action::Request {
         endpoint: endpoint.clone(),
@@ -164,7 +165,7 @@ async fn authorize(
         }
     }
     let (intent, body) = match intent::classify(head, path, !body.is_end_stream()) {
-        Kind::Push => return push::review(gate, endpoint, path, head, body).await,
+        Kind::Push => return push::review(client, site, path, head, body).await,
         Kind::Known(intent) => (intent, body::streamed(body)),
         Kind::ReadIf(reads) => {
             let bytes = proxy

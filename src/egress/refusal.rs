@@ -28,6 +28,8 @@ enum Kind {
     Checked,
     /// Nothing was forbidden: the way to the server is broken.
     Failed,
+    /// The proxy answers in the server's place, with this content type and body.
+    Answered(&'static str, Vec<u8>),
 }
 
 impl Refusal {
@@ -53,6 +55,14 @@ impl Refusal {
         Self::new(StatusCode::BAD_GATEWAY, format!("{error:#}")).uncounted()
     }
 
+    /// A reply in the client's own protocol, for what was already logged.
+    pub fn answered(content_type: &'static str, reply: Vec<u8>) -> Self {
+        Self {
+            kind: Kind::Answered(content_type, reply),
+            ..Self::new(StatusCode::OK, "")
+        }
+    }
+
     /// Keeps it out of the run's denials.
     pub fn uncounted(mut self) -> Self {
         self.kind = Kind::Failed;
@@ -73,7 +83,7 @@ impl Refusal {
 
     pub fn log(&self, gate: &Gate, resource: impl Display) {
         match self.kind {
-            Kind::Decided => {}
+            Kind::Decided | Kind::Answered(..) => {}
             Kind::Checked => gate.record(Event::Refusal {
                 via: Via::Proxy,
                 resource: resource.to_string(),
@@ -87,19 +97,30 @@ impl Refusal {
         }
     }
 
-    /// Logs it, and words it for the client.
-    pub fn answer(&self, gate: &Gate, resource: impl Display) -> Response<Body> {
-        self.log(gate, &resource);
+    /// One line for the client.
+    pub fn text(&self, resource: impl Display) -> String {
         let verb = match self.kind {
             Kind::Failed => "could not complete",
-            Kind::Decided | Kind::Checked => "refused",
+            _ => "refused",
         };
         let mut text = format!("blindado {verb} {resource}: {}", self.reason);
         if let Some(remediation) = &self.remediation {
             let stop = if text.ends_with('.') { "" } else { "." };
             text += &format!("{stop} Only the owner can change this: {remediation}");
         }
-        let text = printable(&text);
+        printable(&text)
+    }
+
+    /// Logs it, and words it for the client.
+    pub fn answer(&self, gate: &Gate, resource: impl Display) -> Response<Body> {
+        self.log(gate, &resource);
+        if let Kind::Answered(content_type, reply) = &self.kind {
+            let mut response = Response::new(body::full(reply.clone()));
+            let content_type = HeaderValue::from_static(content_type);
+            response.headers_mut().insert(CONTENT_TYPE, content_type);
+            return response;
+        }
+        let text = self.text(resource);
         // Of a refused CONNECT, clients show the status line at most.
         let phrase: String = text.chars().filter(char::is_ascii).take(400).collect();
         let mut response = Response::new(body::full(text + "\n"));

@@ -11,7 +11,7 @@ mod webhook;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 pub use approvals::{Asking, Hold, Particulars, Question};
 #[allow(unused_imports, reason = "callers get these types from methods")]
@@ -21,7 +21,7 @@ pub use {
 };
 
 use crate::audit::{Event, Via};
-use crate::policy::{Action, Decision, Endpoint, Host, Intent, Policy, Route, Verdict};
+use crate::policy::{Action, Decision, Endpoint, Host, Intent, Policy, Route, State, Verdict};
 use crate::runs::Run;
 
 pub struct Gate {
@@ -62,6 +62,10 @@ impl Gate {
         &self.policy
     }
 
+    pub fn run(&self) -> &Run {
+        &self.run
+    }
+
     fn extended(&self) -> Arc<Policy> {
         lock(&self.extended).clone()
     }
@@ -72,10 +76,33 @@ impl Gate {
         self.unless_log_failed(decision)
     }
 
+    /// As `preview`, but a hold stays a hold only if somebody can be asked.
+    pub fn foresee(&self, action: &Action) -> Decision {
+        self.approvals.unless_nobody_to_ask(self.preview(action))
+    }
+
     /// Decides and logs. A hold stays a hold if somebody can be asked, and is a denial otherwise.
     pub fn decide(&self, via: Via, action: &Action) -> Decision {
-        let decision = self.approvals.unless_nobody_to_ask(self.preview(action));
-        self.log_decision(via, action, decision)
+        self.log_decision(via, action, self.foresee(action))
+    }
+
+    /// Lets the agent read from one more host, for the rest of the run.
+    fn allow(&self, host: String) -> Result<()> {
+        ensure!(
+            !self.state().touched_secret,
+            "a secret was read in run {}, so its egress stays closed",
+            self.run.id
+        );
+        let mut extended = lock(&self.extended);
+        let wider = extended.with_host(&host)?;
+        if let Ok(endpoint) = Endpoint::parse(&host, 443) {
+            let still = wider.decide(&Action::Connect(endpoint), &State::default());
+            let refused = still.verdict == Verdict::Deny && still.rule.is_some();
+            ensure!(!refused, "a rule denies {host}: {}", still.reason);
+        }
+        *extended = Arc::new(wider);
+        self.record(Event::Allowed { host });
+        Ok(())
     }
 
     /// Whether the DNS stub answers for this name; a no is logged and counted.

@@ -14,7 +14,6 @@ use tokio::net::{UnixListener, UnixStream};
 
 use super::approvals::VERSION;
 use super::{Gate, Hold};
-use crate::audit::Event;
 use crate::dirs::Dirs;
 use crate::runs::Run;
 
@@ -126,9 +125,6 @@ fn carry_out(gate: &Gate, line: &str) -> Result<Vec<Hold>> {
     match message.request {
         Request::Pending => Ok(gate.approvals.holds()),
         Request::Answer { id, approve } => Ok(vec![gate.approvals.answer(&id, approve)?]),
-        Request::Allow { host } => {
-            gate.record(Event::Allowed { host });
-            Ok(Vec::new())
-        }
+        Request::Allow { host } => gate.allow(host).map(|()| Vec::new()),
     }
 }

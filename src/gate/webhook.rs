@@ -15,6 +15,7 @@ use url::{Position, Url};
 
 use super::Hold;
 use super::approver::{ANSWER_LIMIT, Claim, Reply};
+use crate::dirs::Dirs;
 use crate::policy::Policy;
 use crate::{text, token};
 
@@ -35,14 +36,9 @@ impl Webhook {
         let path = settings.webhook_secret_file.as_ref().context(
             "[approvals] has a webhook but no webhook_secret_file, so answers cannot be checked",
         )?;
-        let path = match path.strip_prefix("~") {
-            Ok(rest) => crate::dirs::Dirs::from_env()?.home.join(rest),
-            Err(_) => path.clone(),
-        };
-        ensure!(
-            path.is_absolute(),
-            "webhook_secret_file must be an absolute path or start with ~/"
-        );
+        let path = Dirs::from_env()?
+            .expand(path)
+            .context("webhook_secret_file")?;
         let key = text::read(&path, 4096).context("webhook_secret_file")?;
         let real = path.canonicalize()?;
         let mut shown = (policy.readable.iter())

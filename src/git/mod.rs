@@ -2,10 +2,12 @@
 
 pub mod config;
 mod harmless;
+pub mod history;
 pub mod index;
 mod layout;
 pub mod refs;
 pub mod settings;
+pub mod wire;
 
 use std::path::Path;
 

@@ -1,0 +1,23 @@
+#!/bin/sh
+# Runs in a cage of its own, with a push's pack on stdin. Prints the ids of the commits in the pack,
+# an empty line, and then the commits around the push as `git cat-file --batch` prints them.
+# Nothing that it prints is believed until it has been hashed again.
+set -eu
+git init --quiet --bare --template= --object-format="$FORMAT" /tmp/survey
+cd /tmp/survey
+export GIT_DIR=/tmp/survey
+cp /run/push/alternates objects/info/alternates
+git config core.commitGraph false
+git config core.multiPackIndex false
+
+pack=$(git index-pack --stdin --fix-thin --threads=1)
+git show-index --object-format="$FORMAT" <"objects/pack/pack-${pack#pack?}.idx" | cut -d' ' -f2 |
+    git cat-file --buffer --batch-check='%(objecttype) %(objectname)' |
+    sed -n 's/^commit //p' | head -n "$LIMIT" >sent
+cat sent
+echo
+
+[ ! -s /run/push/shallow ] || cp /run/push/shallow shallow
+# A walk that breaks off still gives what it has found.
+git rev-list --ignore-missing --max-count="$LIMIT" --stdin </run/push/tips >around || true
+sort -u /run/push/tips sent around | git cat-file --buffer --batch
