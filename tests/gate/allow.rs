@@ -1,0 +1,94 @@
+//! From a denial to its fix: `blindado allow`.
+
+use crate::support::{Pty, Run, Server, World};
+use crate::{at_pause, pause_at};
+
+const GET: &str = "curl -sSf http://docs.example.com/";
+
+/// Hosts of the test's own, at an address that is neither loopback nor private.
+fn public_host(world: &World) -> Server {
+    world.write(
+        "../hosts",
+        "203.0.113.7 docs.example.com other.example.com\n",
+    );
+    let hosts = world.path("../hosts");
+    world.admin(&format!(
+        "ip addr add 203.0.113.7/32 dev lo; mount --bind {} /etc/hosts",
+        hosts.display()
+    ));
+    Server::hello("203.0.113.7:80")
+}
+
+#[test]
+fn a_host_is_allowed_in_a_running_cage_for_reading_and_for_that_run() {
+    let world = World::new();
+    let server = public_host(&world);
+    let script = format!(
+        "! {GET} && {} && {GET} && ! {GET} -d x",
+        pause_at("refused")
+    );
+    let run = world.cage(&["--live"], &script).start();
+    at_pause(&world, "refused", || {
+        assert_eq!(server.connections(), 0);
+        world.blindado(&["allow", "not a host"]).run().exits(2);
+        world.blindado(&["allow", "docs.example.com"]).run().ok();
+    });
+    run.finish().ok().prints("hello");
+    world.caged(&[], GET).fails();
+    assert_eq!(server.requests().len(), 1);
+
+    world
+        .blindado(&["allow", "docs.example.com"])
+        .run()
+        .exits(2)
+        .says("--save");
+    world
+        .blindado(&["allow", "docs.example.com", "--save"])
+        .run()
+        .ok();
+    world.caged(&[], GET).ok();
+}
+
+#[test]
+fn last_offers_each_refused_host_and_allows_none_unasked() {
+    let world = World::new();
+    let _server = public_host(&world);
+    let other = "curl -sSf --noproxy '*' http://other.example.com/";
+    world.caged(&[], &format!("{other}; {GET}; {GET}")).fails();
+    let offered = world
+        .blindado(&["allow", "--last", "--save"])
+        .run()
+        .ok()
+        .stdout;
+    assert_eq!(
+        offered,
+        "blindado allow --save other.example.com\nblindado allow --save docs.example.com\n"
+    );
+    assert!(!world.exists("../.config/blindado/config.toml"));
+
+    let mut terminal = Pty::start(world.blindado(&["allow", "--last"]));
+    terminal.expect("other.example.com from now on? [y/N]");
+    terminal.send("\n");
+    terminal.expect("docs.example.com from now on? [y/N]");
+    terminal.send("y\n");
+    assert_eq!(terminal.wait(), 0);
+    world.caged(&[], GET).ok();
+    world.caged(&[], other).fails();
+}
+
+#[test]
+fn allow_does_not_reopen_egress_after_a_secret() {
+    let world = World::new();
+    let server = public_host(&world);
+    world.write(".env", "A=1\n");
+    let script = format!("cat .env; {}; {GET}", pause_at("read"));
+    let run = world
+        .cage(&["--live", "--allow-secret=.env"], &script)
+        .start();
+    let allow = || world.blindado(&["allow", "docs.example.com"]).run();
+    at_pause(&world, "read", || {
+        drop(allow().exits(2).says("a secret was read"))
+    });
+    run.finish().fails();
+    assert_eq!(server.connections(), 0);
+}
