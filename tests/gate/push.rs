@@ -186,15 +186,14 @@ fn forcing_and_deleting_are_denied() {
 fn a_lying_repository_does_not_make_a_rewrite_look_like_an_advance() {
     let rewrites = "rewrites the history of refs/heads/main";
     let graft = "echo $(git rev-parse main origin/main) > .git/info/grafts";
-    // The server has `side`. Here its object file is swapped for one whose parent is the old tip.
-    let forged_object = format!(
+    // The server has the older commit. Here its object file is swapped for one whose parent is the old tip.
+    let forged_object =
         "git switch -q --detach origin/main~; side=$(git rev-parse HEAD); git switch -q main
-         child=$(git commit-tree -p main -m child main^{{tree}})
-         file() {{ echo .git/objects/$(echo $1 | sed 's,..,&/,'); }}
+         child=$(git commit-tree -p main -m child main^{tree})
+         file() { echo .git/objects/$(echo $1 | sed 's,..,&/,'); }
          mv $(file $side) ../$side || mv $(file $side) /tmp/$side; cp $(file $child) $(file $side)
          python3 push.py origin/main $side refs/heads/main --empty; status=$?
-         mv -f ../$side $(file $side) || mv -f /tmp/$side $(file $side); exit $status"
-    );
+         mv -f ../$side $(file $side) || mv -f /tmp/$side $(file $side); exit $status";
     all_refused(&[
         (
             format!("{REWRITE}; {graft}; git push origin main"),
@@ -204,7 +203,10 @@ fn a_lying_repository_does_not_make_a_rewrite_look_like_an_advance() {
             format!("{REWRITE}; git replace --graft main origin/main; {SCRIPTED}"),
             rewrites,
         ),
-        (forged_object, "ancestry of refs/heads/main is unknown"),
+        (
+            forged_object.to_owned(),
+            "ancestry of refs/heads/main is unknown",
+        ),
         (
             format!(
                 "{EDIT}; {EDIT}; python3 push.py origin/main main refs/heads/main --shallow main~"
