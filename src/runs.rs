@@ -11,6 +11,8 @@ use rustix::fs::{FlockOperation, flock};
 
 use crate::dirs::{self, Dirs};
 
+const AUXILIARY: &str = "auxiliary";
+
 /// UTC date, time with milliseconds, and a random tail: `20260131-093000123-ab12`. Sorts by age.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct RunId(String);
@@ -72,6 +74,11 @@ impl Run {
             .is_ok_and(|dir| flock(&dir, FlockOperation::NonBlockingLockShared).is_err())
     }
 
+    /// Keeps this run from being taken for its project's last one.
+    pub fn mark_auxiliary(&self) -> Result<()> {
+        Ok(fs::write(self.dir.join(AUXILIARY), "")?)
+    }
+
     /// One project's runs, oldest first.
     pub fn of_project(dirs: &Dirs, project: &Path) -> Result<Vec<Self>> {
         Self::under(&dirs.project_state(project))
@@ -91,7 +98,9 @@ impl Run {
     pub fn find(dirs: &Dirs, project: &Path, id: Option<&RunId>) -> Result<Self> {
         let found = match id {
             Some(id) => Self::all(dirs)?.into_iter().find(|run| run.id == *id),
-            None => Self::of_project(dirs, project)?.pop(),
+            None => Self::of_project(dirs, project)?
+                .into_iter()
+                .rfind(|run| !run.dir.join(AUXILIARY).exists()),
         };
         match (found, id) {
             (Some(run), _) => Ok(run),

@@ -1,6 +1,7 @@
 //! The log of a run, and its reports.
 
 mod event;
+pub mod html;
 mod reader;
 mod verify;
 mod writer;

@@ -39,6 +39,17 @@ impl Context {
         self.load(flags, agent.map(|agent| agent.name.as_str()), agent)
     }
 
+    /// The policy of an MCP server's cage.
+    pub fn server_policy(&self, flags: &Flags) -> Result<Policy> {
+        let subject = Subject {
+            project: self.project.clone(),
+            agent: None,
+            agent_hosts: Vec::new(),
+            remotes: Vec::new(),
+        };
+        Policy::of_server(&self.dirs, flags, subject)
+    }
+
     fn load(&self, flags: &Flags, name: Option<&str>, agent: Option<&Agent>) -> Result<Policy> {
         let mut flags = flags.clone();
         flags.resolve.extend(agent.and_then(Agent::pin));

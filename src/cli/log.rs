@@ -9,6 +9,7 @@ use super::context::Context;
 use crate::audit::{self, Reader, Record};
 use crate::runs::{Run, RunId};
 use crate::text;
+use crate::workspace::settle;
 
 /// Show or verify the audit log of a run
 #[derive(clap::Args)]
@@ -18,6 +19,7 @@ use crate::text;
   blindado log                 what this project's last run did
   blindado log --follow        watch a run from another terminal
   blindado log --json | jq 'select(.verdict == \"deny\")'
+  blindado log --html > run.html
   blindado log verify          check that the log was not changed"
 )]
 pub struct Args {
@@ -31,6 +33,9 @@ pub struct Args {
     /// Print the records as JSON Lines
     #[arg(long)]
     json: bool,
+    /// Print one page with the decisions, the hosts and the diff
+    #[arg(long, conflicts_with_all = ["json", "follow"])]
+    html: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -53,6 +58,12 @@ pub fn run(args: Args) -> Result<u8> {
     let find = |id: Option<RunId>| Run::find(&context.dirs, &context.project, id.as_ref());
     match args.action {
         Some(Action::Verify { run, head }) => verify(&find(run)?, head.as_deref()),
+        None if args.html => {
+            let run = find(args.run)?;
+            let page = audit::html::report(&run, settle::unified_diff(&run))?;
+            io::stdout().write_all(page.as_bytes())?;
+            Ok(0)
+        }
         None => show(&find(args.run)?, args.follow, args.json),
     }
 }

@@ -11,10 +11,10 @@ use anyhow::{Context as _, Result};
 use super::context::Context;
 use crate::agent::{Agent, hook};
 use crate::cage::{Cage, Layer};
-use crate::policy;
-use crate::supervisor::Launch;
+use crate::supervisor::{Launch, Service};
 use crate::workspace::settle;
 use crate::workspace::view::Kind;
+use crate::{mcp, policy};
 
 const DENIED: u8 = 123;
 
@@ -65,6 +65,9 @@ pub struct Args {
     /// Say nothing unless something was refused, held or waived
     #[arg(short, long)]
     quiet: bool,
+    /// The MCP gateway starts a server so: only the flags grant anything
+    #[arg(long, hide = true)]
+    mcp_server: bool,
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
@@ -104,12 +107,24 @@ impl Args {
             self.agent.as_deref(),
             &self.command[0],
         )?;
+        let (mut policy, env) = match self.mcp_server {
+            true => (here.server_policy(&self.policy)?, mcp::join_gateway()?),
+            false => (here.policy_for(&self.policy, agent.as_ref())?, Vec::new()),
+        };
+        let mut command = self.command.clone();
+        let mut gateways = mcp::Gateways::prepare(&here.dirs, &policy, &mut command)?;
+        policy.warnings.append(&mut gateways.warnings);
+        let mounts = std::mem::take(&mut gateways.mounts);
+        let mcp = gateways.needs_socket().then(|| Service {
+            path: mcp::SOCKET.into(),
+            serve: Box::new(|listener, gate| Box::pin(gateways.serve(listener, gate))),
+        });
         Ok(Launch {
-            policy: Arc::new(here.policy_for(&self.policy, agent.as_ref())?),
+            policy: Arc::new(policy),
             dirs: here.dirs,
             cwd: here.cwd,
             agent,
-            command: self.command.clone(),
+            command,
             view: self
                 .staged
                 .then_some(Kind::Staged)
@@ -120,9 +135,10 @@ impl Args {
             timeout: self.timeout,
             hook: self.hook.clone(),
             settle: self.settle.clone(),
-            services: Vec::new(),
-            mounts: Vec::new(),
-            env: Vec::new(),
+            services: mcp.into_iter().collect(),
+            mounts,
+            env,
+            auxiliary: self.mcp_server,
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Claude Code's lists of servers.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -72,7 +73,7 @@ pub fn servers(dirs: &Dirs, project: &Path) -> Vec<Listed> {
         let listed = file.map(|(_, file)| file.listed(Origin::Managed, true));
         return or_unusable(listed, managed, Origin::Managed);
     }
-    let folder = std::env::var_os("CLAUDE_CONFIG_DIR").map_or(dirs.home.clone(), PathBuf::from);
+    let folder = config_folder().unwrap_or(dirs.home.clone());
     let (path, mut local) = (folder.join(".claude.json"), File::default());
     let user = File::read(&path, MAX_OWN_BYTES).map(|(_, mut file)| {
         local = file.projects.remove(project).unwrap_or_default();
@@ -106,26 +107,88 @@ fn brought(dirs: &Dirs, project: &Path, path: &Path) -> Result<Vec<Listed>> {
     Ok(file.listed(Origin::Project, trusted))
 }
 
+/// A server's name as it stands in the names of its tools.
+pub fn spelling(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+}
+
+/// Names the enabled plugins that bring servers. A managed list keeps those from starting.
+pub fn plugin_warnings(dirs: &Dirs, policy: &Policy, managed: bool) -> Vec<String> {
+    let json = |path: PathBuf| -> Value {
+        let source = text::read(&path, MAX_BYTES).unwrap_or_default();
+        serde_json::from_str(&source).unwrap_or_default()
+    };
+    let folder = config_folder().unwrap_or(dirs.home.join(".claude"));
+    let installed = json(folder.join("plugins/installed_plugins.json"));
+    let Some(plugins) = installed["plugins"].as_object() else {
+        return Vec::new();
+    };
+    let shared = policy.subject.project.join(".claude");
+    let settings = [
+        shared.join("settings.local.json"),
+        shared.join("settings.json"),
+        folder.join("settings.json"),
+    ]
+    .map(json);
+    let enabled = |name: &str| {
+        settings
+            .iter()
+            .find_map(|s| s["enabledPlugins"][name].as_bool())
+    };
+    let has_servers = |install: &Value| {
+        install["installPath"]
+            .as_str()
+            .map(Path::new)
+            .is_some_and(|root| {
+                let manifest = || json(root.join(".claude-plugin/plugin.json"));
+                root.join(PROJECT_FILE).exists() || !manifest()["mcpServers"].is_null()
+            })
+    };
+    let fate = match managed {
+        true => "are not started",
+        false => "run in the agent's cage, without the gateway",
+    };
+    let bringing = plugins.iter().filter(|(name, installs)| {
+        enabled(name) == Some(true)
+            && installs
+                .as_array()
+                .is_some_and(|all| all.iter().any(has_servers))
+    });
+    let warning = |(name, _)| {
+        format!("the MCP servers of the plugin {name} {fate}; define them under [mcp.servers]")
+    };
+    bringing.map(warning).collect()
+}
+
+fn config_folder() -> Option<PathBuf> {
+    std::env::var_os("CLAUDE_CONFIG_DIR")
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute())
+}
+
 /// Claude Code's flags about servers. It refuses them beside a managed list, so they are taken over.
 #[derive(Default)]
 pub struct Flags {
     /// Each is a file, or JSON.
     configs: Vec<String>,
-    strict: bool,
+    pub strict: bool,
 }
 
 impl Flags {
-    pub fn take_from(command: &mut Vec<String>) -> Self {
+    pub fn take_from(command: &mut Vec<OsString>) -> Self {
         let mut flags = Self::default();
         let mut words = std::mem::take(command).into_iter().peekable();
         while let Some(word) = words.next_if(|word| word != "--") {
             if word == "--strict-mcp-config" {
                 flags.strict = true;
-            } else if let Some(config) = word.strip_prefix("--mcp-config=") {
+            } else if let Some(config) = word.to_string_lossy().strip_prefix("--mcp-config=") {
                 flags.configs.push(config.to_owned());
             } else if word == "--mcp-config" {
-                let values = std::iter::from_fn(|| words.next_if(|word| !word.starts_with('-')));
-                flags.configs.extend(values);
+                while let Some(value) =
+                    words.next_if(|word| !word.to_string_lossy().starts_with('-'))
+                {
+                    flags.configs.push(value.to_string_lossy().into_owned());
+                }
             } else {
                 command.push(word);
             }
@@ -216,9 +279,9 @@ mod tests {
     #[test]
     fn only_the_flags_about_servers_are_taken() {
         let words = "claude --mcp-config a b -p go --strict-mcp-config -- --mcp-config=c";
-        let mut command = words.split(' ').map(str::to_owned).collect();
+        let mut command = words.split(' ').map(OsString::from).collect();
         let flags = Flags::take_from(&mut command);
-        assert_eq!(command.join(" "), "claude -p go -- --mcp-config=c");
+        assert_eq!(command.join(" ".as_ref()), "claude -p go -- --mcp-config=c");
         assert!(flags.strict && flags.configs == ["a", "b"]);
     }
 }

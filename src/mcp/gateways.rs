@@ -1,12 +1,14 @@
 //! Gateways at work: one on this process's stdio, or all of a run's behind a socket in its cage.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io::{Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::task::JoinSet;
@@ -16,7 +18,7 @@ use super::inventory::join;
 use super::session::Service;
 use super::upstream::Upstream;
 use super::{Entry, Locks, claude};
-use crate::agent::hook::CAGED_EXECUTABLE;
+use crate::agent::hook::{CAGED_EXECUTABLE, GATEWAYS};
 use crate::audit::{Event, Via};
 use crate::dirs::Dirs;
 use crate::gate::Gate;
@@ -27,7 +29,7 @@ use crate::text;
 /// Inside the cage. A client names a server in one line, and gets an empty line or a refusal.
 pub const SOCKET: &str = "/run/blindado/mcp.sock";
 const MAX_SESSIONS: usize = 64;
-const MAX_NAME: u64 = 1024;
+const MAX_NAME: usize = 128;
 
 /// A server's gateway, and what the owner should hear about it.
 fn service(dirs: &Dirs, policy: &Policy, entry: &Entry) -> Result<(Arc<Service>, Option<String>)> {
@@ -65,7 +67,7 @@ pub struct Gateways {
 
 impl Gateways {
     /// Starts nothing. Takes Claude Code's flags that name servers out of `command`.
-    pub fn prepare(dirs: &Dirs, policy: &Policy, command: &mut Vec<String>) -> Result<Self> {
+    pub fn prepare(dirs: &Dirs, policy: &Policy, command: &mut Vec<OsString>) -> Result<Self> {
         let is_claude = policy.subject.agent.as_deref() == Some("claude");
         let mut rest = command.clone();
         let flags = is_claude.then(|| claude::Flags::take_from(&mut rest));
@@ -82,8 +84,17 @@ impl Gateways {
                 }
             }
         }
+        if flags.is_some_and(|flags| !flags.strict) {
+            let warnings = claude::plugin_warnings(dirs, policy, !entries.is_empty());
+            gateways.warnings.extend(warnings);
+        }
         if is_claude && !entries.is_empty() {
             *command = rest;
+            let markers = gateways.services.keys().map(|name| Mount::File {
+                target: Path::new(GATEWAYS).join(claude::spelling(name)),
+                contents: Vec::new(),
+            });
+            gateways.mounts.extend(markers);
             gateways.mounts.push(Mount::File {
                 target: claude::MANAGED.into(),
                 contents: serde_json::to_vec(&json!({"mcpServers": listing}))?,
@@ -104,6 +115,10 @@ impl Gateways {
             return Ok(own);
         }
         let (service, warning) = service(dirs, policy, entry)?;
+        ensure!(
+            (1..=MAX_NAME).contains(&name.len()) && !name.contains('\n'),
+            "a name is one line of 1 to {MAX_NAME} bytes"
+        );
         self.services.insert(name.clone(), service);
         self.warnings.extend(warning);
         Ok(json!({"command": CAGED_EXECUTABLE, "args": ["mcp", "connect", "--", name]}))
@@ -135,7 +150,10 @@ impl Gateways {
     ) -> Result<()> {
         let (input, mut output) = stream.into_split();
         let (mut input, mut name) = (BufReader::new(input), String::new());
-        (&mut input).take(MAX_NAME).read_line(&mut name).await?;
+        (&mut input)
+            .take(MAX_NAME as u64 + 1)
+            .read_line(&mut name)
+            .await?;
         let Some(service) = self.services.get(name.trim_end_matches('\n')) else {
             let names: Vec<_> = self.services.keys().collect();
             let refusal = format!("this run's MCP servers are {names:?}\n");

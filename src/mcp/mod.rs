@@ -18,7 +18,7 @@ pub use gateways::{Gateways, SOCKET, connect, serve_stdio};
 pub use inventory::{Entry, Launch, Origin, configured, inventory};
 pub use lock::Locks;
 pub use review::Review;
-pub use upstream::server_variables;
+pub use upstream::join_gateway;
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

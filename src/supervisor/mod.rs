@@ -62,6 +62,8 @@ pub struct Launch {
     pub services: Vec<Service>,
     pub mounts: Vec<Mount>,
     pub env: Vec<(String, String)>,
+    /// It serves another run, and never counts as the project's last one.
+    pub auxiliary: bool,
 }
 
 impl Launch {
@@ -76,6 +78,9 @@ impl Launch {
         let published = ports::listen_on_host(&self.policy.publish)?;
         settle::recover(&self.dirs, &self.policy)?;
         let (run, _active) = Run::create(&self.dirs, &self.policy.subject.project)?;
+        if self.auxiliary {
+            run.mark_auxiliary()?;
+        }
         let view = View::prepare(
             &self.dirs,
             &self.policy,

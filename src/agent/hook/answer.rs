@@ -28,6 +28,9 @@ pub fn answer(options: &Options) -> Result<Option<Value>> {
     let watchdog = Watchdog::start()?;
     let call = Call::read(std::io::stdin().lock())?;
     let caged = Path::new(SOCKET).exists();
+    if caged && call.goes_through_gateway() {
+        return Ok(None);
+    }
     let mut reply = match call.event {
         Event::PreToolUse => before(&call, options, caged, &watchdog)?,
         Event::PostToolUse | Event::PostToolUseFailure => after(&call, caged),

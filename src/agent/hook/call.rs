@@ -67,6 +67,12 @@ impl Call {
         value.with_context(|| format!("the call of {} has no text in `{key}`", self.tool))
     }
 
+    /// The gateway decides such a call and marks its result, so the hook would do both twice.
+    pub fn goes_through_gateway(&self) -> bool {
+        let marker = |(server, _)| std::path::Path::new(super::GATEWAYS).join(server);
+        self.mcp().map(marker).is_some_and(|file| file.is_file())
+    }
+
     /// The server and the tool, if the call goes to an MCP server.
     pub fn mcp(&self) -> Option<(&str, &str)> {
         let name = self.tool.strip_prefix("mcp__")?;

@@ -22,6 +22,8 @@ use super::rules::Wording;
 pub const CAGED_EXECUTABLE: &str = "/run/blindado/bin/blindado";
 /// Where the hook reaches the supervisor, inside the cage.
 pub const SOCKET: &str = "/run/blindado/hook.sock";
+/// Inside the cage, holds a file for each MCP server that the gateway serves.
+pub const GATEWAYS: &str = "/run/blindado/mcp";
 
 /// The flags of `run` that concern the hook and the owner rules.
 #[derive(clap::Args, Clone, Debug, Default)]

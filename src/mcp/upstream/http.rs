@@ -18,10 +18,11 @@ use crate::dirs::Dirs;
 use crate::egress::{Dialer, Site};
 use crate::gate::Gate;
 use crate::mcp::locked;
-use crate::policy::Policy;
+use crate::policy::{Flags, Policy};
 
 pub struct Client {
     dialer: Dialer,
+    /// Knows the address that the host's name is pinned to.
     policy: Policy,
     site: Site,
     path: Uri,
@@ -51,6 +52,7 @@ impl Client {
         dirs: &Dirs,
         policy: &Policy,
         url: &str,
+        resolve: &[String],
         given: Vec<(String, String)>,
     ) -> Result<Self> {
         let url = Url::parse(url).context("its `url` is not an address")?;
@@ -70,10 +72,19 @@ impl Client {
         headers.insert(ACCEPT, "application/json, text/event-stream".parse()?);
         headers.insert(USER_AGENT, "blindado".parse()?);
         add(&mut headers, given)?;
+        let site = Site::of_url(&url)?;
+        let flags = Flags {
+            allow_host: vec![site.endpoint.to_string()],
+            resolve: resolve.to_vec(),
+            ..Flags::default()
+        };
         Ok(Self {
             dialer: Dialer::new(dirs, policy)?,
-            policy: policy.clone(),
-            site: Site::of_url(&url)?,
+            policy: match resolve {
+                [] => policy.clone(),
+                _ => Policy::of_server(dirs, &flags, policy.subject.clone())?,
+            },
+            site,
             path: url[Position::BeforePath..Position::AfterQuery].parse()?,
             headers,
             connections: Mutex::default(),

@@ -25,8 +25,9 @@ const VARIABLES: &str = "BLINDADO_SERVER_VARIABLES";
 const KEPT_LINES: usize = 12;
 const LINE_BYTES: u64 = 300;
 
-/// In the child: the variables that the gateway wants set in the cage.
-pub fn server_variables() -> Result<Vec<(String, String)>> {
+/// In the child: ties its life to the gateway's, and returns the variables to set in the cage.
+pub fn join_gateway() -> Result<Vec<(String, String)>> {
+    rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?;
     let json = std::env::var(VARIABLES).context("--mcp-server is for the gateway's own use")?;
     Ok(serde_json::from_str(&json)?)
 }
@@ -52,8 +53,10 @@ impl Program {
         let command = command.iter().map(|word| expand(word));
         let command = command.collect::<Result<Vec<_>>>()?;
         let writes = settings.project == Some(ProjectAccess::Write) && policy.project_writable();
-        let mut arguments: Vec<OsString> = ["run", "--negar", "--quiet"].map(Into::into).into();
-        arguments.push(flag("mcp-server", &entry.name));
+        let mut arguments: Vec<OsString> =
+            ["run", "--mcp-server", "--agent=none", "--negar", "--quiet"]
+                .map(Into::into)
+                .into();
         arguments.push(flag("profile", if writes { "escritor" } else { "lector" }));
         arguments.extend(writes.then(|| "--live".into()));
         arguments.extend(policy.named_files.iter().map(|file| flag("policy", file)));
@@ -118,7 +121,9 @@ impl Program {
     }
 
     fn spawn(&self) -> Result<Child> {
-        let mut command = Command::new(std::env::current_exe()?);
+        // By its path, the executable could be one that the agent has replaced since.
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("blindado");
         if let Some(folder) = &self.folder {
             dirs::create_private(folder)?;
             command.current_dir(folder);

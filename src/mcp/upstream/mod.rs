@@ -21,7 +21,7 @@ use crate::gate::Gate;
 use crate::policy::Policy;
 use credentials::Credentials;
 pub use credentials::expand;
-pub use local::server_variables;
+pub use local::join_gateway;
 
 /// How many messages wait for a reader before their writer has to.
 pub const QUEUE: usize = 4;
@@ -89,7 +89,13 @@ impl Upstream {
             }
             Launch::Remote(url) => {
                 let headers = credentials.expand(&entry.settings.headers)?;
-                let client = http::Client::new(dirs, policy, &expand(url)?, headers)?;
+                let client = http::Client::new(
+                    dirs,
+                    policy,
+                    &expand(url)?,
+                    &entry.settings.resolve,
+                    headers,
+                )?;
                 Transport::Remote(Arc::new(client))
             }
         };
