@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::{Facts, When};
-use crate::workspace::settle::record::{Area, Change, Hold, below};
+use crate::workspace::settle::record::{Area, Change, Hold, below, find};
 
 /// The part that a file plays in a git folder.
 #[derive(Clone, Copy, PartialEq)]
@@ -133,12 +133,18 @@ pub fn hold_new_ones_whole(changes: &mut [Change], facts: &Facts) {
         .filter(|change| change.in_git().is_some() && change.path.ends_with("commondir"));
     folders.extend(worktrees.filter_map(|change| Some(change.path.parent()?.to_owned())));
     for folder in folders {
-        if is_repository(changes, facts, &folder, &[When::Before]) {
+        let is_worktree = folder.parent().is_some_and(|up| up.ends_with("worktrees"))
+            && find(changes, &folder.join("commondir"))
+                .is_some_and(|at| changes[at].hold.is_some());
+        if is_worktree {
+            hold_together(changes, &folder, "adds, changes or removes a git worktree");
+        }
+        if is_worktree || is_repository(changes, facts, &folder, &[When::Before]) {
             continue;
         }
-        let is_usual = folder
-            .ancestors()
-            .any(|up| up.ends_with(".git/modules") || up.ends_with("worktrees"));
+        let is_usual = folder.ancestors().skip(1).any(|up| {
+            up.ends_with("modules") && up.parent().is_some_and(|git| git.ends_with(".git"))
+        });
         if !folder.ends_with(".git") && !is_usual {
             hold_together(
                 changes,

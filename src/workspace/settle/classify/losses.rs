@@ -8,6 +8,7 @@ use crate::policy::{Action, State, Verdict};
 use crate::workspace::settle::node::{Body, Node};
 use crate::workspace::settle::record::{Area, Change};
 
+pub const DELETES: &str = "deletes your file";
 /// A file that keeps less than one part in this many of its size, or of its words, is gutted.
 const GUTTED: u64 = 5;
 /// Outside this range only the size counts: any edit to a one-liner changes most of its words.
@@ -53,7 +54,7 @@ pub fn hold(changes: &mut [Change], facts: &Facts) -> Vec<(usize, usize)> {
     for at in lost {
         let reason = match &changes[at].after {
             None if changes[at].was_folder() => "deletes your empty folder",
-            None => "deletes your file",
+            None => DELETES,
             Some(new) if new.is_file() && !changes[at].was_folder() => "empties your file",
             Some(_) => "puts something of another kind in its place",
         };

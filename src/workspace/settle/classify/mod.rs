@@ -1,10 +1,13 @@
 //! Which changes land by themselves, and which need a yes.
 
+mod committed;
 mod git_folders;
+mod history;
 mod leaks;
 mod links;
 mod losses;
 mod planted;
+mod probe;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -81,7 +84,16 @@ pub fn classify(changes: &mut Vec<Change>, facts: &Facts) {
             change.area = Area::BuildOutput;
         }
     }
+    history::hold(changes, facts);
     let moves = losses::hold(changes, facts);
+    if facts.policy.sections.workspace.delete_committed && !wiped {
+        committed::release(changes, facts);
+    }
+    hold_dependents(changes, &moves);
+}
+
+/// Holds what depends on a held change: also the place that a file left, if its new one is held.
+fn hold_dependents(changes: &mut [Change], moves: &[(usize, usize)]) {
     loop {
         let mut held: Vec<_> = changes.iter().map(|change| change.hold.is_some()).collect();
         spread_holds(changes, &mut held);
