@@ -1,0 +1,201 @@
+//! Everyday git lands; what drops the owner's history is held.
+
+use crate::common::{Tree, blindado, each_view, each_view_and_user};
+use crate::support::{Run, World};
+
+const COMMIT: &str = "echo $$ >> file; git add -A; git commit -qm work";
+
+/// Two commits on `main`, a branch, a tag, a stash and a remote branch.
+fn furnish(world: &World) {
+    world.write("file", "one\n");
+    world.commit();
+    let script = "set -e; git tag v1; git branch side; echo two >> file; git commit -qam two
+        echo idea >> file; git stash -q
+        git remote add origin https://example.com/app.git; git update-ref refs/remotes/origin/main HEAD";
+    world.bare(script).ok();
+}
+
+fn refs(world: &World) -> String {
+    world
+        .bare("git fsck --no-dangling && git for-each-ref && git stash list")
+        .ok()
+        .stdout
+}
+
+#[track_caller]
+fn lands(world: &World, view: &str, script: &str) {
+    let run = world
+        .caged(
+            &[view, "--negar"],
+            &format!("set -e; {script}; git for-each-ref; git stash list"),
+        )
+        .ok();
+    assert!(!run.stderr.contains("held"), "{script}: {}", run.stderr);
+    assert_eq!(refs(world), run.stdout, "{script}");
+}
+
+#[test]
+fn commits_amends_stashes_and_repacks_land_and_are_undone() {
+    each_view_and_user(|world, view| {
+        furnish(world);
+        let before = Tree::of(world);
+        let script = format!(
+            "{COMMIT}; git commit -q --amend -m better; git tag v2; git switch -qc topic origin/main
+            echo x >> file; git stash -q; git gc -q; {COMMIT}; git repack -adq"
+        );
+        lands(world, view, &script);
+        world
+            .bare("git config branch.topic.remote && git status -s")
+            .ok()
+            .prints("origin");
+        blindado(world, "undo").ok();
+        Tree::of(world).is(&before);
+    });
+}
+
+#[test]
+fn dropping_history_is_held() {
+    let cases = [
+        (
+            "git commit -q --amend -m mine",
+            "drops commits from the branch main",
+        ),
+        (
+            "git reset -q --soft HEAD~",
+            "drops commits from the branch main",
+        ),
+        ("git branch -qD side", "deletes the branch side"),
+        ("git tag -f v1", "deletes the tag v1"),
+        ("git stash drop -q", "deletes a stash of yours"),
+        ("git rev-parse HEAD > .git/shallow", "drops commits"),
+        (
+            "rm -f .git/objects/$(git rev-parse v1:file | sed 's|..|&/|')",
+            "still needed",
+        ),
+        ("git replace HEAD~ HEAD", "git would run or obey"),
+    ];
+    each_view(|world, view| {
+        furnish(world);
+        let before = refs(world);
+        for (script, reason) in cases {
+            world.caged(&[view, "--negar"], script).ok().says(reason);
+            assert_eq!(refs(world), before, "{script}");
+        }
+    });
+}
+
+#[test]
+fn a_commit_lands_while_a_deleted_branch_waits() {
+    each_view(|world, view| {
+        furnish(world);
+        world.bare("git pack-refs --all").ok();
+        world
+            .caged(
+                &[view, "--negar"],
+                &format!("{COMMIT}; git branch -qD side"),
+            )
+            .ok()
+            .says("deletes the branch side");
+        assert!(refs(world).contains("refs/heads/side"));
+        world.bare("git log -1 --format=%s").prints("work");
+        blindado(world, "apply --held").ok();
+        assert!(!refs(world).contains("refs/heads/side"));
+    });
+}
+
+#[test]
+fn a_forged_pack_does_not_replace_the_objects() {
+    each_view(|world, view| {
+        furnish(world);
+        world.bare("git gc -q").ok();
+        let before = refs(world);
+        let forge =
+            "cd .git/objects/pack; old=$(basename pack-*.idx .idx); new=pack-$(printf %040d 1)
+            cp $old.idx $new.idx; cp $old.pack $new.pack; chmod u+w $new.pack; rm -f $old.*
+            dd if=/dev/zero of=$new.pack bs=1 seek=500 count=40 conv=notrunc status=none";
+        world
+            .caged(&[view, "--negar"], forge)
+            .ok()
+            .says("may damage git's history");
+        assert_eq!(refs(world), before);
+    });
+}
+
+#[test]
+fn undo_keeps_the_objects_that_later_commits_rest_on() {
+    each_view(|world, view| {
+        furnish(world);
+        lands(world, view, COMMIT);
+        world
+            .bare("echo mine > mine; git add mine; git commit -qm mine")
+            .ok();
+        blindado(world, "undo").exits(1).says("refs/heads/main");
+        world
+            .bare("git fsck --no-dangling && git log --format=%s")
+            .ok()
+            .prints("mine\nwork\ntwo");
+    });
+}
+
+#[test]
+fn reftable_and_sha256_repositories_are_judged_too() {
+    for format in ["--ref-format=reftable", "--object-format=sha256"] {
+        let world = World::new();
+        world.bare(&format!("git init -q {format}")).ok();
+        furnish(&world);
+        lands(&world, "--staged", COMMIT);
+        world
+            .caged(&["--negar"], "git reset -q --soft HEAD~")
+            .ok()
+            .says("drops commits");
+    }
+}
+
+#[test]
+fn linked_worktrees_submodules_and_subfolders_commit_and_keep_their_history() {
+    let layouts = [
+        ("git worktree add -q ../linked", "../linked"),
+        ("git worktree add -q --detach ../linked", "../linked"),
+        (
+            "git clone -q . ../lib; git -c protocol.file.allow=always submodule add -q ~/lib lib",
+            "lib",
+        ),
+        (
+            "mkdir sub; echo 1 > sub/file; git add sub; git commit -qm sub; git sparse-checkout set sub",
+            "sub",
+        ),
+    ];
+    for (setup, folder) in layouts {
+        each_view(|world, view| {
+            furnish(world);
+            world.bare(setup).ok();
+            let inside = |script: &str| {
+                world
+                    .cage(&[view, "--negar"], script)
+                    .current_dir(world.path(folder))
+                    .run()
+                    .ok()
+            };
+            let run = inside(&format!(
+                "set -e; {COMMIT}; echo x >> file; git stash -q; git stash pop -q"
+            ));
+            assert!(!run.stderr.contains("held"), "{setup}: {}", run.stderr);
+            inside("git reset -q --soft HEAD~").says("drops commits");
+            world
+                .bare(&format!("cd {folder}; git fsck && git log -1 --format=%s"))
+                .ok()
+                .prints("work");
+        });
+    }
+}
+
+#[test]
+fn no_stale_lock_and_no_placeholder_is_left() {
+    each_view(|world, view| {
+        furnish(world);
+        let before = Tree::of(world);
+        let run = world.caged(&[view], ": > .git/index.lock").ok();
+        assert!(!run.stderr.contains("held"), "{}", run.stderr);
+        Tree::of(world).is(&before);
+    });
+}

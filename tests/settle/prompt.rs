@@ -1,0 +1,106 @@
+//! The questions at a terminal.
+
+use crate::common::{blindado, each_view};
+use crate::support::{Pty, World};
+
+fn asked(world: &World, view: &str, script: &str) -> Pty {
+    world.bare("echo 1 > a; echo 2 > b").ok();
+    let mut terminal = Pty::start(world.cage(&[view], script));
+    terminal.expect("a: deletes your file");
+    terminal.expect("[d]iff:");
+    terminal
+}
+
+#[test]
+fn one_answer_settles_everything() {
+    each_view(|world, view| {
+        for (answer, kept) in [
+            ("\n", true),
+            ("no\n", true),
+            ("\x04", true),
+            ("yes\n", false),
+        ] {
+            let mut terminal = asked(world, view, "rm a b; echo $$ > c; exit 7");
+            assert!(world.exists("c"));
+            terminal.send(answer);
+            assert_eq!(terminal.wait(), 7);
+            assert_eq!(
+                (world.exists("a"), world.exists("b")),
+                (kept, kept),
+                "{answer:?}"
+            );
+        }
+    });
+}
+
+#[test]
+fn file_by_file_after_a_look_at_the_diff() {
+    each_view(|world, view| {
+        let mut terminal = asked(world, view, "rm a b");
+        for (answer, then) in [
+            ("d\n", "-2"),
+            ("", "[d]iff:"),
+            ("f\n", "hold the rest:"),
+            ("y\n", "hold the rest:"),
+            ("n\n", "held"),
+        ] {
+            terminal.send(answer);
+            terminal.expect(then);
+        }
+        assert_eq!(terminal.wait(), 0);
+        assert!(!world.exists("a") && world.exists("b"));
+        blindado(world, "apply --held").ok();
+        assert!(!world.exists("b"));
+    });
+}
+
+#[test]
+fn keys_typed_ahead_do_not_answer() {
+    let world = World::new();
+    world.write("a", "1");
+    let mut terminal = Pty::start(world.cage(&["--staged"], "rm a; echo ready; read -r line"));
+    terminal.expect("ready");
+    // While the test holds the project's lock, the run waits between the cage's end and its question.
+    let run = &crate::common::runs(&world)[0];
+    let lock = std::fs::File::open(run.join("../../workspace")).unwrap();
+    lock.lock().unwrap();
+    terminal.send("\n");
+    terminal.expect("waiting for another");
+    terminal.send("y\n");
+    terminal.expect("y\r\n");
+    lock.unlock().unwrap();
+    terminal.expect("[d]iff:");
+    terminal.send("n\n");
+    assert_eq!(terminal.wait(), 0);
+    assert!(world.exists("a"));
+}
+
+#[test]
+fn a_large_snapshot_is_announced_with_choices() {
+    let world = World::new();
+    world.configure("[workspace]\nsnapshot_limit = \"100 kB\"\n");
+    world.write("target/big", "x".repeat(300_000));
+    world.write("source", "old");
+    world
+        .caged(&["--live"], "echo > ran")
+        .exits(125)
+        .says("target alone has")
+        .says("--snapshot sources")
+        .says("--staged");
+    assert!(!world.exists("ran"));
+
+    let mut terminal = Pty::start(world.cage(&[], "echo new > source; echo new > target/big"));
+    terminal.expect("[q]uit?");
+    terminal.send("s\n");
+    assert_eq!(terminal.wait(), 0);
+    blindado(&world, "undo")
+        .exits(1)
+        .says("target/big: no copy of it was kept");
+    assert_eq!(world.read("source"), "old");
+
+    world.write("target/big", "y".repeat(300_000));
+    world.caged(&["--live", "--snapshot", "all"], "true").ok();
+    world.caged(&["--live"], "rm -r target").ok();
+    blindado(&world, "undo").ok();
+    assert_eq!(world.read("target/big").len(), 300_000);
+}
