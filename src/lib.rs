@@ -23,6 +23,7 @@ mod supervisor;
 #[allow(unsafe_code)]
 mod sys;
 mod text;
+mod threat_map;
 mod token;
 mod workspace;
 

@@ -13,6 +13,7 @@ mod init;
 mod log;
 mod mcp;
 mod past;
+mod map;
 mod pending;
 mod run;
 mod runs;
@@ -46,6 +47,7 @@ enum Command {
     Discard(discard::Args),
     Undo(undo::Args),
     Allow(allow::Args),
+    Map(Box<map::Args>),
     Log(log::Args),
     Mcp(Box<mcp::Args>),
     Runs(runs::Args),
@@ -70,6 +72,7 @@ impl Command {
             Self::Discard(args) => discard::run(args),
             Self::Undo(args) => undo::run(args),
             Self::Allow(args) => allow::run(args),
+            Self::Map(args) => map::run(*args),
             Self::Log(args) => log::run(args),
             Self::Mcp(args) => mcp::run(*args),
             Self::Runs(args) => runs::run(args),

@@ -58,7 +58,8 @@ pub fn matches(pattern: &str, text: &str) -> bool {
     let mut deep = None;
     loop {
         match (&pattern[p..], text.get(t)) {
-            ([] | b"/**", None) => return true,
+            ([], None) => return true,
+            (b"/**" | [b'/', b'*', b'*', b'/', ..], None) => p += 3,
             ([b'/', b'*', b'*', b'/', ..], Some(b'/')) => {
                 p += 3;
                 (star, deep) = (None, Some((p, t)));
@@ -115,6 +116,11 @@ impl Wildcards {
     fn flat(text: &str) -> String {
         fold(text).replace('/', "\0")
     }
+}
+
+/// Whether a name matches one pattern, in the way of [`Wildcards`].
+pub fn names_match(pattern: &str, name: &str) -> bool {
+    matches(&Wildcards::flat(pattern), &Wildcards::flat(name))
 }
 
 /// A hash of something that a segment must have to match a pattern: its whole text, or how it

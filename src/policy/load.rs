@@ -159,6 +159,7 @@ impl Stack {
             ),
         };
         let mut builder = Builder::new(name, subject, roots, whole.is_some());
+        builder.policy.awaits_trust = !self.warnings.is_empty();
         builder.policy.warnings = self.warnings;
         let profiles = chain.into_iter().map(|layer| (layer, Rank::Profile));
         let base = [(profile::base()?, Rank::Base)];

@@ -7,6 +7,7 @@ mod commands;
 mod describe;
 mod files;
 mod glob;
+mod grants;
 mod host;
 mod layer;
 mod load;
@@ -27,7 +28,10 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 pub use action::{Action, Decision, Intent, State, Verdict};
+pub use glob::names_match;
+pub use grants::Grant;
 pub use host::{Endpoint, Host};
+pub use profile::BUILT_IN as PROFILES;
 pub use question::Question;
 pub use save::save_host;
 pub use spec::Test;
@@ -130,6 +134,8 @@ pub struct Policy {
     pub sections: sections::Sections,
     /// What the owner should hear about the configuration, such as an untrusted project file.
     pub warnings: Vec<String>,
+    /// Part of the project's file was ignored, for want of trust.
+    pub awaits_trust: bool,
     /// The tests that the layers bring, for `check`.
     pub tests: Vec<Test>,
     rules: Vec<Rule>,
@@ -155,6 +161,7 @@ impl Policy {
             host_ports: Vec::new(),
             sections: sections::Sections::default(),
             warnings: Vec::new(),
+            awaits_trust: false,
             tests: Vec::new(),
             rules: Vec::new(),
             names: files::Names::default(),

@@ -1,5 +1,7 @@
 //! Patterns for hosts and for the paths of requests.
 
+use std::fmt;
+
 use anyhow::{Context, Result, bail, ensure};
 
 use super::glob;
@@ -91,6 +93,52 @@ impl Site {
             _ => None,
         }
     }
+}
+
+impl Site {
+    /// An endpoint and a path that it matches, and that no other rule is likely to single out.
+    pub fn sample(&self) -> Option<(Endpoint, Option<String>)> {
+        let host = match &self.host {
+            HostPattern::Exact(host) => host.clone(),
+            HostPattern::Wild(pattern) => sample(pattern).parse().ok()?,
+        };
+        let port = match self.port {
+            Port::Named(port) | Port::Implied(port) => port,
+            Port::Unnamed | Port::Any => 443,
+        };
+        Some((Endpoint { host, port }, self.path.as_deref().map(sample)))
+    }
+
+    pub fn host(&self) -> String {
+        match &self.host {
+            HostPattern::Exact(host) => host.to_string(),
+            HostPattern::Wild(pattern) => pattern.clone(),
+        }
+    }
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let port = match self.port {
+            Port::Named(port) => format!(":{port}"),
+            Port::Any => ":*".to_owned(),
+            Port::Unnamed | Port::Implied(_) => String::new(),
+        };
+        write!(
+            f,
+            "{}{port}{}",
+            self.host(),
+            self.path.as_deref().unwrap_or_default()
+        )
+    }
+}
+
+/// A text that the pattern matches.
+pub fn sample(pattern: &str) -> String {
+    pattern
+        .replace("**", "*")
+        .replace('*', "any")
+        .replace('?', "x")
 }
 
 impl HostPattern {
