@@ -8,86 +8,64 @@ use super::rule::{Kinds, Rule, squeeze, strictest};
 use super::{Decision, Endpoint, Intent, Policy, State, Verdict};
 use crate::shell::{self, Analysis, Class};
 
-const MAX_RECHECKED: usize = 64;
+const MAX_WORDS: usize = 32;
 
 impl Policy {
     pub(super) fn decide_command(&self, command: &str, cwd: &Path, state: &State) -> Decision {
-        let analyse = |command: &str| {
-            shell::analyse(
-                command,
-                &shell::Context {
-                    cwd: &collapse(&self.roots.project, cwd),
-                    home: &self.roots.home,
-                    is_disposable: &|path| self.is_disposable(path),
-                    is_secret: &|path| self.names_secret(path),
-                },
+        let mut analysis = shell::analyse(
+            command,
+            &shell::Context {
+                cwd: &collapse(&self.roots.project, cwd),
+                home: &self.roots.home,
+                is_disposable: &|path| self.is_disposable(path),
+                is_secret: &|path| self.names_secret(path),
+            },
+        );
+        self.forgive_allowed_sends(&mut analysis, state);
+        // The hold on deleting comes with the class, which knows more of what is worth keeping.
+        let deletions = self.objections(Kinds::DELETE, "deletes", &analysis.deletes, state);
+        (deletions.filter(|decision| decision.verdict == Verdict::Deny))
+            .chain(self.objections(Kinds::READ, "reads", &analysis.reads, state))
+            .chain(self.objections(Kinds::WRITE, "writes", &analysis.writes, state))
+            .fold(
+                self.judge_command(command, &analysis, state),
+                Decision::or_stricter,
             )
-        };
-        let mut analysis = analyse(command);
-        self.forgive_allowed_sends(&mut analysis, analyse, state);
-        let decision = self.judge_command(command, &analysis, state);
-        let files = [
-            (Kinds::READ, "reads", &analysis.reads),
-            (Kinds::WRITE, "writes", &analysis.writes),
-        ];
-        files
-            .into_iter()
-            .flat_map(|(kind, verb, paths)| self.objections(kind, verb, paths, state))
-            .fold(decision, Decision::or_stricter)
     }
 
-    /// A command that sends only where the owner allowed it is left to the proxy.
-    fn forgive_allowed_sends(
-        &self,
-        analysis: &mut Analysis,
-        analyse: impl Fn(&str) -> Analysis,
-        state: &State,
-    ) {
-        let sends = |analysis: &Analysis| {
-            analysis
-                .findings
-                .iter()
-                .filter(|finding| finding.class == Class::Send)
-                .count()
-        };
-        if sends(analysis) == 0 || analysis.commands.len() > MAX_RECHECKED {
-            return;
-        }
-        let mut allowed = 0;
-        for command in &analysis.commands {
-            match sends(&analyse(command)) {
-                0 => {}
-                count if self.sends_where_allowed(command, state) => allowed += count,
-                _ => return,
-            }
-        }
-        if allowed >= sends(analysis) {
-            analysis
-                .findings
-                .retain(|finding| finding.class != Class::Send);
-        }
-    }
-
-    /// Whether a simple command names some address, and only ones that may be sent to.
-    fn sends_where_allowed(&self, command: &str, state: &State) -> bool {
-        let words: Vec<_> = command.split(' ').collect();
-        let method = words
-            .windows(2)
-            .find_map(|pair| matches!(pair[0], "-X" | "--request").then_some(pair[1]));
-        let method = method.unwrap_or("POST");
-        let allowed = |word: &&str| match url::Url::parse(word) {
-            Ok(url) if url.has_host() => Some(Endpoint::of_url(&url).is_ok_and(|endpoint| {
-                let request = (method, url.path(), Intent::Send);
+    /// Sending where the owner allowed it raises nothing.
+    fn forgive_allowed_sends(&self, analysis: &mut Analysis, state: &State) {
+        let is_allowed = |shell::Request { method, url }: &shell::Request| {
+            Endpoint::of_url(url).is_ok_and(|endpoint| {
+                let request = (&**method, url.path(), Intent::Send);
                 self.decide_request(&endpoint, request, state).verdict == Verdict::Permit
-            })),
-            // The `user@host:path` of ssh and its relatives.
-            _ => {
-                let host = word.split(':').next()?.rsplit('@').next()?.parse().ok()?;
-                self.has_tunnel_to(&host, state).then_some(true)
-            }
+            })
         };
-        let named: Vec<_> = words.iter().filter_map(allowed).collect();
-        !named.is_empty() && !named.contains(&false)
+        let Analysis {
+            findings, commands, ..
+        } = analysis;
+        findings.retain(|finding| !finding.request.as_ref().is_some_and(is_allowed));
+        let sends = findings
+            .iter()
+            .filter(|finding| finding.class == Class::Send)
+            .count();
+        let remote: Vec<_> = commands
+            .iter()
+            .filter(|command| is_remote_shell(command))
+            .collect();
+        if self.has_tunnels()
+            && sends <= remote.len()
+            && remote.iter().all(|c| self.names_a_tunnel(c, state))
+        {
+            findings.retain(|finding| finding.class != Class::Send || finding.request.is_some());
+        }
+    }
+
+    /// Whether a word of the command is `[user@]host[:path]`, for a host with a tunnel.
+    fn names_a_tunnel(&self, command: &str, state: &State) -> bool {
+        let host = |word: &str| word.split(':').next()?.rsplit('@').next()?.parse().ok();
+        let mut hosts = command.split(' ').take(MAX_WORDS).filter_map(host);
+        hosts.any(|host| self.has_tunnel_to(&host, state))
     }
 
     fn judge_command(&self, command: &str, analysis: &Analysis, state: &State) -> Decision {
@@ -146,4 +124,12 @@ impl Policy {
         !holds_work
             && (self.is_temporary(path) || (self.in_project(path) && self.is_build_output(path)))
     }
+}
+
+fn is_remote_shell(command: &str) -> bool {
+    let program = command
+        .split(' ')
+        .next()
+        .and_then(|path| path.rsplit('/').next());
+    matches!(program, Some("ssh" | "scp" | "sftp" | "rsync"))
 }

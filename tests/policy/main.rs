@@ -11,7 +11,10 @@ use support::{Outcome, Run, World};
 
 /// `blindado ARGUMENTS`, as typed in a shell.
 fn blindado(world: &World, arguments: &str) -> Outcome {
-    world.command("/bin/sh").args(["-c", &format!("blindado {arguments}")]).run()
+    world
+        .command("/bin/sh")
+        .args(["-c", &format!("blindado {arguments}")])
+        .run()
 }
 
 #[track_caller]

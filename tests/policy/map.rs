@@ -13,33 +13,49 @@ tools = { get_issue = ["untrusted_content"], get_file = ["private_data"], "creat
 
 fn flow<'a>(map: &'a Value, id: &str) -> &'a Value {
     let mut flows = map["flows"].as_array().unwrap().iter();
-    flows.find(|flow| flow["id"] == id).unwrap_or_else(|| panic!("no {id} in {map:#}"))
+    flows
+        .find(|flow| flow["id"] == id)
+        .unwrap_or_else(|| panic!("no {id} in {map:#}"))
 }
 
 fn findings(map: &Value) -> Vec<&str> {
     let findings = map["findings"].as_array().unwrap().iter();
-    findings.map(|finding| finding["id"].as_str().unwrap()).collect()
+    findings
+        .map(|finding| finding["id"].as_str().unwrap())
+        .collect()
 }
 
 #[test]
 fn a_plain_project_passes_with_seven_sections_and_nothing_invented() {
     let world = World::new();
     blindado(&world, "map --check").ok();
-    for (lang, last) in [("en", "## 7. Accepted risks"), ("es", "## 7. Riesgos aceptados")] {
-        let page = blindado(&world, &format!("map --lang {lang}")).ok().prints(last).stdout;
+    for (lang, last) in [
+        ("en", "## 7. Accepted risks"),
+        ("es", "## 7. Riesgos aceptados"),
+    ] {
+        let page = blindado(&world, &format!("map --lang {lang}"))
+            .ok()
+            .prints(last)
+            .stdout;
         assert!((1..=7).all(|number| page.contains(&format!("\n## {number}. "))));
     }
     let map = json(&blindado(&world, "map --json"));
     assert!(map["author"].is_null() && map["reviewer"].is_null() && findings(&map).is_empty());
     for profile in ["lector", "escritor", "publicador"] {
-        assert_eq!(flow(&map, &format!("profile:{profile}"))["way_out"]["status"], "cut");
+        assert_eq!(
+            flow(&map, &format!("profile:{profile}"))["way_out"]["status"],
+            "cut"
+        );
     }
 }
 
 #[test]
 fn check_fails_where_the_three_legs_meet() {
     let world = World::new();
-    world.write("../hold.toml", "[[rule]]\nverdict = 'hold'\nhost = 'a.test'\nintent = ['send', 'push']");
+    world.write(
+        "../hold.toml",
+        "[[rule]]\nverdict = 'hold'\nhost = 'a.test'\nintent = ['send', 'push']",
+    );
     world.write("../public.toml", "map.public_project = true");
     world.write(".env", "KEY=value");
     for (flags, status) in [
@@ -50,7 +66,10 @@ fn check_fails_where_the_three_legs_meet() {
         ("--allow-host '*.workers.dev'", 1),
         ("--env DEPLOY_TOKEN", 0),
         ("--env DEPLOY_TOKEN --allow-host a.test", 1),
-        ("--allow-send a.test --allow-secret .env --policy ../public.toml", 0),
+        (
+            "--allow-send a.test --allow-secret .env --policy ../public.toml",
+            0,
+        ),
     ] {
         let outcome = blindado(&world, &format!("map --check {flags}"));
         assert_eq!(outcome.status, status, "{flags}: {outcome:#?}");
@@ -62,16 +81,27 @@ fn a_server_is_flagged_without_the_rule_that_holds_its_outward_tools() {
     let world = World::new();
     world.configure(FORGE);
     let map = json(&blindado(&world, "map --check --json").ok());
-    assert!(flow(&map, "mcp:forge")["way_out"]["controls"][0].as_str().unwrap().contains("mcp-trifecta"));
+    assert!(
+        flow(&map, "mcp:forge")["way_out"]["controls"][0]
+            .as_str()
+            .unwrap()
+            .contains("mcp-trifecta")
+    );
     assert_eq!(findings(&map), ["unpinned:forge"]);
 
     world.configure(&format!("[mcp]\ntrifecta = 'permit'\n{FORGE}"));
-    blindado(&world, "map --check").exits(1).says("trifecta:mcp:forge").says("forge/create_*");
+    blindado(&world, "map --check")
+        .exits(1)
+        .says("trifecta:mcp:forge")
+        .says("forge/create_*");
 
     let apart = "[mcp]\ntrifecta = 'permit'\nservers.web.labels = ['untrusted_content', 'outward_action']\n\
                  servers.crm.labels = ['private_data']";
     world.configure(apart);
-    assert_eq!(findings(&json(&blindado(&world, "map --json"))), ["trifecta:mcp"]);
+    assert_eq!(
+        findings(&json(&blindado(&world, "map --json"))),
+        ["trifecta:mcp"]
+    );
 }
 
 #[test]
@@ -86,7 +116,9 @@ fn an_acceptance_holds_until_its_date() {
     };
     accept("2999-01-31").ok();
     accept("'2999-01-31'").ok();
-    accept("2020-01-31").exits(1).says("Inés expired on 2020-01-31");
+    accept("2020-01-31")
+        .exits(1)
+        .says("Inés expired on 2020-01-31");
     accept("'01/02/2999'").exits(2).says("config.toml:5");
 }
 
@@ -94,7 +126,9 @@ fn an_acceptance_holds_until_its_date() {
 fn check_does_not_pass_a_configuration_that_it_ignored() {
     let world = World::new();
     world.write("blindado.toml", "allow_host = ['a.test']");
-    blindado(&world, "map --check").exits(1).says("untrusted-config");
+    blindado(&world, "map --check")
+        .exits(1)
+        .says("untrusted-config");
     blindado(&world, "trust && blindado map --check").ok();
 }
 
@@ -104,15 +138,28 @@ fn it_flags_what_is_broad_and_names_secrets_without_their_values() {
     world.write("config/.env", "PASSWORD=hunter2-in-a-file");
     world.commit();
     world.write(".env.local", "PASSWORD=hunter2-in-another");
-    world.write(".mcp.json", r#"{"mcpServers": {"db": {"url": "https://db.test/hunter2?k=hunter2", "type": "http"}}}"#);
-    world.configure(&format!("allow_host = ['*.example.com', 'github.com']\n{FORGE}"));
+    world.write(
+        ".mcp.json",
+        r#"{"mcpServers": {"db": {"url": "https://db.test/hunter2?k=hunter2", "type": "http"}}}"#,
+    );
+    world.configure(&format!(
+        "allow_host = ['*.example.com', 'github.com']\n{FORGE}"
+    ));
     let map = json(&blindado(&world, "map --json"));
-    for id in ["wildcard:*.example.com", "broad-host:github.com", "unpinned:db", "unlabelled:db", "committed-secret:config/.env"] {
+    for id in [
+        "wildcard:*.example.com",
+        "broad-host:github.com",
+        "unpinned:db",
+        "unlabelled:db",
+        "committed-secret:config/.env",
+    ] {
         assert!(findings(&map).contains(&id), "{id}: {:?}", findings(&map));
     }
     assert_eq!(flow(&map, "mcp:db")["status"], "unknown");
     for format in ["--markdown", "--json", "--html"] {
-        let page = blindado(&world, &format!("map {format}")).prints(".env.local").prints("FORGE_TOKEN");
+        let page = blindado(&world, &format!("map {format}"))
+            .prints(".env.local")
+            .prints("FORGE_TOKEN");
         assert!(!page.stdout.contains("hunter2"), "{format}");
     }
 }
@@ -124,10 +171,17 @@ fn text_stays_text_in_every_format() {
     world.write(format!("{hostile}/.env"), "PASSWORD=hunter2-in-a-file");
     world.commit();
     let quoted = Value::from(hostile);
-    world.write(".mcp.json", format!(r#"{{"mcpServers": {{{quoted}: {{"command": {quoted}}}}}}}"#));
+    world.write(
+        ".mcp.json",
+        format!(r#"{{"mcpServers": {{{quoted}: {{"command": {quoted}}}}}}}"#),
+    );
     world.configure(&format!("map.author = {quoted}\n[[map.accepted]]\nrisk = {quoted}\nowner = {quoted}\nreview = 2020-01-01"));
 
-    let html = blindado(&world, "map --html").ok().prints("&lt;img src=x").prints("<svg").stdout;
+    let html = blindado(&world, "map --html")
+        .ok()
+        .prints("&lt;img src=x")
+        .prints("<svg")
+        .stdout;
     for markup in ["<img", "<script", "<link", "href=", "url(", "\x1b"] {
         assert!(!html.contains(markup), "{markup}");
     }

@@ -59,7 +59,7 @@ fn what_the_host_would_run_is_protected_at_any_depth() {
     treated(&owner, &policy, Protected, names);
     let names = ".git/ .git/HEAD .git/index .git/refs/heads/config .git/refs/heads/hooks/x .git/info/ \
         .git/modules/a/ .git/worktrees/w/HEAD .git/rebase-merge/ .git/objects/ab/cd src/config src/hooks/a.ts \
-        .github/ .github/CODEOWNERS .cargo/ README.md";
+        .github/ .github/CODEOWNERS node_modules/@a/b/.github/workflows/ci.yml node_modules/a/.travis.yml .cargo/ README.md";
     treated(&owner, &policy, Ordinary, names);
     assert!(policy.is_protected(&owner.path(".npmrc"), false));
 }

@@ -147,6 +147,7 @@ fn a_command_may_send_where_the_owner_allowed_it() {
     for (text, expected) in [
         ("curl -d x=1 https://a.test/in", Permit),
         ("ssh me@c.test uptime", Permit),
+        ("ssh me@c.test uptime; scp notes b.test:", Deny),
         ("curl -d x=1 https://b.test/in", Deny),
         ("curl -d x=1 https://a.test/in https://b.test/in", Deny),
         ("curl -d x=1 https://a.test/in; scp notes b.test:", Deny),
