@@ -3,17 +3,16 @@
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::files::Content;
 use super::glob::Wildcards;
 use super::layer::Layer;
-use super::path::{NameList, Roots};
-use super::rule::{Files, Kinds, Rule};
+use super::opening::Access;
+use super::path::{NameList, Pattern, Roots};
+use super::rule::{Files, Rule};
 use super::sections::mcp::Label;
-use super::site::Site;
-use super::spec::{List, Spec};
-use super::{Host, Intent, Policy, State, Subject, Verdict};
+use super::spec::{List, Spec, built_in};
+use super::{Host, Policy, Subject, Verdict};
 use crate::dirs::Dirs;
 use crate::text::printable_path;
 
@@ -129,18 +128,28 @@ impl Builder {
         }
         rule.needs_permit =
             rule.verdict == Verdict::Hold && matches!(rank, Rank::Base | Rank::Untrusted);
+        rule.untrusted = rank == Rank::Untrusted;
         if rank == Rank::Profile {
             self.optional.push((rule.name.clone(), rule.source.clone()));
         }
-        // The kernel knows files by their real paths.
-        let outside = |path: &Path| !self.policy.in_project(path) && path.parent().is_some();
-        let real: Vec<_> = (rule.patterns())
-            .filter(|pattern| pattern.base().is_some_and(outside))
-            .filter_map(|pattern| pattern.through_links().map(Files::Matching))
+        let real: Vec<_> = rule
+            .patterns()
+            .filter_map(|pattern| self.by_real_path(pattern, rule.permits()))
             .collect();
-        rule.files.extend(real);
+        rule.files.extend(real.into_iter().map(Files::Matching));
         self.policy.rules.push(rule);
         Ok(())
+    }
+
+    /// The kernel knows files by their real paths. The project's links are the agent's or a
+    /// stranger's to aim, so they extend no permit and lead nowhere outside it.
+    fn by_real_path(&self, pattern: &Pattern, permits: bool) -> Option<Pattern> {
+        let base = pattern.base().filter(|base| base.parent().is_some())?;
+        if !self.policy.in_project(base) {
+            return pattern.through_links();
+        }
+        let real = (!permits && base.is_symlink()).then(|| pattern.through_links())??;
+        self.policy.in_project(real.base()?).then_some(real)
     }
 
     fn add_hosts(&mut self, layer: &Layer) -> Result<()> {
@@ -181,6 +190,18 @@ impl Builder {
 
     fn add_path(&mut self, key: &str, path: &Path, source: &str) -> Result<()> {
         let real = path.canonicalize().with_context(|| printable_path(path))?;
+        // A project could otherwise ship a link that aims the owner's own setting at their keys.
+        ensure!(
+            !self.policy.in_project(path) || self.policy.in_project(&real),
+            "{} is a link out of the project; if you mean {}, name that",
+            printable_path(path),
+            printable_path(&real)
+        );
+        ensure!(
+            real.parent().is_some() && !real.starts_with("/proc"),
+            "a cage cannot show {}; name the folders that are needed",
+            printable_path(&real)
+        );
         if key == "allow_secret" {
             ensure!(real.is_file(), "{} is not a file", printable_path(path));
             let secrets = &mut self.policy.allowed_secrets;
@@ -200,7 +221,13 @@ impl Builder {
             )
         };
         let rule = Rule::on_tree(spec, path, source.to_owned(), &self.policy.roots)?;
-        self.add_rule(rule, Rank::Flags)
+        self.add_rule(
+            Rule {
+                by_flag: true,
+                ..rule
+            },
+            Rank::Flags,
+        )
     }
 
     fn add_lists(&mut self, layer: &Layer) -> Result<()> {
@@ -296,117 +323,6 @@ impl Builder {
             )?;
         }
         Ok(())
-    }
-}
-
-impl Policy {
-    /// This policy, and reading from one more host, as `--allow-host` would have allowed.
-    pub fn with_host(&self, host: &str) -> Result<Self> {
-        let mut policy = self.clone();
-        policy
-            .rules
-            .push(Access::Read.rule(host, "blindado allow", &self.roots)?);
-        Ok(policy)
-    }
-
-    /// Fills `readable` and `writable` with the paths that permits name outright.
-    fn show_permitted_paths(&mut self) -> Result<()> {
-        let state = State::default();
-        let mut shown = Vec::new();
-        for rule in self.rules_for(Kinds::FILES, &state).filter(|r| r.permits()) {
-            let named = rule.patterns().filter_map(|pattern| pattern.literal());
-            for path in named.filter(|path| !self.in_project(path)) {
-                let decide = |kind| self.decide_file(kind, path, Content::Harmless, &state);
-                let by_flag = rule.name.starts_with("allow-") && rule.source.starts_with("--");
-                if path.parent().is_none() {
-                    ensure!(
-                        !by_flag,
-                        "{}: name the folders that are needed, not /",
-                        rule.source
-                    );
-                } else if let Ok(real) = path.canonicalize() {
-                    let read = decide(Kinds::READ);
-                    if read.verdict != Verdict::Deny {
-                        shown.push((real, decide(Kinds::WRITE).verdict == Verdict::Permit));
-                    } else if by_flag {
-                        bail!(
-                            "{} {}: the rule {} denies it, as {}. A secret file is shown with --allow-secret",
-                            rule.source,
-                            printable_path(path),
-                            read.rule.unwrap_or_default(),
-                            read.reason
-                        );
-                    }
-                }
-            }
-        }
-        shown.retain(|(path, _)| !self.in_project(path));
-        shown.sort();
-        shown.dedup_by(|a, b| a.0 == b.0);
-        for (path, writable) in shown {
-            match writable {
-                true => self.writable.push(path),
-                false => self.readable.push(path),
-            }
-        }
-        Ok(())
-    }
-}
-
-/// What a flag opens of a host.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Access {
-    Read,
-    Send,
-    Tunnel,
-}
-
-impl Access {
-    fn key(self) -> &'static str {
-        match self {
-            Self::Read => "allow_host",
-            Self::Send => "allow_send",
-            Self::Tunnel => "tunnel",
-        }
-    }
-
-    fn rule(self, host: &str, source: &str, roots: &Roots) -> Result<Rule> {
-        let site = Site::of_host(host)?;
-        ensure!(
-            self != Self::Tunnel || site.named_port().is_some(),
-            "`{host}` needs a port, as in example.com:22"
-        );
-        let sends = vec![
-            Intent::Read,
-            Intent::Send,
-            Intent::PushDiscovery,
-            Intent::Push,
-        ];
-        let (intents, reason) = match self {
-            Self::Read => (
-                vec![Intent::Read],
-                "the owner allowed reading from this host",
-            ),
-            Self::Send => (sends, "the owner allowed sending to this host"),
-            Self::Tunnel => (sends, "the owner opened a tunnel to this host"),
-        };
-        let spec = Spec {
-            host: List::of(&[host]),
-            intent: List(intents),
-            ..built_in(&self.key().replace('_', "-"), Verdict::Permit, reason)
-        };
-        let mut rule = Rule::new(spec, source.to_owned(), roots)?;
-        rule.tunnel = self == Self::Tunnel;
-        Ok(rule)
-    }
-}
-
-fn built_in(name: &str, verdict: Verdict, reason: &str) -> Spec {
-    Spec {
-        name: Some(name.to_owned()),
-        verdict: Some(verdict),
-        reason: Some(reason.to_owned()),
-        ..Spec::default()
     }
 }
 

@@ -125,47 +125,50 @@ pub fn names_match(pattern: &str, name: &str) -> bool {
 
 /// A hash of something that a segment must have to match a pattern: its whole text, or how it
 /// starts or ends. Comparing keys rules out nearly every pattern without running it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Key(pub u16);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key(u32);
 
 impl Key {
-    const EDGE: usize = 4;
-
     /// A key that every text that matches the pattern has, if there is one.
     pub fn of_pattern(pattern: &str) -> Option<Self> {
         pattern.as_bytes().rsplit(|&b| b == b'/').find_map(|part| {
             let plain = |byte: &&u8| !b"*?".contains(byte);
             let start = part.iter().take_while(plain).count();
             let end = part.iter().rev().take_while(plain).count();
-            let [whole, by_start, by_end] = Self::of_segment(part);
-            match part.len() {
-                0 => None,
-                length if length == start => Some(whole),
-                _ if start >= Self::EDGE => Some(by_start),
-                _ if end >= Self::EDGE => Some(by_end),
+            let [whole, first_four, last_four, last_two] = Self::of_segment(part);
+            match (start, end) {
+                _ if part.is_empty() => None,
+                _ if start == part.len() => Some(whole),
+                (4.., _) => Some(first_four),
+                (_, 4..) => Some(last_four),
+                (_, 2..) => Some(last_two),
                 _ => None,
             }
         })
     }
 
-    /// The same for upper and lower case of ASCII.
-    pub fn of_segment(segment: &[u8]) -> [Self; 3] {
+    /// Every key of a path, the same for upper and lower case of ASCII.
+    pub fn of_path(path: &[u8]) -> impl Iterator<Item = Self> {
+        path.split(|&byte| byte == b'/').flat_map(Self::of_segment)
+    }
+
+    pub fn of_segment(segment: &[u8]) -> [Self; 4] {
         let word = |bytes: &[u8]| {
             let add = |word: u64, byte: &u8| word << 8 | u64::from(byte | 0x20);
             bytes.iter().fold(0, add)
         };
-        let edge = Self::EDGE.min(segment.len());
+        let edge = segment.len().min(4);
         let (start, end) = (
             word(&segment[..edge]),
             word(&segment[segment.len() - edge..]),
         );
         let whole = (start << 32 | end).wrapping_add(segment.len() as u64);
-        [whole, start, end << 16 | 1]
-            .map(|value| Self((value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as u16))
+        [whole, start, end << 16 | 1, (end & 0xffff) << 8 | 2]
+            .map(|value| Self((value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32))
     }
 }
 
-/// A set of keys in `WORDS` × 64 bits. A small one may claim a key that it lacks.
+/// A set of keys in `WORDS` × 64 bits. It may claim a key that it lacks.
 #[derive(Clone, Debug)]
 pub struct Keys<const WORDS: usize>([u64; WORDS]);
 
@@ -177,10 +180,10 @@ impl<const WORDS: usize> Default for Keys<WORDS> {
 
 impl<const WORDS: usize> Keys<WORDS> {
     pub fn insert(&mut self, Key(key): Key) {
-        self.0[usize::from(key / 64) % WORDS] |= 1 << (key % 64);
+        self.0[(key >> 16) as usize % WORDS] |= 1 << (key >> 26);
     }
 
     pub fn has(&self, Key(key): Key) -> bool {
-        self.0[usize::from(key / 64) % WORDS] & (1 << (key % 64)) != 0
+        self.0[(key >> 16) as usize % WORDS] & (1 << (key >> 26)) != 0
     }
 }

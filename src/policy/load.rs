@@ -33,6 +33,10 @@ impl Policy {
         let mut stack = Stack::default();
         for folder in [Path::new(SYSTEM_CONFIG), &dirs.config] {
             if let Some(layer) = Layer::read_if_present(&folder.join("config.toml"))? {
+                // It may be a link into a repository of dotfiles, which is itself a project.
+                stack
+                    .files
+                    .extend(folder.join("config.toml").canonicalize());
                 stack.push(layer, Rank::Config, folder, &roots)?;
             }
         }

@@ -5,13 +5,17 @@ mod blocks;
 mod build;
 mod commands;
 mod describe;
+mod disk;
 mod files;
 mod glob;
 mod grants;
 mod host;
+mod index;
+mod kernel;
 mod layer;
 mod load;
 mod network;
+mod opening;
 mod path;
 mod profile;
 mod question;
@@ -144,7 +148,7 @@ pub struct Policy {
     roots: path::Roots,
     /// A policy file has taken the profile's place.
     complete: bool,
-    index: files::Index,
+    index: index::Index,
 }
 
 impl Policy {
@@ -168,7 +172,7 @@ impl Policy {
             pins: BTreeMap::new(),
             roots,
             complete,
-            index: files::Index::default(),
+            index: index::Index::default(),
         }
     }
 

@@ -51,11 +51,7 @@ impl<'a> Spelled<'a> {
     pub fn new(path: &'a Path, is_dir: bool, roots: &Roots) -> Self {
         let text = lower(path);
         let mut keys = Keys::default();
-        for segment in text.split('/') {
-            Key::of_segment(segment.as_bytes())
-                .into_iter()
-                .for_each(|key| keys.insert(key));
-        }
+        Key::of_path(text.as_bytes()).for_each(|key| keys.insert(key));
         let root = [&roots.project, &roots.home]
             .into_iter()
             .find(|root| path.starts_with(root));
@@ -108,7 +104,10 @@ impl Pattern {
         if rest.ends_with('/') {
             rest.push_str("**");
         }
-        let rest = glob::fold(&rest);
+        match rest.is_ascii() {
+            true => rest.make_ascii_lowercase(),
+            false => rest = glob::fold(&rest),
+        }
         Ok(Self {
             base: None,
             key: Key::of_pattern(&rest),
@@ -176,13 +175,22 @@ impl Pattern {
             && rest.is_some_and(|rest| glob::matches(&self.rest, rest))
     }
 
-    /// Its key, if a path that matches must have it somewhere below `root`.
+    /// A key that every path that matches has, and that few others do: `.github`, not `actions`.
+    pub fn rare_key(&self) -> Option<Key> {
+        let hidden = self
+            .rest
+            .split('/')
+            .find(|segment| segment.starts_with('.'));
+        hidden.and_then(Key::of_pattern).or(self.key)
+    }
+
+    /// As [`Pattern::rare_key`], if a path must have that key somewhere below `root`.
     pub fn key_below(&self, root: &Spelled<'_>) -> Option<Key> {
         let in_root = |key: &Key| {
-            let mut segments = root.text.split('/');
-            segments.any(|segment| Key::of_segment(segment.as_bytes()).contains(key))
+            root.keys.has(*key) && Key::of_path(root.text.as_bytes()).any(|own| own == *key)
         };
-        (self.key).filter(|key| self.base.is_none() || !root.keys.has(*key) || !in_root(key))
+        self.rare_key()
+            .filter(|key| self.base.is_none() || !in_root(key))
     }
 
     /// Whether it could match this folder or something in it.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::files::real_path;
+use super::disk::real_path;
 use super::rule::{Kinds, unknown_action};
 use super::spec::Test;
 use super::{Action, Decision, Endpoint, Intent, Policy, State, Verdict, blocks, network};

@@ -126,6 +126,10 @@ pub struct Rule {
     pub kinds: Kinds,
     /// A hold that only adds a question to what some permit allows, and opens nothing.
     pub needs_permit: bool,
+    /// It comes from a project's file that the owner has not trusted.
+    pub untrusted: bool,
+    /// It stands for a flag on a path, or for that flag's key.
+    pub by_flag: bool,
     pub tunnel: bool,
     pub files: Vec<Files>,
     pub except_files: Vec<Files>,
@@ -148,6 +152,8 @@ impl Rule {
         let mut rule = Self {
             name: spec.name.clone().unwrap_or_else(|| source.clone()),
             needs_permit: false,
+            untrusted: false,
+            by_flag: false,
             tunnel: false,
             files: Vec::new(),
             except_files: Vec::new(),
@@ -229,7 +235,7 @@ impl Rule {
 }
 
 /// The rule that decides, among those that match: deny beats hold beats permit. Among equals, one
-/// that names approvers is reported, and then the one from the latest layer.
+/// that names approvers is reported, then a trusted one, then the one from the latest layer.
 pub fn strictest<'a>(matching: impl Iterator<Item = &'a Rule>) -> Option<&'a Rule> {
     let matching: Vec<_> = matching.collect();
     let permitted = matching.iter().any(|rule| rule.permits());
@@ -237,7 +243,13 @@ pub fn strictest<'a>(matching: impl Iterator<Item = &'a Rule>) -> Option<&'a Rul
         true => rule.spec.unless_permitted != Some(true),
         false => !rule.needs_permit,
     };
-    let rank = |rule: &&Rule| (rule.verdict, !rule.spec.approvers.is_empty());
+    let rank = |rule: &&Rule| {
+        (
+            rule.verdict,
+            !rule.spec.approvers.is_empty(),
+            !rule.untrusted,
+        )
+    };
     matching.into_iter().filter(counts).max_by_key(rank)
 }
 

@@ -17,7 +17,7 @@ pub fn save_host(dirs: &Dirs, host: &str) -> Result<PathBuf> {
     let lock = std::fs::File::open(&dirs.config)?;
     lock.lock()?;
     // The file is often a link into a repository of dotfiles.
-    let path = super::files::real_path(&dirs.config.join("config.toml"));
+    let path = super::disk::real_path(&dirs.config.join("config.toml"));
     let before = match text::read(&path, MAX_BYTES) {
         Err(error) if text::is_not_found(&error) => String::new(),
         text => text?,

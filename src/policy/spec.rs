@@ -60,6 +60,16 @@ impl Spec {
     }
 }
 
+/// A rule that blindado makes itself, still without conditions.
+pub fn built_in(name: &str, verdict: Verdict, reason: &str) -> Spec {
+    Spec {
+        name: Some(name.to_owned()),
+        verdict: Some(verdict),
+        reason: Some(reason.to_owned()),
+        ..Spec::default()
+    }
+}
+
 /// One value or a list of them. A written list cannot be empty, which could be taken for "all".
 #[derive(Clone, Debug, Serialize)]
 pub struct List<T>(pub Vec<T>);

@@ -91,7 +91,7 @@ pub(super) fn policy_files(project: &Path) -> Result<Vec<ProjectFile>> {
     for path in named {
         let path = collapse(project, &path);
         ensure!(
-            super::files::real_path(&path).starts_with(project),
+            super::disk::real_path(&path).starts_with(project),
             "{source}: a project can name only policy files of its own"
         );
         files.push(read(path).context(source.clone())?);
@@ -138,7 +138,8 @@ pub(super) fn only_tighten(mut layer: Layer, current: &str) -> (Layer, Vec<Strin
         (&mut names.key, &mut kept.names.key),
         (&mut names.protected, &mut kept.names.protected),
     ] {
-        kept.extend(list.extract_if(.., |name| !name.starts_with('!')));
+        // Hiding one of the system's own files could switch off the hook.
+        kept.extend(list.extract_if(.., |name| !name.starts_with('!') && stays_near(name)));
         loosens |= !list.is_empty();
     }
     ignored.extend(loosens.then(|| "part of [names]".to_owned()));
@@ -158,4 +159,10 @@ pub(super) fn only_tighten(mut layer: Layer, current: &str) -> (Layer, Vec<Strin
     kept.tests = layer.tests;
     ignored.dedup();
     (kept, ignored)
+}
+
+/// Whether a name matches at any depth, or at a place in the project.
+fn stays_near(name: &str) -> bool {
+    let near = |name: &String| !name.starts_with(['/', '~']) && !name.contains("..");
+    super::glob::alternatives(name).is_ok_and(|names| names.iter().all(near))
 }

@@ -62,7 +62,7 @@ fn check_fails_where_the_three_legs_meet() {
         ("--allow-host a.test -p publicador", 0),
         ("--allow-send a.test", 1),
         ("--allow-send a.test --policy ../hold.toml", 0),
-        ("--tunnel a.test:443 --policy ../hold.toml", 1),
+        ("--tunnel a.test:22 -p publicador", 1),
         ("--allow-host '*.workers.dev'", 1),
         ("--env DEPLOY_TOKEN", 0),
         ("--env DEPLOY_TOKEN --allow-host a.test", 1),

@@ -194,3 +194,50 @@ fn on_disk_links_and_contents_count() {
     let verdicts = ["ca.pem", "notes", "roots2.pem"].map(|name| read(name).verdict);
     assert_eq!(verdicts, [Deny, Deny, Permit]);
 }
+
+#[test]
+fn a_link_in_the_project_aims_no_permit_outside_it() {
+    let owner = Owner::new();
+    owner.write("~/.ssh/id", "").write("real/a", "");
+    for (link, target) in [(".env", "~/.ssh/id"), ("data", "~/.ssh"), ("alias", "real")] {
+        std::os::unix::fs::symlink(owner.path(target), owner.path(link)).unwrap();
+    }
+    for key in ["allow_secret = ['.env']", "allow_read = ['data']"] {
+        assert!(
+            owner
+                .configure(key)
+                .error("")
+                .contains("a link out of the project")
+        );
+    }
+    let rules =
+        "rule = [{ verdict = 'permit', path = 'data' }, { verdict = 'deny', path = 'alias' }]";
+    let policy = owner.configure(rules).load("");
+    assert!(policy.readable.is_empty() && policy.writable.is_empty());
+    treated(&owner, &policy, Masked, "real/a");
+}
+
+#[test]
+fn only_a_trusted_rule_hides_a_file_of_the_system() {
+    let owner = Owner::new();
+    let text =
+        "names.secret = ['{a,/etc/passwd}']\n[[rule]]\nverdict = 'deny'\npath = '/etc/group'";
+    let hidden = |policy: Policy| {
+        let restricted = policy.restricted();
+        ["/etc/passwd", "/etc/group"].map(|file| restricted.contains(&(file.into(), Masked)))
+    };
+    assert_eq!(
+        hidden(owner.write("blindado.toml", text).load("")),
+        [false; 2]
+    );
+    assert_eq!(hidden(owner.configure(text).load("")), [true; 2]);
+}
+
+#[test]
+fn a_permit_on_the_cages_own_folders_does_not_bring_in_the_hosts() {
+    let owner = Owner::new();
+    let rule = "[[rule]]\nverdict = 'permit'\npath = ['**', '/tmp/**', '/proc/**', '/dev/null']";
+    let policy = owner.configure(rule).load("");
+    assert!(policy.readable.is_empty() && policy.writable.is_empty());
+    assert!(owner.error("--allow-read /").contains("name the folders"));
+}

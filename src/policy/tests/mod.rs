@@ -89,7 +89,7 @@ impl Owner {
 
     #[track_caller]
     fn error(&self, flags: &str) -> String {
-        format!("{:#}", self.try_load(flags).err().expect("an error"))
+        format!("{:#}", self.try_load(flags).map(drop).unwrap_err())
     }
 }
 

@@ -116,6 +116,10 @@ proptest! {
             let fixed = matches!(treatment, Treatment::Masked | Treatment::ReadOnly);
             prop_assert_eq!(write == Verdict::Deny, fixed || !policy.project_writable(), "{:?}", path);
             prop_assert!(write != Verdict::Hold || treatment == Treatment::Protected, "{path:?}");
+            let elsewhere = owner.path("~/shown").join(path.strip_prefix(&owner.project).unwrap());
+            let read_there = policy.decide(&Action::Read(elsewhere.clone()), &State::default());
+            let masked = policy.treatment(&elsewhere, false) == Treatment::Masked;
+            prop_assert_eq!(masked, read_there.verdict == Verdict::Deny && read_there.rule.is_some());
             // What is said of a folder holds for all that is in it.
             if policy.treatment(path.parent().unwrap(), true) == Treatment::Masked {
                 prop_assert_eq!(read, Verdict::Deny);

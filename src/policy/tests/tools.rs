@@ -101,9 +101,9 @@ fn each_profile_judges_commands_by_class() {
         "sudo id",
     ];
     for (profile, expected) in [
-        ("lector", [Permit, Deny, Deny, Deny, Deny, Deny, Hold]),
-        ("escritor", [Permit, Hold, Deny, Deny, Deny, Deny, Hold]),
-        ("publicador", [Permit, Hold, Hold, Deny, Deny, Deny, Hold]),
+        ("lector", [Permit, Deny, Deny, Deny, Deny, Hold, Hold]),
+        ("escritor", [Permit, Hold, Deny, Deny, Deny, Hold, Hold]),
+        ("publicador", [Permit, Hold, Hold, Deny, Deny, Hold, Hold]),
     ] {
         let policy = owner.load(&format!("-p {profile}"));
         assert_eq!(
