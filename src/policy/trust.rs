@@ -161,8 +161,8 @@ pub(super) fn only_tighten(mut layer: Layer, current: &str) -> (Layer, Vec<Strin
     (kept, ignored)
 }
 
-/// Whether a name matches at any depth, or at a place in the project.
+/// Whether a name matches at any depth, or at a place in the project or the home.
 fn stays_near(name: &str) -> bool {
-    let near = |name: &String| !name.starts_with(['/', '~']) && !name.contains("..");
+    let near = |name: &String| !name.starts_with('/') && !name.contains("..");
     super::glob::alternatives(name).is_ok_and(|names| names.iter().all(near))
 }
