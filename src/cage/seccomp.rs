@@ -230,3 +230,31 @@ fn allow() -> sock_filter {
 fn fail(errno: i32) -> sock_filter {
     answer(libc::SECCOMP_RET_ERRNO | errno as u32)
 }
+
+#[cfg(test)]
+mod tests {
+    use rustix::io::Errno;
+    use rustix::mount::{MountPropagationFlags, mount_change};
+    use rustix::thread::{UnshareFlags, set_no_new_privs};
+
+    use crate::sys::process::unshare;
+
+    /// The test's capabilities stay, so only the filter stands in the way.
+    #[test]
+    fn seccomp_alone_refuses_namespaces_and_mounts() {
+        let thread = std::thread::spawn(|| {
+            let namespace =
+                || unshare(UnshareFlags::NEWNS).map_err(|error| Errno::from_io_error(&error));
+            let mount = || mount_change("/", MountPropagationFlags::PRIVATE);
+            namespace().expect("the tests make their own namespaces: start them with scripts/test");
+            mount().unwrap();
+            set_no_new_privs(true).unwrap();
+            super::install(false, false).unwrap();
+            assert_eq!(
+                (namespace(), mount()),
+                (Err(Some(Errno::PERM)), Err(Errno::PERM))
+            );
+        });
+        thread.join().unwrap();
+    }
+}

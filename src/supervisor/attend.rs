@@ -9,8 +9,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
 use tokio::signal::unix::{self, SignalKind};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
@@ -22,6 +20,7 @@ use crate::cage::{Built, Cage, Order, Report};
 use crate::egress::Egress;
 use crate::gate::Gate;
 use crate::sys::process::restore_default;
+use crate::sys::reactor::register;
 use crate::text::say;
 
 const FORWARDED: [Signal; 6] = [
@@ -136,7 +135,7 @@ async fn watch(
     mut signals: Signals,
     timeout: Option<Duration>,
 ) -> Result<End> {
-    let news = AsyncFd::with_interest(cage.as_fd().try_clone_to_owned()?, Interest::READABLE)?;
+    let news = register(cage.as_fd().try_clone_to_owned()?)?;
     let mut deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let (mut kill_at, mut timed_out) = (None, false);
     loop {

@@ -2,3 +2,4 @@
 
 pub mod confine;
 pub mod process;
+pub mod reactor;

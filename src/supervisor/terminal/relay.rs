@@ -17,6 +17,7 @@ use super::Terminal;
 use super::filter::Filter;
 use super::prompt::Prompt;
 use crate::gate::Question;
+use crate::sys::reactor::register;
 
 const CHUNK: usize = 16 << 10;
 /// Keys that the command has not taken yet; beyond this the keyboard waits.
@@ -56,9 +57,9 @@ impl Relay {
         rustix::io::ioctl_fionbio(&master, true)?;
         terminal.enter_raw()?;
         let relay = Self {
-            tty: AsyncFd::new(terminal.tty.try_clone()?)?,
+            tty: register(terminal.tty.try_clone()?)?,
             terminal,
-            master: AsyncFd::new(master)?,
+            master: register(master)?,
             master_open: true,
             filter: Filter::default(),
             to_owner: Vec::new(),

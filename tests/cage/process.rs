@@ -1,0 +1,119 @@
+//! Statuses, streams, signals, and the end of a cage.
+
+use rustix::process::Signal;
+
+use crate::support::{Run, World, for_each_user, wait_until};
+use crate::{children, init_of};
+
+fn is_alive(pid: u32) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+#[test]
+fn statuses_pass_through_as_in_a_shell() {
+    for_each_user(|world| {
+        world.write("plain", "");
+        world.caged(&[], "exit 0").ok();
+        world.caged(&[], "exit 42").exits(42);
+        world.caged(&[], "kill -SEGV $$").exits(139);
+        world.blindado(&["run", "--", "./plain"]).run().exits(126);
+        world
+            .blindado(&["run", "--", "no-such-program"])
+            .run()
+            .exits(127)
+            .says("no-such-program: command not found");
+    });
+}
+
+#[test]
+fn pipes_stay_pipes_and_carry_every_byte() {
+    for_each_user(|world| {
+        let text = "\x1b]52;c;x\x07\r\nno newline".repeat(50_000);
+        let script = "test -p /dev/stdin && test -p /dev/stdout && cat && echo aside > /dev/stderr";
+        let outcome = world.cage(&["-q"], script).feed(text.as_bytes()).ok();
+        assert!(outcome.stdout == text);
+        assert_eq!(outcome.stderr, "aside\n");
+        assert_eq!(
+            world.bare("blindado run -q -- yes | head -1").ok().stdout,
+            "y\n"
+        );
+    });
+}
+
+#[test]
+fn nothing_outlives_the_launcher() {
+    for_each_user(|world| {
+        for killed in [false, true] {
+            let mut run = world
+                .cage(&[], "setsid -f sleep 600; echo; read go")
+                .stdin(std::process::Stdio::piped())
+                .start();
+            let init = init_of(&mut run);
+            let inside = [children(init), vec![init]].concat();
+            assert_eq!(inside.len(), 3);
+            if killed {
+                run.signal(Signal::KILL);
+            }
+            run.finish();
+            wait_until("the cage to be gone", || {
+                !inside.iter().copied().any(is_alive)
+            });
+        }
+    });
+}
+
+#[test]
+fn signals_are_forwarded() {
+    let world = World::new();
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP, Signal::USR1] {
+        let mut run = world
+            .cage(
+                &[],
+                &format!(
+                    "trap 'exit 7' {}; echo; while :; do sleep 0.05; done",
+                    signal.as_raw()
+                ),
+            )
+            .start();
+        init_of(&mut run);
+        run.signal(signal);
+        run.finish().exits(7);
+    }
+}
+
+#[test]
+fn a_timeout_ends_even_a_command_that_ignores_it_and_keeps_its_work() {
+    let world = World::new();
+    world
+        .caged(
+            &["--timeout", "2s"],
+            "trap '' TERM; echo done > work; sleep 600",
+        )
+        .exits(124)
+        .says("--timeout");
+    assert_eq!(world.read("work"), "done\n");
+}
+
+#[test]
+fn a_program_in_the_home_is_found_with_its_links_and_nothing_beside_it() {
+    for_each_user(|world| {
+        world.write(
+            "../.local/share/tool/versions/1.0",
+            "#!/bin/sh\ncat ~/.local/share/tool/token; echo ran\n",
+        );
+        world.write("../.local/share/tool/token", "KEY");
+        world.bare("chmod +x ~/.local/share/tool/versions/1.0; mkdir ~/.local/bin; ln -s ../share/tool/versions/1.0 ~/.local/bin/tool").ok();
+        world.bare("PATH=~/.local/bin:$PATH; tool").prints("KEYran");
+        assert_eq!(
+            world
+                .bare("PATH=~/.local/bin:$PATH; blindado run -- tool")
+                .ok()
+                .stdout,
+            "ran\n"
+        );
+        // A link that the agent could have made shows nothing.
+        world
+            .bare("ln -s ~/.local/share/tool/versions/1.0 link; blindado run -- ./link")
+            .exits(127);
+    });
+}

@@ -1,0 +1,156 @@
+//! Who the agent is, and what it inherits.
+
+use std::os::unix::fs::MetadataExt;
+
+use crate::support::{Run, World, for_each_user};
+use crate::{MOUNTS_ALONE, children, init_of};
+
+#[test]
+fn no_process_inside_has_a_capability_or_can_gain_one() {
+    for_each_user(|world| {
+        for flags in [&[][..], MOUNTS_ALONE] {
+            let status = world
+                .caged(flags, "cat /proc/1/status /proc/self/status; id -u; whoami")
+                .ok()
+                .stdout;
+            let capabilities: Vec<_> = status
+                .lines()
+                .filter(|line| line.starts_with("Cap"))
+                .collect();
+            assert!(
+                capabilities.len() == 10
+                    && capabilities
+                        .iter()
+                        .all(|line| line.ends_with("0000000000000000")),
+                "{status}"
+            );
+            assert_eq!(status.matches("NoNewPrivs:\t1").count(), 2);
+            assert_ne!(status.lines().nth_back(1), Some("0"));
+        }
+    });
+}
+
+#[test]
+fn the_environment_is_an_allowlist_in_every_process() {
+    for_each_user(|world| {
+        let dump = "cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; true";
+        let secrets = [
+            ("DEPLOY_TOKEN", "fake-deploy-token"),
+            ("WANTED", "passed-on-request"),
+        ];
+        world
+            .command("sh")
+            .args(["-c", "cat /proc/$$/environ"])
+            .envs(secrets)
+            .run()
+            .prints("fake-deploy-token");
+        let seen = world
+            .cage(&["--env", "WANTED"], dump)
+            .envs(secrets)
+            .run()
+            .ok()
+            .prints("passed-on-request");
+        assert!(!seen.stdout.contains("fake-deploy-token"));
+        let mut run = world.cage(&[], "echo; sleep 600").envs(secrets).start();
+        assert_eq!(
+            std::fs::read(format!("/proc/{}/environ", init_of(&mut run))).unwrap_or_default(),
+            b""
+        );
+    });
+}
+
+#[test]
+fn inherited_descriptors_are_closed() {
+    for_each_user(|world| {
+        world.write("../secret", "KEY");
+        world
+            .bare("exec 7< ~/secret; sh -c 'cat <&7'")
+            .prints("KEY");
+        let caged = world
+            .bare("exec 7< ~/secret; blindado run -- sh -c 'ls /proc/$$/fd; cat <&7'")
+            .fails();
+        assert_eq!(caged.stdout, "0\n1\n2\n");
+    });
+}
+
+#[test]
+fn a_redirected_file_can_be_neither_reopened_nor_emptied() {
+    for_each_user(|world| {
+        let act =
+            "sh -c 'cat; echo changed > /dev/stdin; echo more > /dev/stdout' < ~/input >> ~/log";
+        let attempt = |prefix: &str| {
+            world.write("../input", "in\n");
+            world.write("../log", "old\n");
+            world.bare(&format!("{prefix} {act}")).ok();
+            (world.read("../input"), world.read("../log"))
+        };
+        assert_eq!(attempt(""), ("changed\n".into(), "more\n".into()));
+        assert_eq!(
+            attempt("blindado run --without landlock --"),
+            ("in\n".into(), "old\nin\nmore\n".into())
+        );
+    });
+}
+
+#[test]
+fn as_root_the_agent_is_another_user_and_its_files_are_the_owners() {
+    let world = World::as_root();
+    world.write("file", "old");
+    world.admin(&format!("chown -R 1234:2345 {}", world.project.display()));
+    for view in ["--live", "--staged"] {
+        world
+            .caged(
+                &[view],
+                &format!("echo new > file && mkdir dir{view} && echo x > dir{view}/new"),
+            )
+            .ok();
+        for path in [
+            "file".into(),
+            format!("dir{view}"),
+            format!("dir{view}/new"),
+        ] {
+            let found = world.path(&path).metadata().unwrap();
+            assert_eq!((found.uid(), found.gid()), (1234, 2345), "{path}");
+        }
+    }
+    let mut run = world.cage(&[], "echo; exec sleep 600").start();
+    let status =
+        std::fs::read_to_string(format!("/proc/{}/status", children(init_of(&mut run))[0]))
+            .unwrap();
+    let line = |name: &str| {
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix(name))
+            .unwrap()
+            .split_whitespace()
+            .collect::<Vec<_>>()
+    };
+    assert!(
+        line("Uid:")
+            .iter()
+            .chain(&line("Gid:"))
+            .all(|id| !["0", "1234", "2345"].contains(id))
+            && line("Groups:").is_empty(),
+        "{status}"
+    );
+}
+
+#[test]
+fn as_root_the_agent_cannot_leave_a_setuid_program() {
+    let world = World::as_root();
+    let act = "cp /bin/true a; chmod 4755 a; python3 -c 'import os; os.open(\"b\", os.O_CREAT, 0o6755)'; true";
+    let special = |name: &str| {
+        world
+            .path(name)
+            .metadata()
+            .is_ok_and(|found| found.mode() & 0o6000 != 0)
+    };
+    let mut run = world
+        .cage(&["--live"], &format!("{act}; echo; exec sleep 600"))
+        .start();
+    init_of(&mut run);
+    assert!(world.exists("a") && !special("a") && !special("b"));
+    drop(run);
+    world.bare(act).ok();
+    assert!(special("a") && special("b"));
+}
