@@ -30,9 +30,12 @@ fn pipes_stay_pipes_and_carry_every_byte() {
     for_each_user(|world| {
         let text = "\x1b]52;c;x\x07\r\nno newline".repeat(50_000);
         let script = "test -p /dev/stdin && test -p /dev/stdout && cat && echo aside > /dev/stderr";
-        let outcome = world.cage(&["-q"], script).feed(text.as_bytes()).ok();
-        assert!(outcome.stdout == text);
-        assert_eq!(outcome.stderr, "aside\n");
+        let piped = format!("cat | blindado run -q -- sh -c '{script}' 2>&1 | cat");
+        let outcome = world
+            .command("sh")
+            .args(["-c", &piped])
+            .feed(text.as_bytes());
+        assert!(outcome.stdout == text + "aside\n");
         assert_eq!(
             world.bare("blindado run -q -- yes | head -1").ok().stdout,
             "y\n"
