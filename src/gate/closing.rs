@@ -55,7 +55,8 @@ impl Gate {
         });
     }
 
-    fn touch_secret(&self, cause: String) {
+    /// Closes egress for the rest of the run.
+    pub fn touch_secret(&self, cause: String) {
         let set = |now: &mut Condition| !std::mem::replace(&mut now.state.touched_secret, true);
         if self.condition.send_if_modified(set) {
             self.record(Event::TouchedSecret { cause });

@@ -94,7 +94,7 @@ impl Watch {
 }
 
 /// `path` and, if it is a folder, the files and folders in it. Links are left out.
-pub(super) fn entries(path: &Path) -> Result<Vec<PathBuf>> {
+pub fn entries(path: &Path) -> Result<Vec<PathBuf>> {
     let mut found = vec![path.to_owned()];
     let mut next = 0;
     while let Some(entry) = found.get(next) {

@@ -1,5 +1,7 @@
 //! The only `unsafe` code: small safe wrappers of system calls.
 
 pub mod confine;
+pub mod notify;
 pub mod process;
 pub mod reactor;
+pub mod remount;

@@ -61,7 +61,7 @@ impl Stamp {
 
     /// Whether any change after `moment` gives another stamp. Two changes within one tick of the
     /// filesystem's clock give the same.
-    fn is_settled(&self, moment: SystemTime) -> bool {
+    pub fn is_settled(&self, moment: SystemTime) -> bool {
         let tick = Duration::from_millis(if self.changed.subsec_nanos() == 0 {
             2000
         } else {
@@ -129,7 +129,7 @@ impl<'a> Cache<'a> {
 pub struct CacheFile<'a> {
     path: PathBuf,
     policy: &'a Policy,
-    started: SystemTime,
+    pub started: SystemTime,
 }
 
 impl<'a> CacheFile<'a> {

@@ -2,6 +2,7 @@
 
 mod cache;
 mod git_inside;
+mod guard;
 mod masks;
 mod plan;
 mod repos;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use self::git_inside::GitInside;
+pub use self::guard::{Guard, set_aside};
 use self::plan::{Cover, Planner};
 use self::repos::Repos;
 use self::survey::{Cause, Survey};
@@ -125,13 +127,14 @@ impl View {
         })
     }
 
+    /// Whether the guard needs to see the cage's rename calls.
     pub fn repairs_renames(&self) -> bool {
-        false
+        self.kind != Kind::ReadOnly
     }
 
     /// Starts to keep the view sound. Called when the cage is built, before the command starts.
-    pub fn guard(&self, _inside: Inside, _gate: Arc<Gate>) -> Result<Guard> {
-        Ok(Guard {})
+    pub fn guard(&self, inside: Inside, gate: Arc<Gate>) -> Result<Guard> {
+        Guard::start(self, inside, gate)
     }
 }
 
@@ -151,7 +154,10 @@ fn examine(dirs: &Dirs, policy: &Policy, kind: Kind, remember: bool) -> Result<(
     // A mount would keep a live run from reinstalling the package, whose keys are public anyway.
     let is_needed = |path: &Path, cause: Cause| {
         (cause != Cause::Packaged || kind != Kind::Live)
-            && !policy.allowed_secrets.iter().any(|secret| secret == path)
+            && !policy
+                .allowed_secrets
+                .iter()
+                .any(|secret| path.starts_with(secret))
     };
     for (path, cause) in std::mem::take(&mut survey.masked) {
         if is_needed(&path, cause) && !survey.is_masked(&path) {
@@ -206,26 +212,4 @@ fn committed_warning(project: &Path, secrets: &[FoundSecret]) -> Option<String> 
     Some(format!(
         "masked, but committed, so the agent can read it from git's history: {names}{more}"
     ))
-}
-
-pub struct Guard {}
-
-impl Guard {
-    /// Called when the cage's last process has ended.
-    pub fn finish(self) -> Result<Vec<SetAside>> {
-        Ok(Vec::new())
-    }
-}
-
-/// A protected name that appeared in a live run, and was moved out of the project.
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-pub struct SetAside {
-    pub path: PathBuf,
-    /// Where it is now, inside the run's folder.
-    pub kept_at: PathBuf,
-}
-
-/// What a run's guard set aside, also after the run was killed.
-pub fn set_aside(_run: &Run) -> Result<Vec<SetAside>> {
-    Ok(Vec::new())
 }

@@ -68,23 +68,34 @@ impl Planner<'_> {
             self.show(root, &store(number), &mut plan)
                 .with_context(name)?;
         }
-        // Only the cage can open a copy in its memory, so every open of it counts.
         for secret in &self.policy.allowed_secrets {
-            let contents = if self.is_dry {
-                Vec::new()
-            } else {
-                text::read_bytes(secret, 16 * secrets::SIZE_LIMIT)?
-            };
-            plan.mounts.push(Mount::File {
-                target: secret.clone(),
-                contents,
-            });
+            self.copy_in(secret, &mut plan.mounts)?;
         }
         ensure!(
             plan.mounts.len() <= MOUNT_LIMIT,
             "more than the limit of {MOUNT_LIMIT} files are masked or read-only; let the rules name their folders instead"
         );
         Ok(plan)
+    }
+
+    /// Only the cage can open a copy in its memory, so every open of it is the agent's.
+    fn copy_in(&self, secret: &Path, mounts: &mut Vec<Mount>) -> Result<()> {
+        let is_folder = secret.is_dir();
+        mounts.extend(is_folder.then(|| Mount::Scratch {
+            target: secret.to_owned(),
+        }));
+        for target in crate::gate::secret_entries(secret)?
+            .into_iter()
+            .filter(|path| path.is_file())
+        {
+            let contents = match self.is_dry {
+                true => Vec::new(),
+                false => text::read_bytes(&target, 16 * secrets::SIZE_LIMIT)?,
+            };
+            mounts.push(Mount::File { target, contents });
+        }
+        mounts.extend(is_folder.then(|| read_only(secret.to_owned())));
+        Ok(())
     }
 
     fn is_staged(&self, root: &Root) -> bool {
@@ -189,7 +200,7 @@ impl Planner<'_> {
                     };
                     layer.file(path, self.repos.scrubbed[path].as_bytes(), mode)?;
                 }
-                Cover::Mask(_) if path.is_dir() => {
+                Cover::Mask(_) | Cover::Allowed if path.is_dir() => {
                     layer.folder(path)?;
                     if self.is_staged(root) {
                         layer.make_opaque(path)?;

@@ -63,11 +63,10 @@ impl Repos {
             let own: Vec<_> = hidden
                 .filter(|path| survey.repo_of(path) == Some(repo))
                 .collect();
-            match own
-                .is_empty()
-                .then(|| Ok(BTreeMap::new()))
-                .unwrap_or_else(|| index::read(repo, &own))
-            {
+            if own.is_empty() {
+                continue;
+            }
+            match index::read(repo, &own) {
                 Ok(tracked) => self.tracked.extend(tracked),
                 Err(error) => survey.warnings.push(format!(
                     "cannot tell which secrets are committed: {error:#}"

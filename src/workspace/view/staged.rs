@@ -9,7 +9,9 @@ use rustix::fs::XattrFlags;
 
 use super::masks::{self, Layer};
 use super::survey::Survey;
-use crate::text::printable_path;
+use crate::git::config;
+use crate::secrets::git_config;
+use crate::text::{self, printable_path};
 
 const INSTEAD: &str = "use --live, which needs no overlay";
 
@@ -56,4 +58,19 @@ pub fn make_store(root: &Path, store: &Path, layer: &Layer) -> Result<()> {
         )
     })?;
     masks::copy_looks(root, &store.join("upper"))
+}
+
+/// Gives the agent's version of a git config the tokens that it was shown without.
+pub fn restore_tokens(real: &Path, upper: &Path, below: &Path) -> Result<()> {
+    let edited = upper.canonicalize()?.join(below);
+    // No process of the cage is left to change what this finds.
+    ensure!(
+        edited.canonicalize()? == edited && edited.metadata()?.nlink() == 1,
+        "a link would carry the tokens elsewhere"
+    );
+    let read = |path| text::read_bytes(path, config::SIZE_LIMIT);
+    Ok(fs::write(
+        &edited,
+        git_config::restore(&read(real)?, &read(&edited)?)?,
+    )?)
 }

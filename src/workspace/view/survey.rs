@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::Result;
 use rustix::fs::FileType;
 
-use super::cache::{Cache, CacheFile};
+use super::cache::{Cache, CacheFile, Stamp};
 use super::walk::{Notable, Walk, Walked};
 use crate::dirs::Dirs;
 use crate::git::Repo;
@@ -44,6 +45,8 @@ pub struct Survey {
     pub implied: BTreeSet<PathBuf>,
     pub read_only: BTreeSet<PathBuf>,
     pub repos: Vec<Repo>,
+    /// Every folder, and its stamp if that would show any later change.
+    pub folders: Vec<(PathBuf, Option<Stamp>)>,
     pub mount_points: Vec<PathBuf>,
     /// Folders whose user or group is not their tree's.
     pub foreign: Vec<PathBuf>,
@@ -75,7 +78,7 @@ impl Survey {
                 // A cache that cannot be written only makes the next start slower.
                 let _ = file.save(&walked.folders);
             }
-            survey.absorb(policy, root, walked);
+            survey.absorb(policy, root, walked, file.started);
         }
         survey.find_hard_links(policy, folders.map(|root| root.path.as_path()), &all)?;
         Ok(survey)
@@ -121,16 +124,21 @@ impl Survey {
             .is_some_and(|(_, root)| root.path != path)
     }
 
-    fn absorb(&mut self, policy: &Policy, root: &Root, walked: Walked) {
-        for folder in &walked.folders {
-            if folder.listing.is_none() {
-                self.masked.insert(folder.path.clone(), Cause::Unknown);
-            } else if root.is_tree && folder.owner != walked.folders[0].owner {
-                self.foreign.push(folder.path.clone());
-            }
+    fn absorb(&mut self, policy: &Policy, root: &Root, walked: Walked, started: SystemTime) {
+        let owner = walked.folders.first().map(|top| top.owner);
+        for folder in walked.folders {
             if root.is_tree && folder.is_mount {
                 self.mount_points.push(folder.path.clone());
             }
+            if folder.listing.is_none() {
+                self.masked.insert(folder.path, Cause::Unknown);
+                continue;
+            }
+            if root.is_tree && Some(folder.owner) != owner {
+                self.foreign.push(folder.path.clone());
+            }
+            let stamp = folder.stamp.is_settled(started).then_some(folder.stamp);
+            self.folders.push((folder.path, stamp));
         }
         for entry in walked.notable {
             if let Some(top) = entry.path.parent().filter(|_| entry.path.ends_with(".git")) {
@@ -152,7 +160,8 @@ impl Survey {
         let real = match kind {
             FileType::Symlink => resolve(&path),
             FileType::Socket | FileType::Fifo => {
-                return drop(self.masked.insert(path, Cause::Unknown));
+                self.masked.insert(path, Cause::Unknown);
+                return;
             }
             _ => path.clone(),
         };
@@ -214,7 +223,7 @@ impl Survey {
             {
                 match linked(&path).and_then(|file| files.get(&file)) {
                     Some(true) => drop(self.masked.insert(path, Cause::Secret)),
-                    Some(false) => drop(self.implied.insert(path)),
+                    Some(false) => self.implied.extend([path]),
                     None => {}
                 }
             }

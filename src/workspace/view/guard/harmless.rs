@@ -1,0 +1,55 @@
+//! The protected names that git makes in its everyday work, and that stay where they are.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crate::git::Repo;
+use crate::git::config::{Config, risky_change};
+use crate::workspace::view::plan::is_operation;
+use crate::workspace::view::survey::resolve;
+
+/// git runs no sample hook, and only lists the path in a worktree's `gitdir`.
+pub fn by_name(path: &Path) -> bool {
+    let is_sample = path.extension().is_some_and(|end| end == "sample")
+        && path
+            .parent()
+            .is_some_and(|folder| folder.ends_with("hooks"));
+    is_operation(path) || is_in_git(path) && (is_sample || path.ends_with("gitdir"))
+}
+
+pub fn judged_by_content(path: &Path) -> bool {
+    is_in_git(path)
+        && [".git", "config", "config.worktree", "commondir"]
+            .iter()
+            .any(|name| path.ends_with(name))
+}
+
+/// What `git init`, `git clone` and `git worktree add` write.
+pub fn by_content(path: &Path, bytes: &[u8], repos: &[Repo]) -> bool {
+    let line = bytes.trim_ascii_end();
+    let is_worktree = |folder: &Path| {
+        repos
+            .iter()
+            .any(|repo| folder.parent() == Some(&repo.common_dir.join("worktrees")))
+    };
+    let folder = path.parent().unwrap_or(path);
+    if path.ends_with("commondir") {
+        is_worktree(folder) && (bytes.is_empty() || line == b"../..")
+    } else if path.ends_with(".git") {
+        let target = line
+            .strip_prefix(b"gitdir: ")
+            .map(|target| folder.join(OsStr::from_bytes(target)));
+        bytes.is_empty() || target.is_some_and(|target| is_worktree(&resolve(&target)))
+    } else {
+        Config::parse(bytes).is_ok_and(|config| {
+            let overrides_remote = config.entries.iter().any(|entry| entry.section == "remote")
+                && !path.ends_with("config");
+            !overrides_remote && risky_change(&Config::default(), &config).is_none()
+        })
+    }
+}
+
+fn is_in_git(path: &Path) -> bool {
+    path.iter().any(|name| name.as_bytes().ends_with(b".git"))
+}

@@ -1,0 +1,198 @@
+//! The thread that keeps a view sound while the agent runs.
+
+mod aside;
+mod covers;
+mod folders;
+mod harmless;
+mod patrol;
+mod renames;
+
+use std::collections::BTreeMap;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use anyhow::{Context, Result};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+
+pub use self::aside::set_aside;
+use self::covers::Covers;
+use self::patrol::Patrol;
+use self::renames::Renames;
+use super::plan::Cover;
+use super::walk::open_plain;
+use super::{Inside, Kind, Tree, View, staged};
+use crate::gate::Gate;
+use crate::git::Repo;
+use crate::git::index::{self, Tracked};
+use crate::text::{self, printable_path};
+
+/// A running cage's first process and its file tree.
+struct Cage {
+    process: OwnedFd,
+    root: OwnedFd,
+}
+
+impl Cage {
+    fn of(pid: i32) -> Result<Self> {
+        let root = format!("/proc/{pid}/root");
+        Ok(Self {
+            process: pidfd_open(
+                Pid::from_raw(pid).context("no process")?,
+                PidfdFlags::empty(),
+            )?,
+            root: rustix::fs::open(root, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?,
+        })
+    }
+
+    /// Opens an absolute path as the agent sees it, through no link.
+    fn open(&self, path: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
+        open_plain(&self.root, path.strip_prefix("/").unwrap_or(path), flags)
+    }
+}
+
+pub struct Guard {
+    stop: Arc<OwnedFd>,
+    thread: Option<JoinHandle<Result<()>>>,
+    /// The git configs that are shown without their tokens.
+    scrubbed: Vec<PathBuf>,
+    trees: Vec<Tree>,
+    frozen: Option<Frozen>,
+}
+
+impl Guard {
+    pub(super) fn start(view: &View, inside: Inside, gate: Arc<Gate>) -> Result<Self> {
+        let mut guard = Self {
+            stop: Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?),
+            thread: None,
+            scrubbed: view.scrubbed.clone(),
+            trees: view.trees.clone(),
+            frozen: Frozen::of(view),
+        };
+        if inside.renames.is_none() && view.covers.is_empty() && view.kind != Kind::Live {
+            return Ok(guard);
+        }
+        let cage = Arc::new(Cage::of(inside.pid).context("cannot reach the cage's files")?);
+        let renames = inside
+            .renames
+            .map(|listener| Renames::new(view, listener, cage.clone()));
+        let mut patrol = Patrol::new(view, Covers::new(view, cage.clone(), gate.clone()), gate)?;
+        let stop = guard.stop.clone();
+        guard.thread = Some(std::thread::Builder::new().spawn(move || {
+            let _ending = EndsTheCage(cage);
+            serve(&stop, renames, &mut patrol)
+                .context("the run was ended, since its view could not be kept sound")?;
+            patrol.finish()
+        })?);
+        Ok(guard)
+    }
+
+    /// Called when the cage's last process has ended.
+    pub fn finish(mut self) -> Result<()> {
+        rustix::io::write(&self.stop, &1_u64.to_ne_bytes())?;
+        let outcome = self
+            .thread
+            .take()
+            .map(|thread| thread.join().ok().context("the view's guard failed")?);
+        for (real, tree) in self
+            .scrubbed
+            .iter()
+            .flat_map(|real| self.trees.iter().map(move |tree| (real, tree)))
+        {
+            if let (Some(store), Ok(below)) = (&tree.store, real.strip_prefix(&tree.root)) {
+                // One that is unchanged is not there; one that cannot be read is held.
+                let _ = staged::restore_tokens(real, &store.join("upper"), below);
+            }
+        }
+        if let Some(file) = self.frozen.and_then(Frozen::left_behind) {
+            text::say(format!(
+                "git could not update {}, which is protected, and so read-only in a live run; `git restore` \
+                 brings it up to date, and --staged lets git change such files",
+                printable_path(&file)
+            ));
+        }
+        outcome.unwrap_or(Ok(()))
+    }
+}
+
+/// No agent runs on without its guard, however that ends.
+struct EndsTheCage(Arc<Cage>);
+
+impl Drop for EndsTheCage {
+    fn drop(&mut self) {
+        let _ = pidfd_send_signal(&self.0.process, Signal::KILL);
+    }
+}
+
+fn serve(stop: &OwnedFd, mut renames: Option<Renames>, patrol: &mut Patrol) -> Result<()> {
+    loop {
+        // What is absent is stood in for by `stop`, which is looked at first.
+        let sources = [
+            Some(stop.as_fd()),
+            patrol.events(),
+            renames.as_ref().map(Renames::listener),
+        ];
+        let mut sources = sources
+            .map(|source| PollFd::from_borrowed_fd(source.unwrap_or(stop.as_fd()), PollFlags::IN));
+        rustix::io::retry_on_intr(|| poll(&mut sources, patrol.patience().as_ref()))?;
+        let [stopped, changed, renamed] = sources.map(|source| source.revents());
+        if !stopped.is_empty() {
+            return Ok(());
+        }
+        patrol.attend(!changed.is_empty())?;
+        match &renames {
+            Some(renames) if renamed.contains(PollFlags::IN) => renames.answer(&patrol.covers),
+            _ if !renamed.is_empty() => renames = None,
+            _ => {}
+        }
+    }
+}
+
+/// The tracked files that a live view makes read-only, as git's index had them at the start.
+struct Frozen {
+    repo: Repo,
+    paths: Vec<PathBuf>,
+    tracked: BTreeMap<PathBuf, Tracked>,
+}
+
+impl Frozen {
+    fn of(view: &View) -> Option<Self> {
+        let repo = view.survey.repo_of(&view.trees.first()?.root)?.clone();
+        let read_only = view.covers.iter().filter(|(path, cover)| {
+            **cover == Cover::ReadOnly && !path.starts_with(&repo.common_dir)
+        });
+        let paths: Vec<_> = read_only.map(|(path, _)| path.clone()).collect();
+        let mut frozen = Self {
+            repo,
+            paths,
+            tracked: BTreeMap::new(),
+        };
+        frozen.tracked = frozen.read()?;
+        Some(frozen)
+    }
+
+    fn read(&self) -> Option<BTreeMap<PathBuf, Tracked>> {
+        let paths: Vec<_> = self.paths.iter().map(PathBuf::as_path).collect();
+        (!paths.is_empty()).then(|| index::read(&self.repo, &paths).ok())?
+    }
+
+    /// A file whose entry changed, as in a switch of branches, without git having written it.
+    fn left_behind(self) -> Option<PathBuf> {
+        let now = self.read()?;
+        let is_stale = |(path, entry): &(&PathBuf, &Tracked)| {
+            let changed = self
+                .tracked
+                .get(*path)
+                .is_none_or(|old| old.object_id != entry.object_id);
+            changed
+                && !path
+                    .metadata()
+                    .is_ok_and(|file| file.len() == u64::from(entry.size))
+        };
+        let (path, _) = now.iter().find(is_stale)?;
+        Some(path.strip_prefix(&self.repo.work_tree).ok()?.to_owned())
+    }
+}
