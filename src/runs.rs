@@ -109,7 +109,8 @@ impl Run {
         }
     }
 
-    fn under(project_state: &Path) -> Result<Vec<Self>> {
+    /// The runs in one project's state folder, oldest first.
+    pub fn under(project_state: &Path) -> Result<Vec<Self>> {
         let run = |dir: PathBuf| {
             Some(Self {
                 id: dir.file_name()?.to_str()?.parse().ok()?,

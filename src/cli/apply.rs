@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::past::Which;
+use super::past::{self, Which};
 
 /// Bring a run's waiting changes into the project
 #[derive(clap::Args)]
@@ -22,5 +22,5 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    args.which.settle(|past| past.apply(args.held))
+    past::settle(args.which.find()?, |past| past.apply(args.held))
 }

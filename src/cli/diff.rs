@@ -5,7 +5,7 @@ use std::io::{BufWriter, ErrorKind, Write};
 use anyhow::Result;
 
 use super::past::Which;
-use crate::workspace::settle::Form;
+use crate::workspace::settle::{Form, Past};
 
 /// Show what a run changed, and what is held
 #[derive(clap::Args)]
@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let Some(past) = args.which.open()? else {
+    let Some(past) = Past::open(args.which.find()?)? else {
         return Ok(0);
     };
     let form = match (args.names, args.json) {

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::past::Which;
-use crate::workspace::settle::Past;
+use super::past::{self, Which};
+use crate::workspace::settle::{self, Past};
 
 /// Say no to a run's held changes
 #[derive(clap::Args)]
@@ -19,5 +19,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    args.which.settle(Past::discard)
+    let run = args.which.find()?;
+    if settle::abandon(&run)? {
+        return Ok(0);
+    }
+    past::settle(run, Past::discard)
 }

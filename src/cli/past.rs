@@ -14,23 +14,20 @@ pub struct Which {
 }
 
 impl Which {
-    /// The run's changes, once whatever a killed command left in its project is in order.
-    pub fn open(&self) -> Result<Option<Past>> {
+    /// The run, once whatever a killed command left in its project is in order.
+    pub fn find(&self) -> Result<Run> {
         let here = Context::here()?;
         let run = Run::find(&here.dirs, &here.project, self.run.as_ref())?;
         if let Some(project) = settle::needs_recovery(&run)? {
-            let there = Context {
-                project,
-                ..Context::here()?
-            };
-            settle::recover(&here.dirs, &there.policy(&Flags::default(), None)?)?;
+            let there = Context { project, ..here };
+            settle::recover(&there.dirs, &there.policy(&Flags::default(), None)?)?;
         }
-        Past::open(&here.dirs, run)
+        Ok(run)
     }
+}
 
-    /// Exits with 1 if `act` could not do all that was asked.
-    pub fn settle(&self, act: impl FnOnce(Past) -> Result<bool>) -> Result<u8> {
-        let complete = self.open()?.map_or(Ok(true), act)?;
-        Ok(u8::from(!complete))
-    }
+/// Exits with 1 if `act` could not do all that was asked.
+pub fn settle(run: Run, act: impl FnOnce(Past) -> Result<bool>) -> Result<u8> {
+    let complete = Past::open(run)?.map_or(Ok(true), act)?;
+    Ok(u8::from(!complete))
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::past::Which;
+use super::past::{self, Which};
 use crate::workspace::settle::Past;
 
 /// Restore what a run changed; a second undo brings the changes back
@@ -20,5 +20,5 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    args.which.settle(Past::undo)
+    past::settle(args.which.find()?, Past::undo)
 }

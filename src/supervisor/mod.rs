@@ -108,7 +108,7 @@ impl Launch {
         )?;
         gate.learn_secrets(&[&view.masked[..], &self.policy.allowed_secrets].concat());
         gate.record(self.start_event(&view, attended));
-        let pending = Pending::begin(&self.dirs, &self.policy, &run, &view, &self.settle)?;
+        let pending = Pending::begin(&self.policy, &run, &view, &self.settle)?;
         let mut built = cage.built(dialer)?;
 
         let root = PathBuf::from(format!("/proc/{}/root", cage.pid()));
@@ -151,7 +151,7 @@ impl Launch {
         // However the cage ended, the project is settled.
         let guarded = guard.finish();
         let outcome = pending
-            .settle(&self.policy, &view, attended)
+            .settle(&self.policy, attended)
             .context("cannot settle the run's changes")?;
         record_refusals(&gate, counter.as_ref(), &outcome)?;
         let status = *ended.as_ref().unwrap_or(&125);

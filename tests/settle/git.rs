@@ -3,7 +3,7 @@
 use crate::common::{Tree, blindado, each_view, each_view_and_user};
 use crate::support::{Run, World};
 
-const COMMIT: &str = "echo $$ >> file; git add -A; git commit -qm work";
+const COMMIT: &str = "echo line >> file; git add -A; git commit -qm work";
 
 /// Two commits on `main`, a branch, a tag, a stash and a remote branch.
 fn furnish(world: &World) {
@@ -197,5 +197,20 @@ fn no_stale_lock_and_no_placeholder_is_left() {
         let run = world.caged(&[view], ": > .git/index.lock").ok();
         assert!(!run.stderr.contains("held"), "{}", run.stderr);
         Tree::of(world).is(&before);
+    });
+}
+
+#[test]
+fn new_repositories_with_nothing_planted_land() {
+    each_view(|world, view| {
+        lands(
+            world,
+            view,
+            &format!("git init -q; {COMMIT}; git init -q inner"),
+        );
+        world
+            .bare("git -C inner rev-parse --git-dir")
+            .ok()
+            .prints(".git");
     });
 }

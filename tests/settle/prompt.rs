@@ -20,7 +20,7 @@ fn one_answer_settles_everything() {
             ("\x04", true),
             ("yes\n", false),
         ] {
-            let mut terminal = asked(world, view, "rm a b; echo $$ > c; exit 7");
+            let mut terminal = asked(world, view, "rm a b; date +%N > c; exit 7");
             assert!(world.exists("c"));
             terminal.send(answer);
             assert_eq!(terminal.wait(), 7);

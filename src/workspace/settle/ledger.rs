@@ -59,6 +59,11 @@ impl Ledger {
         }
     }
 
+    /// The project's runs, oldest first.
+    pub fn runs(&self) -> Result<Vec<Run>> {
+        Run::under(&self.dir.with_file_name(""))
+    }
+
     /// Exists from a run's start until its changes are settled.
     pub fn marker(&self, run: &Run) -> PathBuf {
         self.dir.join("unsettled").join(run.id.to_string())

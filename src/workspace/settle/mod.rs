@@ -20,6 +20,7 @@ mod place;
 mod prompt;
 mod prune;
 mod record;
+mod recovery;
 mod report;
 mod repository;
 mod snapshot;
@@ -30,5 +31,6 @@ mod work;
 
 pub use diff::{Form, unified_diff};
 pub use past::Past;
-pub use pending::{Flags, Pending, needs_recovery, recover};
+pub use pending::{Flags, Pending};
+pub use recovery::{abandon, needs_recovery, recover};
 pub use report::Outcome;

@@ -108,9 +108,17 @@ impl<'a> Mover<'a> {
         let removals = moves.iter().rev().copied().filter(|step| {
             step.removes() && (step.to.is_some() || !repository::may_need(&in_use, step.change))
         });
-        // Objects go last, so that git finds all of them at every moment.
-        let (late, early): (Vec<Move>, Vec<Move>) =
-            removals.partition(|step| step.to.is_none() && repository::is_object_file(step.change));
+        // In a repository that stays, objects go last, so that git finds them at every moment.
+        let going: BTreeSet<_> = removals
+            .clone()
+            .map(|step| step.change.path.as_path())
+            .collect();
+        let (late, early): (Vec<Move>, Vec<Move>) = removals.partition(|step| {
+            let stays = |(folder, _): (&Path, _)| !going.contains(folder);
+            step.to.is_none()
+                && repository::is_object_file(step.change)
+                && step.change.in_git().is_some_and(stays)
+        });
         self.each(&withdrawn, Self::withdraw)?;
         self.each(&early, Self::remove)?;
         self.each(&moves, Self::create)?;

@@ -9,7 +9,6 @@ use super::ledger::{Ledger, Lock};
 use super::record::{Change, Record, Status};
 use super::report::{self, count};
 use super::{prune, repository};
-use crate::dirs::Dirs;
 use crate::runs::Run;
 use crate::text::say;
 
@@ -24,7 +23,7 @@ pub struct Past {
 
 impl Past {
     /// If the run changed nothing, says so and gives none.
-    pub fn open(dirs: &Dirs, run: Run) -> Result<Option<Self>> {
+    pub fn open(run: Run) -> Result<Option<Self>> {
         let ledger = Ledger::of(&run);
         ensure!(!run.is_active(), "run {} has not ended yet", run.id);
         ledger.create()?;
@@ -39,7 +38,7 @@ impl Past {
         }
         ensure!(
             !ledger.marker(&run).exists(),
-            "the changes of run {} are still in {}",
+            "the changes of run {} could not be read, and stay in {} until `blindado discard`",
             run.id,
             run.dir.display()
         );
@@ -49,10 +48,9 @@ impl Past {
             run.id
         );
         say(format!("run {} changed nothing", run.id));
-        let is_sibling = |other: &&Run| other.dir.parent() == run.dir.parent();
-        if let Some(other) = Run::all(dirs)?
+        if let Some(other) = ledger
+            .runs()?
             .iter()
-            .filter(is_sibling)
             .rfind(|other| Record::file(other).exists())
         {
             say(format!(

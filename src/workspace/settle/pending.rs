@@ -1,21 +1,19 @@
-//! A run from its start until it is settled, by its own process or, if that died, by the next.
-
-use std::path::PathBuf;
+//! A run from its start until its own process has settled it.
 
 use anyhow::{Context, Result};
 
 use super::files::Files;
 use super::gather::{Memory, Start};
-use super::ledger::{Ledger, Lock};
+use super::ledger::Ledger;
 use super::mover::Step;
 use super::node::Time;
 use super::prompt::{self, Terminal};
 use super::record::{Change, Record, Status};
-use super::report::{self, Moved, Outcome};
+use super::report::{Moved, Outcome};
 use super::repository::{self, StartingIndex};
+use super::snapshot::Snapshot;
 use super::stored::{self, Flush};
 use super::{live, prune};
-use crate::dirs::Dirs;
 use crate::policy::Policy;
 use crate::policy::sections::workspace::Snapshot as Extent;
 use crate::runs::Run;
@@ -37,7 +35,6 @@ pub struct Flags {
 
 /// A run whose changes are still to be settled.
 pub struct Pending {
-    dirs: Dirs,
     run: Run,
     review: bool,
     /// A run that cannot write has none.
@@ -47,16 +44,9 @@ pub struct Pending {
 
 impl Pending {
     /// Records the starting point; for a live view that is a snapshot. Leaves no thread running.
-    pub fn begin(
-        dirs: &Dirs,
-        policy: &Policy,
-        run: &Run,
-        view: &View,
-        flags: &Flags,
-    ) -> Result<Self> {
+    pub fn begin(policy: &Policy, run: &Run, view: &View, flags: &Flags) -> Result<Self> {
         let settings = &policy.sections.workspace;
         let mut pending = Self {
-            dirs: dirs.clone(),
             run: run.clone(),
             review: flags.review || settings.review,
             start: None,
@@ -98,7 +88,7 @@ impl Pending {
     }
 
     /// Settles, once the cage is gone. With `ask`, held changes are put to the owner on /dev/tty.
-    pub fn settle(mut self, policy: &Policy, _view: &View, ask: bool) -> Result<Outcome> {
+    pub fn settle(mut self, policy: &Policy, ask: bool) -> Result<Outcome> {
         let ledger = Ledger::of(&self.run);
         let mut outcome = Outcome::default();
         if let Some(start) = self.start.take() {
@@ -111,7 +101,7 @@ impl Pending {
             start.close(&self.run, changed.is_some())?;
             outcome = changed.unwrap_or_default();
         }
-        if let Err(error) = prune::when_due(&self.dirs, policy, &ledger, &self.run) {
+        if let Err(error) = prune::when_due(policy, &ledger, &self.run) {
             text::say(format!("cannot prune old runs: {error:#}"));
         }
         Ok(outcome)
@@ -152,6 +142,22 @@ impl Pending {
     }
 }
 
+/// A launch that fails after [`Pending::begin`] is not a run that was killed.
+impl Drop for Pending {
+    fn drop(&mut self) {
+        let Some(start) = &self.start else {
+            return;
+        };
+        let is_as_it_was = |snapshot: &Snapshot| {
+            let later = Files::open(&start.roots).map(|files| snapshot.rescan(&files).snapshot);
+            later.is_ok_and(|later| snapshot.changes(&later, &start.roots).is_empty())
+        };
+        if start.left_no_trace() || self.memory.snapshot.as_ref().is_some_and(is_as_it_was) {
+            let _ = start.close(&self.run, false);
+        }
+    }
+}
+
 /// The steps after which the project has every change but the held ones.
 fn steps(record: &Record, held: &[bool]) -> Vec<Step> {
     let wanted = |change: &Change, held| match held {
@@ -167,68 +173,4 @@ fn steps(record: &Record, held: &[bool]) -> Vec<Step> {
     all.enumerate()
         .filter(|(at, status)| record.changes[*at].status != *status)
         .collect()
-}
-
-/// Finishes or rolls back what a killed command left half done. Called before the view is made.
-pub fn recover(dirs: &Dirs, policy: &Policy) -> Result<()> {
-    let ledger = Ledger::at(dirs.project_state(&policy.subject.project));
-    if !ledger.has_journal() && killed(&ledger).is_empty() {
-        return Ok(());
-    }
-    let lock = ledger.lock()?;
-    for run in killed(&ledger) {
-        // One run that cannot be read must not stop every later one.
-        if let Err(error) = salvage(&lock, &run, policy) {
-            text::say(format!(
-                "cannot read the changes of the interrupted run {}: {error:#}",
-                run.id
-            ));
-        }
-    }
-    Ok(())
-}
-
-/// The project of `run`, if a killed run has left something there for [`recover`].
-pub fn needs_recovery(run: &Run) -> Result<Option<PathBuf>> {
-    let ledger = Ledger::of(run);
-    let mut starts = killed(&ledger)
-        .into_iter()
-        .map(|run| stored::read::<Start>(&ledger.marker(&run)));
-    Ok(starts
-        .find_map(|start| start.ok()?)
-        .map(|start| start.project))
-}
-
-fn killed(ledger: &Ledger) -> Vec<Run> {
-    let mut runs = ledger.unsettled();
-    runs.retain(|run| !run.is_active());
-    runs
-}
-
-/// Records a killed run's changes and moves none: the work may be half done, and in a live run what
-/// the owner has done since cannot be told from it.
-fn salvage(lock: &Lock, run: &Run, policy: &Policy) -> Result<()> {
-    let marker = Ledger::of(run).marker(run);
-    let Some(start) = stored::read::<Start>(&marker)?.filter(|_| run.dir.exists()) else {
-        return stored::remove(&marker);
-    };
-    let record = match Record::load(run)? {
-        Some(record) => Some(record),
-        None => {
-            let secrets = Known::from_files(&start.allowed_secrets);
-            start.gather(
-                lock,
-                run,
-                policy,
-                Memory {
-                    secrets,
-                    ..Memory::default()
-                },
-            )?
-        }
-    };
-    if let Some(record) = &record {
-        report::tell_interrupted(run, record);
-    }
-    start.close(run, record.is_some())
 }

@@ -12,7 +12,6 @@ use super::ledger::Ledger;
 use super::record::{Change, Record, Summary};
 use super::snapshot::Snapshot;
 use super::{live, stored};
-use crate::dirs::Dirs;
 use crate::policy::Policy;
 use crate::policy::sections::workspace::Workspace;
 use crate::runs::Run;
@@ -25,7 +24,7 @@ pub fn tombstone(run: &Run) -> PathBuf {
 }
 
 /// Checks ages once a day, and the size after each run that added to it.
-pub fn when_due(dirs: &Dirs, policy: &Policy, ledger: &Ledger, latest: &Run) -> Result<()> {
+pub fn when_due(policy: &Policy, ledger: &Ledger, latest: &Run) -> Result<()> {
     let (settings, stamp) = (&policy.sections.workspace, ledger.file("pruned"));
     let daily = age(&stamp).is_none_or(|age| age > DAY);
     if !daily && !Record::file(latest).exists() {
@@ -33,7 +32,7 @@ pub fn when_due(dirs: &Dirs, policy: &Policy, ledger: &Ledger, latest: &Run) -> 
     }
     ledger.create()?;
     let _lock = ledger.lock()?;
-    let runs = Run::of_project(dirs, &policy.subject.project)?;
+    let runs = ledger.runs()?;
     let (removable, mut bytes) = removable(&runs, ledger, settings);
     let limit = settings.keep_size.as_u64();
     // Going well below the limit spares the next runs the sweep.

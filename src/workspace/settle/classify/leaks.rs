@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::io::Read;
 
 use super::Facts;
+use super::git_folders::hold_together;
 use crate::policy::Treatment;
 use crate::secrets::{self, Known};
 use crate::workspace::settle::node::Node;
@@ -42,6 +43,7 @@ pub fn hold(changes: &mut [Change], facts: &Facts) {
             .collect()
     };
     let (old_secrets, old_plain) = (old(true), old(false));
+    let mut repositories = HashSet::new();
     for change in changes.iter_mut().filter(|change| !change.keeps_content()) {
         let Some((new, digest)) = change
             .after
@@ -66,8 +68,14 @@ pub fn hold(changes: &mut [Change], facts: &Facts) {
         };
         if copies {
             change.secret = true;
-            change.hold_for("copies a secret");
+            match change.in_git() {
+                Some((folder, _)) => drop(repositories.insert(folder.to_owned())),
+                None => change.hold_for("copies a secret"),
+            }
         }
+    }
+    for folder in repositories {
+        hold_together(changes, &folder, "copies a secret into git");
     }
 }
 

@@ -53,11 +53,13 @@ impl Facts<'_> {
     }
 
     fn is_build_output(&self, change: &Change) -> bool {
-        // The policy takes a path for a file's, and `build` may be a script.
-        match change.only_folders() {
-            true => self.policy.is_build_output(&change.path.join("-")),
-            false => self.policy.is_build_output(&change.path),
+        let is_inside = |folder: &Path| self.policy.is_build_output(&folder.join("-"));
+        if change.only_folders() {
+            return is_inside(&change.path);
         }
+        // `build` may be a script, and `target` a link.
+        self.policy.is_build_output(&change.path)
+            && (change.path.parent().is_some_and(is_inside) || !is_inside(&change.path))
     }
 }
 

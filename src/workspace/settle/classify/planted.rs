@@ -8,6 +8,7 @@ use crate::git::config::{self, Config};
 use crate::policy::Treatment;
 use crate::workspace::settle::node::{Body, Node};
 use crate::workspace::settle::record::Change;
+use crate::workspace::settle::report::shortened;
 use crate::workspace::settle::repository::is_stale_lock;
 
 const PROTECTED: &str = "the host would run it, or an agent obey it, later";
@@ -140,10 +141,7 @@ fn risky_setting(change: &Change, facts: &Facts) -> Option<String> {
             .filter(|_| old.entries.is_empty() && !is_first)
     };
     let setting = config::risky_change(&old, &new).or_else(|| Some(redirects()?.name()))?;
-    Some(format!(
-        "changes the git setting {}",
-        crate::workspace::settle::report::shortened(&setting)
-    ))
+    Some(format!("changes the git setting {}", shortened(&setting)))
 }
 
 fn install_scripts(change: &Change, facts: &Facts) -> Option<String> {
