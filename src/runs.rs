@@ -74,9 +74,13 @@ impl Run {
             .is_ok_and(|dir| flock(&dir, FlockOperation::NonBlockingLockShared).is_err())
     }
 
-    /// Keeps this run from being taken for its project's last one.
-    pub fn mark_auxiliary(&self) -> Result<()> {
-        Ok(fs::write(self.dir.join(AUXILIARY), "")?)
+    /// Keeps this run from being taken for its project's last one, and lets `tag` find it.
+    pub fn mark_auxiliary(&self, tag: &str) -> Result<()> {
+        Ok(fs::write(self.dir.join(AUXILIARY), tag)?)
+    }
+
+    pub fn has_tag(&self, tag: &str) -> bool {
+        fs::read_to_string(self.dir.join(AUXILIARY)).is_ok_and(|found| found == tag)
     }
 
     /// One project's runs, oldest first.

@@ -62,6 +62,12 @@ impl Environment {
         self.pass(PASSED);
     }
 
+    /// Lets the agent's commands find `blindado`, for `check` and `mcp connect`.
+    pub fn add_own_executable(&mut self) {
+        let path = self.0.entry("PATH".into()).or_default();
+        path.push(format!(":{}/bin", base::RUNTIME));
+    }
+
     /// Copies these variables of the owner's, where they are set.
     pub fn pass(&mut self, names: &[impl AsRef<OsStr>]) {
         for name in names {

@@ -67,7 +67,7 @@ pub struct Args {
     quiet: bool,
     /// The MCP gateway starts a server so: only the flags grant anything
     #[arg(long, hide = true)]
-    mcp_server: bool,
+    mcp_server: Option<String>,
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
@@ -108,8 +108,8 @@ impl Args {
             &self.command[0],
         )?;
         let (mut policy, env) = match self.mcp_server {
-            true => (here.server_policy(&self.policy)?, mcp::join_gateway()?),
-            false => (here.policy_for(&self.policy, agent.as_ref())?, Vec::new()),
+            Some(_) => (here.server_policy(&self.policy)?, mcp::join_gateway()?),
+            None => (here.policy_for(&self.policy, agent.as_ref())?, Vec::new()),
         };
         let mut command = self.command.clone();
         let mut gateways = mcp::Gateways::prepare(&here.dirs, &policy, &mut command)?;
@@ -138,7 +138,7 @@ impl Args {
             services: mcp.into_iter().collect(),
             mounts,
             env,
-            auxiliary: self.mcp_server,
+            auxiliary: self.mcp_server.clone(),
         })
     }
 }

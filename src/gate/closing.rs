@@ -65,8 +65,12 @@ impl Gate {
 
     /// Whether bytes already read from the cage may be written to `endpoint`. Waits out a pause.
     pub async fn may_send(&self, endpoint: &Endpoint) -> bool {
-        self.wait_for(|now| now.pauses == 0).await;
+        self.unpaused().await;
         self.is_open(endpoint)
+    }
+
+    pub async fn unpaused(&self) {
+        self.wait_for(|now| now.pauses == 0).await;
     }
 
     /// Completes when connections to `endpoint` must be cut.

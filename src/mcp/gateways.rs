@@ -34,7 +34,7 @@ const MAX_NAME: usize = 128;
 /// A server's gateway, and what the owner should hear about it.
 fn service(dirs: &Dirs, policy: &Policy, entry: &Entry) -> Result<(Arc<Service>, Option<String>)> {
     let upstream = Upstream::new(dirs, policy, entry)?;
-    let locks = Locks::new(dirs, Some(&policy.subject.project));
+    let locks = Locks::new(dirs, &policy.subject.project);
     let (catalog, warning) = Catalog::load(entry, locks, policy.sections.mcp.require_pins)?;
     let service = Service {
         name: entry.name.clone(),

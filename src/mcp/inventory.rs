@@ -68,7 +68,7 @@ pub fn configured(dirs: &Dirs, policy: &Policy) -> Vec<Entry> {
 
 /// The servers of this policy's project, by name. Starts none of them.
 pub fn inventory(dirs: &Dirs, policy: &Policy) -> Result<Vec<Entry>> {
-    let locks = Locks::new(dirs, Some(&policy.subject.project));
+    let locks = Locks::new(dirs, &policy.subject.project);
     let mut entries = configured(dirs, policy);
     for entry in &mut entries {
         entry.pinned = locks.find(&entry.name)?.map(|found| {

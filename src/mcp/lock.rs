@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::dirs::{self, Dirs};
 use crate::{text, token};
 
-pub const FILE: &str = "blindado-mcp.lock";
+const FILE: &str = "blindado-mcp.lock";
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 32 << 20;
 
@@ -115,14 +115,18 @@ pub struct Locks {
 }
 
 impl Locks {
-    pub fn new(dirs: &Dirs, project: Option<&Path>) -> Self {
+    pub fn new(dirs: &Dirs, project: &Path) -> Self {
+        let state = dirs.project_state(project);
         Self {
-            project: project.map(|root| (dirs.project_state(root).join(FILE), root.join(FILE))),
+            project: Some((state.join(FILE), project.join(FILE))),
             global: dirs.config.join(FILE),
-            seen: project
-                .map_or(dirs.state.clone(), |root| dirs.project_state(root))
-                .join("mcp-seen.json"),
+            seen: state.join("mcp-seen.json"),
         }
+    }
+
+    /// From here on, only the pins for all projects are read and written.
+    pub fn leave_project(&mut self) {
+        self.project = None;
     }
 
     pub fn find(&self, server: &str) -> Result<Option<Found>> {
@@ -157,6 +161,10 @@ impl Locks {
         Lock::update(&self.seen, server, |seen| {
             seen.tools.insert(tool.to_owned(), pin);
         })
+    }
+
+    pub fn forget_seen(&self, server: &str) -> Result<()> {
+        Lock::update(&self.seen, server, |seen| seen.tools.clear())
     }
 
     pub fn seen(&self, server: &str) -> Result<BTreeMap<String, Pin>> {

@@ -66,6 +66,20 @@ impl Review {
         self.old.as_ref() == Some(&self.new)
     }
 
+    /// Whether the pins cover all that the server offers.
+    pub fn hides_nothing(&self) -> bool {
+        let Pins {
+            instructions,
+            tools,
+        } = &self.new;
+        self.old.as_ref().is_some_and(|old| {
+            (instructions.is_none() || *instructions == old.instructions)
+                && tools
+                    .iter()
+                    .all(|(name, pin)| old.tools.get(name) == Some(pin))
+        })
+    }
+
     /// What differs from the pins, for a terminal. With `all`, what does not differ is shown too.
     pub fn show(&self, all: bool) -> String {
         let (old, new) = (self.old.clone().unwrap_or_default(), &self.new);

@@ -117,6 +117,7 @@ impl Launch {
     fn environment(&self, user: &User, view: &View, egress: Option<&Egress>) -> Environment {
         let mut env = Environment::minimal(user, &self.dirs.home, &self.cwd);
         env.pass_defaults();
+        env.add_own_executable();
         env.pass(&self.policy.env);
         let mut git_config = view.git_config.clone();
         let mut own = self.env.clone();

@@ -62,8 +62,8 @@ pub struct Launch {
     pub services: Vec<Service>,
     pub mounts: Vec<Mount>,
     pub env: Vec<(String, String)>,
-    /// It serves another run, and never counts as the project's last one.
-    pub auxiliary: bool,
+    /// It serves another run, which finds it by this tag.
+    pub auxiliary: Option<String>,
 }
 
 impl Launch {
@@ -78,8 +78,8 @@ impl Launch {
         let published = ports::listen_on_host(&self.policy.publish)?;
         settle::recover(&self.dirs, &self.policy)?;
         let (run, _active) = Run::create(&self.dirs, &self.policy.subject.project)?;
-        if self.auxiliary {
-            run.mark_auxiliary()?;
+        if let Some(tag) = &self.auxiliary {
+            run.mark_auxiliary(tag)?;
         }
         let view = View::prepare(
             &self.dirs,

@@ -1,5 +1,6 @@
 //! One client's conversation with one server.
 
+mod call;
 mod replies;
 mod requests;
 

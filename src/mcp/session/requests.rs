@@ -6,22 +6,21 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::io::{AsyncRead, BufReader};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::timeout;
 
+use super::call::{Call, denial};
 use super::{Pending, Session};
 use crate::audit::{Event, Via};
-use crate::gate::Particulars;
-use crate::mcp::json::{self, Object};
+use crate::mcp::json::Object;
 use crate::mcp::locked;
 use crate::mcp::message::{self, Id, Invalid, Message};
 use crate::mcp::upstream::{GRACE, Outgoing};
+use crate::policy::Verdict;
 use crate::policy::sections::mcp::READS;
-use crate::policy::{Action, Verdict};
-use crate::token;
 
 const MAX_PENDING: usize = 1024;
 /// Calls that wait for the owner or for the list of tools.
@@ -33,15 +32,6 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Requests {
     session: Arc<Session>,
     to_server: mpsc::Sender<Outgoing>,
-}
-
-/// A request that the policy decides.
-struct Call {
-    message: Message,
-    /// None for the read of a resource or a prompt.
-    tool: Option<String>,
-    action: Action,
-    particulars: Particulars,
 }
 
 #[derive(Default)]
@@ -185,7 +175,7 @@ impl Requests {
         for _ in 0..MAX_PAGES {
             let (id, (answer, answered)) = (Id::random(), oneshot::channel());
             let request = Message::request(Some(&id), "tools/list", &params);
-            self.is_open().ok()?;
+            self.is_open().await.ok()?;
             self.send(request, Some(Pending::Own(answer)), None).await;
             let page: Object = answered.await.ok()?.members.get("result")?;
             match page.get::<String>("nextCursor") {
@@ -197,8 +187,9 @@ impl Requests {
     }
 
     /// A server that reaches other hosts is a way out, and closes with the others.
-    fn is_open(&self) -> Result<()> {
+    async fn is_open(&self) -> Result<()> {
         let Session { service, gate, .. } = &*self.session;
+        gate.unpaused().await;
         ensure!(
             !(service.upstream.reaches_out() && gate.state().touched_secret),
             "a secret was read in this run, and this server reaches other hosts"
@@ -208,7 +199,7 @@ impl Requests {
 
     async fn forward(&self, message: Message, tool: Option<Arc<Value>>) {
         let method = message.method.as_deref().filter(|_| message.id.is_some());
-        if let Err(error) = self.is_open() {
+        if let Err(error) = self.is_open().await {
             if let Some(method) = method {
                 self.refuse(&message, method, error, None).await;
             }
@@ -251,62 +242,4 @@ impl Requests {
         });
         self.session.tell_client(denial).await;
     }
-}
-
-impl Call {
-    fn new(server: &str, message: Message) -> Result<Self> {
-        let params = message.params();
-        ensure!(
-            !params.has_lookalike(&["name", "arguments", "uri"]),
-            "a parameter's name is in the wrong case"
-        );
-        let raw = message.members.raw("params").context("no `params`")?;
-        let mut all = json::unambiguous(raw).context("cannot read `params`")?;
-        let all = all.as_object_mut().context("`params` is not an object")?;
-        all.remove("_meta");
-        let (tool, arguments) = if message.is("tools/call") {
-            let name = params
-                .get::<String>("name")
-                .filter(|name| name.len() <= 256);
-            let name = name.context("`name` must be a string of at most 256 bytes")?;
-            let arguments = all.remove("arguments").filter(|given| !given.is_null());
-            (Some(name), arguments.unwrap_or(json!({})))
-        } else {
-            (None, Value::Object(std::mem::take(all)))
-        };
-        let arguments_shown = arguments
-            .as_object()
-            .context("`arguments` is not an object")?;
-        let lines = arguments_shown.iter().chain(&*all);
-        Ok(Self {
-            particulars: Particulars {
-                lines: lines
-                    .map(|(key, value)| format!("{key}: {value}"))
-                    .collect(),
-                payload_digest: token::sha256(raw.get().as_bytes()),
-            },
-            action: Action::Tool {
-                server: server.to_owned(),
-                tool: tool.clone().or(message.method.clone()).unwrap_or_default(),
-                arguments,
-            },
-            tool,
-            message,
-        })
-    }
-}
-
-/// For a tool call, a result that the model gets to read; for other requests, an error.
-fn denial(request: &Message, reason: &str, fix: Option<String>) -> Message {
-    let mut text = format!("refused: {}.", reason.trim_end_matches('.'));
-    text.extend(fix.map(|fix| format!(" For the owner: {fix}")));
-    if !request.is("tools/call") {
-        return Message::error(request.id.as_ref(), message::INVALID_REQUEST, &text);
-    }
-    let content = json!([{"type": "text", "text": format!("blindado: {text}")}]);
-    let mut result = json!({"content": content, "isError": true});
-    if request.version().is_some() {
-        result["resultType"] = "complete".into();
-    }
-    Message::result(request.id.as_ref(), result)
 }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
@@ -12,8 +13,10 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
+use super::cage_log::CageLog;
 use super::{Arrivals, Credentials, GRACE, Outgoing, expand};
 use crate::dirs::{self, Dirs};
+use crate::gate::Gate;
 use crate::mcp::inventory::{in_project, own_file};
 use crate::mcp::{Entry, message};
 use crate::policy::Policy;
@@ -34,6 +37,8 @@ pub fn join_gateway() -> Result<Vec<(String, String)>> {
 
 pub struct Program {
     name: String,
+    dirs: Dirs,
+    project: PathBuf,
     arguments: Vec<OsString>,
     variables: String,
     /// An empty folder that stands in for the project, if the server does not get that.
@@ -53,10 +58,9 @@ impl Program {
         let command = command.iter().map(|word| expand(word));
         let command = command.collect::<Result<Vec<_>>>()?;
         let writes = settings.project == Some(ProjectAccess::Write) && policy.project_writable();
-        let mut arguments: Vec<OsString> =
-            ["run", "--mcp-server", "--agent=none", "--negar", "--quiet"]
-                .map(Into::into)
-                .into();
+        let mut arguments: Vec<OsString> = ["--agent=none", "--negar", "--quiet"]
+            .map(Into::into)
+            .into();
         arguments.push(flag("profile", if writes { "escritor" } else { "lector" }));
         arguments.extend(writes.then(|| "--live".into()));
         arguments.extend(policy.named_files.iter().map(|file| flag("policy", file)));
@@ -87,6 +91,8 @@ impl Program {
         let folder = dirs.home.join(".cache/blindado/mcp").join(&identity[..16]);
         Ok(Self {
             name: entry.name.clone(),
+            dirs: dirs.clone(),
+            project: policy.subject.project.clone(),
             arguments,
             variables: serde_json::to_string(&variables)?,
             folder: (settings.project == Some(ProjectAccess::None)).then_some(folder),
@@ -94,8 +100,21 @@ impl Program {
         })
     }
 
-    pub async fn run(&self, outgoing: mpsc::Receiver<Outgoing>, arrivals: Arrivals) -> Result<()> {
-        let mut child = self.spawn()?;
+    pub async fn run(
+        &self,
+        outgoing: mpsc::Receiver<Outgoing>,
+        arrivals: Arrivals,
+        gate: Option<&Arc<Gate>>,
+    ) -> Result<()> {
+        let tag = token::random(8);
+        let mut child = self.spawn(&tag)?;
+        let _reported = gate.map(|gate| CageLog {
+            dirs: &self.dirs,
+            project: self.folder.as_ref().unwrap_or(&self.project),
+            server: &self.name,
+            tag,
+            gate,
+        });
         let pipes = child.stdin.take().zip(child.stdout.take());
         let ((stdin, stdout), stderr) = pipes.zip(child.stderr.take()).context("no pipes")?;
         let talk = async {
@@ -120,10 +139,13 @@ impl Program {
         }
     }
 
-    fn spawn(&self) -> Result<Child> {
+    fn spawn(&self, tag: &str) -> Result<Child> {
         // By its path, the executable could be one that the agent has replaced since.
         let mut command = Command::new("/proc/self/exe");
-        command.arg0("blindado");
+        command
+            .arg0("blindado")
+            .arg("run")
+            .arg(flag("mcp-server", tag));
         if let Some(folder) = &self.folder {
             dirs::create_private(folder)?;
             command.current_dir(folder);

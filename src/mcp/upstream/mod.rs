@@ -1,5 +1,6 @@
 //! The server's side of the gateway: a program in its own cage, or an address.
 
+mod cage_log;
 mod credentials;
 mod headers;
 mod http;
@@ -126,7 +127,7 @@ impl Upstream {
             credentials,
         };
         match &self.transport {
-            Transport::Local(program) => program.run(outgoing, arrivals).await,
+            Transport::Local(program) => program.run(outgoing, arrivals, gate).await,
             Transport::Remote(client) => {
                 let _counted = gate.map(|gate| client.counted_in(gate));
                 remote::run(client.clone(), outgoing, arrivals).await

@@ -1,18 +1,23 @@
 //! Claude Code's lists of servers.
 
+mod flags;
+mod plugins;
+
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::inventory::{Listed, join};
-use super::{Entry, Origin};
+pub use flags::Flags;
+pub use plugins::plugin_warnings;
+
+use super::Origin;
+use super::inventory::Listed;
 use crate::dirs::Dirs;
 use crate::policy::sections::mcp::Server;
-use crate::policy::{Policy, trust};
+use crate::policy::trust;
 use crate::text;
 
 /// While this file exists, Claude Code starts the servers in it and no others.
@@ -112,123 +117,10 @@ pub fn spelling(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 
-/// Names the enabled plugins that bring servers. A managed list keeps those from starting.
-pub fn plugin_warnings(dirs: &Dirs, policy: &Policy, managed: bool) -> Vec<String> {
-    let json = |path: PathBuf| -> Value {
-        let source = text::read(&path, MAX_BYTES).unwrap_or_default();
-        serde_json::from_str(&source).unwrap_or_default()
-    };
-    let folder = config_folder().unwrap_or(dirs.home.join(".claude"));
-    let installed = json(folder.join("plugins/installed_plugins.json"));
-    let Some(plugins) = installed["plugins"].as_object() else {
-        return Vec::new();
-    };
-    let shared = policy.subject.project.join(".claude");
-    let settings = [
-        shared.join("settings.local.json"),
-        shared.join("settings.json"),
-        folder.join("settings.json"),
-    ]
-    .map(json);
-    let enabled = |name: &str| {
-        settings
-            .iter()
-            .find_map(|s| s["enabledPlugins"][name].as_bool())
-    };
-    let has_servers = |install: &Value| {
-        install["installPath"]
-            .as_str()
-            .map(Path::new)
-            .is_some_and(|root| {
-                let manifest = || json(root.join(".claude-plugin/plugin.json"));
-                root.join(PROJECT_FILE).exists() || !manifest()["mcpServers"].is_null()
-            })
-    };
-    let fate = match managed {
-        true => "are not started",
-        false => "run in the agent's cage, without the gateway",
-    };
-    let bringing = plugins.iter().filter(|(name, installs)| {
-        enabled(name) == Some(true)
-            && installs
-                .as_array()
-                .is_some_and(|all| all.iter().any(has_servers))
-    });
-    let warning = |(name, _)| {
-        format!("the MCP servers of the plugin {name} {fate}; define them under [mcp.servers]")
-    };
-    bringing.map(warning).collect()
-}
-
 fn config_folder() -> Option<PathBuf> {
     std::env::var_os("CLAUDE_CONFIG_DIR")
         .map(PathBuf::from)
         .filter(|path| path.is_absolute())
-}
-
-/// Claude Code's flags about servers. It refuses them beside a managed list, so they are taken over.
-#[derive(Default)]
-pub struct Flags {
-    /// Each is a file, or JSON.
-    configs: Vec<String>,
-    pub strict: bool,
-}
-
-impl Flags {
-    pub fn take_from(command: &mut Vec<OsString>) -> Self {
-        let mut flags = Self::default();
-        let mut words = std::mem::take(command).into_iter().peekable();
-        while let Some(word) = words.next_if(|word| word != "--") {
-            if word == "--strict-mcp-config" {
-                flags.strict = true;
-            } else if let Some(config) = word.to_string_lossy().strip_prefix("--mcp-config=") {
-                flags.configs.push(config.to_owned());
-            } else if word == "--mcp-config" {
-                while let Some(value) =
-                    words.next_if(|word| !word.to_string_lossy().starts_with('-'))
-                {
-                    flags.configs.push(value.to_string_lossy().into_owned());
-                }
-            } else {
-                command.push(word);
-            }
-        }
-        command.extend(words);
-        flags
-    }
-
-    /// The servers of a Claude Code that was started with these flags.
-    pub fn entries(&self, dirs: &Dirs, policy: &Policy) -> Vec<Entry> {
-        let project = &policy.subject.project;
-        let mut all = Vec::new();
-        if !self.strict {
-            all = servers(dirs, project);
-        }
-        if !Path::new(MANAGED).exists() {
-            all.extend(self.configs.iter().flat_map(|one| given(dirs, policy, one)));
-        }
-        let mut entries = join(all, policy);
-        entries.retain(|entry| !self.strict || entry.origin != Origin::Config);
-        entries
-    }
-}
-
-fn given(dirs: &Dirs, policy: &Policy, config: &str) -> Vec<Listed> {
-    let origin = Origin::CommandLine;
-    if config.trim_start().starts_with('{') {
-        let listed = serde_json::from_str(config).map(|file: File| file.listed(origin, true));
-        return or_unusable(listed.map_err(Into::into), "--mcp-config".as_ref(), origin);
-    }
-    let read = || {
-        let (project, named) = (&policy.subject.project, std::path::absolute(config)?);
-        let real = named.canonicalize()?;
-        let mut exposed = policy.writable.iter().chain([project]);
-        if exposed.any(|dir| real.starts_with(dir) || named.starts_with(dir)) {
-            return brought(dirs, project, &real);
-        }
-        Ok(File::read(&real, MAX_BYTES)?.1.listed(origin, true))
-    };
-    or_unusable(read(), config.as_ref(), origin)
 }
 
 fn server(value: &Value) -> Result<Server> {
@@ -270,18 +162,4 @@ fn server(value: &Value) -> Result<Server> {
         headers: given.headers,
         ..Server::default()
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_flags_about_servers_are_taken() {
-        let words = "claude --mcp-config a b -p go --strict-mcp-config -- --mcp-config=c";
-        let mut command = words.split(' ').map(OsString::from).collect();
-        let flags = Flags::take_from(&mut command);
-        assert_eq!(command.join(" ".as_ref()), "claude -p go -- --mcp-config=c");
-        assert!(flags.strict && flags.configs == ["a", "b"]);
-    }
 }

@@ -1,0 +1,15 @@
+//! The MCP gateway, the HTML report of a run, and the examples that ask `check --json`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod caged;
+mod client;
+mod examples;
+mod http;
+mod pins;
+mod policy;
+mod protocol;
+mod report;
+mod sdk;
+mod under_run;
