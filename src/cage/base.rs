@@ -7,30 +7,13 @@ use anyhow::{Context, Result};
 use super::User;
 use crate::egress::SERVICE;
 use crate::mounts::Mount;
+use crate::policy::SYSTEM;
 
 pub const HOSTNAME: &str = "blindado";
 /// Holds blindado's own files and sockets, inside the cage.
 pub const RUNTIME: &str = "/run/blindado";
 pub const EXECUTABLE: &str = "/run/blindado/bin/blindado";
 
-/// Shown read-only, where they exist.
-const SYSTEM: &[&str] = &[
-    "/usr",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/libx32",
-    "/opt",
-    "/snap",
-    "/nix/store",
-    "/gnu/store",
-    "/run/current-system",
-    "/var/lib/dpkg",
-    "/var/cache/fontconfig",
-    "/sys/devices/system/cpu",
-];
 const DEVICES: &[&str] = &[
     "/dev/null",
     "/dev/zero",

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::files::Content;
-use super::path::collapse;
+use super::path::{Spelled, collapse};
 use super::rule::{Kinds, Rule, squeeze, strictest};
 use super::{Decision, Endpoint, Intent, Policy, State, Verdict};
 use crate::shell::{self, Analysis, Class};
@@ -115,7 +115,7 @@ impl Policy {
     }
 
     fn hold_on(&self, path: &Path, state: &State) -> Option<Decision> {
-        let rule = self.write_hold(path, false, state)?;
+        let rule = self.write_hold(&Spelled::new(path, false, &self.roots), state)?;
         Some(rule.decision(path.to_string_lossy().into_owned()))
     }
 

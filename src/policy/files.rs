@@ -8,10 +8,9 @@ use super::rule::{Files, Kinds, Rule, strictest};
 use super::{Decision, Policy, State, Verdict};
 use crate::text::shell_word;
 
-/// The folders that the cage shows read-only, or makes itself.
-const SYSTEM: &[&str] = &[
+/// The host's folders that every cage shows read-only, as they are.
+pub const SYSTEM: &[&str] = &[
     "/usr",
-    "/etc",
     "/opt",
     "/bin",
     "/sbin",
@@ -26,8 +25,9 @@ const SYSTEM: &[&str] = &[
     "/var/lib/dpkg",
     "/var/cache/fontconfig",
     "/sys/devices/system/cpu",
-    "/proc",
 ];
+/// Those that it makes itself, and that can be read too.
+const REBUILT: &[&str] = &["/etc", "/proc"];
 /// What is the cage's own, and writable.
 pub const TEMPORARY: &[&str] = &[
     "/tmp",
@@ -122,7 +122,7 @@ impl Policy {
         match files {
             Files::Matching(pattern) => pattern.matches(file),
             Files::Project => self.in_project(file.path),
-            Files::System => self.is_under(SYSTEM, file.path),
+            Files::System => self.is_system(file.path),
             Files::Temporary => self.is_temporary(file.path),
             Files::Secret => {
                 content == Content::Secret || self.is_guarded(&self.names.secret, file)
@@ -149,7 +149,7 @@ impl Policy {
     fn is_guarded(&self, lists: &[NameList], file: &Spelled<'_>) -> bool {
         let named = |anchored_only| lists.iter().any(|list| list.has(file, anchored_only));
         named(false)
-            && (!self.is_under(SYSTEM, file.path) || named(true))
+            && (!self.is_system(file.path) || named(true))
             && !self.allowed_secrets.iter().any(|path| path == file.path)
     }
 
@@ -181,8 +181,12 @@ impl Policy {
     pub fn shows(&self, path: &Path) -> bool {
         let mut shown = self.readable.iter().chain(&self.writable);
         self.in_project(path)
-            || self.is_under(SYSTEM, path)
+            || self.is_system(path)
             || shown.any(|folder| path.starts_with(folder))
+    }
+
+    fn is_system(&self, path: &Path) -> bool {
+        self.is_under(SYSTEM, path) || self.is_under(REBUILT, path)
     }
 
     /// A project or a home that lies in one of these folders is not part of it.

@@ -2,7 +2,7 @@
 
 use super::rule::{Hosts, Kinds, Rule};
 use super::site::{self, Site};
-use super::{Decision, Endpoint, Intent, Policy, Route, State, Verdict, network};
+use super::{Decision, Endpoint, Intent, Policy, Remote, Route, State, Verdict, network};
 
 /// What the whole policy answers for a place that some rule opens.
 #[derive(Clone, Debug)]
@@ -18,30 +18,26 @@ pub struct Grant {
     pub source: String,
 }
 
+/// What a rule names, with an endpoint and a path in it to ask about.
+struct Place {
+    name: String,
+    host: String,
+    endpoint: Endpoint,
+    path: String,
+}
+
 impl Policy {
     /// Every place that can be reached at some point of a run, but for the agent's own routes.
     pub fn grants(&self) -> Vec<Grant> {
-        let anywhere = Site::parse("*").ok().map(Hosts::Matching);
         let mut grants: Vec<Grant> = Vec::new();
         let opening =
             |rule: &&Rule| rule.kinds.meets(Kinds::NETWORK) && rule.verdict != Verdict::Deny;
         for rule in self.rules.iter().filter(opening) {
-            let unnamed = anywhere.iter().filter(|_| rule.hosts.is_empty());
-            for site in rule
-                .hosts
-                .iter()
-                .chain(unnamed)
-                .flat_map(|hosts| self.sites(hosts))
-            {
-                let Some(grant) = self.grant(rule, &site) else {
-                    continue;
-                };
+            let places = self.places(rule).into_iter();
+            for grant in places.filter_map(|place| self.grant(rule, place)) {
+                let width = |grant: &Grant| (grant.send.verdict, grant.read);
                 match grants.iter_mut().find(|known| known.place == grant.place) {
-                    Some(known)
-                        if (grant.send.verdict, grant.read) < (known.send.verdict, known.read) =>
-                    {
-                        *known = grant
-                    }
+                    Some(known) if width(&grant) < width(known) => *known = grant,
                     Some(_) => {}
                     None => grants.push(grant),
                 }
@@ -50,28 +46,49 @@ impl Policy {
         grants
     }
 
-    fn sites(&self, hosts: &Hosts) -> Vec<Site> {
-        match hosts {
-            Hosts::Matching(site) => vec![site.clone()],
-            Hosts::Remote => (self.subject.remotes.iter())
-                .filter_map(|remote| {
-                    Site::parse(&format!("{}{}", remote.endpoint, remote.path)).ok()
-                })
-                .collect(),
-            _ => Vec::new(),
+    fn places(&self, rule: &Rule) -> Vec<Place> {
+        let of_site = |site: &Site| {
+            let (endpoint, path) = site.sample()?;
+            let path = path.or(rule.url_paths.first().map(|pattern| site::sample(pattern)));
+            Some(Place {
+                name: site.to_string(),
+                host: site.host(),
+                endpoint,
+                path: path.unwrap_or("/any".to_owned()),
+            })
+        };
+        let of_remote = |remote: &Remote| Place {
+            name: format!(
+                "{}{}",
+                remote.endpoint.to_string().trim_end_matches(":443"),
+                remote.path
+            ),
+            host: remote.endpoint.host.to_string(),
+            endpoint: remote.endpoint.clone(),
+            path: format!("{}/info/refs", remote.path.trim_end_matches('/')),
+        };
+        let mut places = Vec::new();
+        if rule.hosts.is_empty() {
+            places.extend(Site::parse("*").ok().as_ref().and_then(of_site));
         }
+        for hosts in &rule.hosts {
+            match hosts {
+                Hosts::Matching(site) => places.extend(of_site(site)),
+                Hosts::Remote => places.extend(self.subject.remotes.iter().map(of_remote)),
+                _ => {}
+            }
+        }
+        places
     }
 
     /// Asks the policy about a request that the rule was written for, since others may override it.
-    fn grant(&self, rule: &Rule, site: &Site) -> Option<Grant> {
-        let (endpoint, path) = site.sample()?;
-        let path = match (path, rule.url_paths.first()) {
-            (Some(repository), _) if matches!(rule.hosts[..], [Hosts::Remote]) => {
-                self.repository_path(&endpoint, &repository)?
-            }
-            (Some(path), _) => path,
-            (None, pattern) => pattern.map_or("/any".to_owned(), |pattern| site::sample(pattern)),
-        };
+    fn grant(&self, rule: &Rule, place: Place) -> Option<Grant> {
+        let Place {
+            name,
+            host,
+            endpoint,
+            path,
+        } = place;
         let state = State {
             touched_secret: rule.spec.touched_secret == Some(true),
             untrusted_content: rule.spec.untrusted_content == Some(true),
@@ -93,21 +110,12 @@ impl Policy {
             read = send.verdict;
         }
         (read.min(send.verdict) != Verdict::Deny).then(|| Grant {
-            place: site.to_string(),
-            host: site.host(),
+            place: name,
+            host,
             source: rule.source.clone(),
             read,
             send,
             tunnel,
         })
-    }
-
-    /// A site's path is in lower case, and a repository's is matched as it is spelled.
-    fn repository_path(&self, endpoint: &Endpoint, folded: &str) -> Option<String> {
-        let remote = self.subject.remotes.iter().find(|remote| {
-            remote.endpoint == *endpoint
-                && site::path_pattern(&remote.path).is_ok_and(|path| path == folded)
-        })?;
-        Some(format!("{}/info/refs", remote.path.trim_end_matches('/')))
     }
 }

@@ -45,14 +45,21 @@ impl Policy {
     /// Whether changing it needs a yes, whatever else its [`Treatment`] is: `.npmrc` can hold a
     /// token, and also names programs.
     pub fn is_protected(&self, path: &Path, is_dir: bool) -> bool {
-        self.write_hold(path, is_dir, &State::default()).is_some()
+        let state = State::default();
+        let file = Spelled::new(path, is_dir, &self.roots);
+        let denied = || {
+            let rule = self.file_rule(Kinds::WRITE, &file, Content::Harmless, &state);
+            rule.map_or(self.in_project(path), |rule| rule.verdict == Verdict::Deny)
+        };
+        // A key-like name hides that a file is read-only, too.
+        self.write_hold(&file, &state).is_some()
+            || (self.index.writable && self.is_named_key(&file) && denied())
     }
 
-    pub(super) fn write_hold(&self, path: &Path, is_dir: bool, state: &State) -> Option<&Rule> {
-        let file = Spelled::new(path, is_dir, &self.roots);
+    pub(super) fn write_hold(&self, file: &Spelled<'_>, state: &State) -> Option<&Rule> {
         self.rules_for(Kinds::WRITE, state)
             .filter(|rule| rule.verdict == Verdict::Hold)
-            .find(|rule| self.covers_file(rule, &file, Content::Harmless))
+            .find(|rule| self.covers_file(rule, file, Content::Harmless))
     }
 
     /// Whether this absolute path is, or lies in, a build output or dependency folder.

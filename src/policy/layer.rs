@@ -175,18 +175,33 @@ impl Layer {
             if test.expect.is_none() || test.action.is_empty() {
                 bail!("{source}: a test needs an `action` and an `expect`");
             }
-            self.tests.push(Test { source, ..test });
+            let name = Some(test.name)
+                .filter(|name| !name.is_empty())
+                .unwrap_or_else(|| source.clone());
+            self.tests.push(Test {
+                name,
+                source,
+                ..test
+            });
         }
         Ok(())
     }
 
     /// Where one of its top-level keys was given: a file and line, or a flag.
     pub fn source(&self, key: &str) -> String {
-        match self.lines.iter().find(|(name, _)| name == key) {
+        match self
+            .lines
+            .iter()
+            .find(|(name, _)| name == key || (name == "extends" && key == "profile"))
+        {
             Some((_, line)) => format!("{}:{line}", self.origin),
             None if self.origin.is_empty() => format!("--{}", key.replace('_', "-")),
             None => self.origin.clone(),
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lines.len() + self.rules.len() + self.tests.len() + self.sections.len() == 0
     }
 
     /// Its top-level keys, less its sections.

@@ -20,6 +20,7 @@ struct Stack {
     /// The policy files that were named, which the agent must not rewrite.
     files: Vec<PathBuf>,
     warnings: Vec<String>,
+    awaits_trust: bool,
 }
 
 impl Policy {
@@ -78,6 +79,10 @@ impl Stack {
                 false => collapse(folder, &path),
             };
             let named = Layer::read(&path).with_context(|| layer.source("policy"))?;
+            if named.is_empty() {
+                self.warnings
+                    .push(format!("{} is empty, so it changes nothing", named.origin));
+            }
             self.files.extend(path.canonicalize());
             self.layers.push((named, rank.min(Rank::Policy)));
         }
@@ -124,7 +129,8 @@ impl Stack {
                 self.layers.push((layer, Rank::Untrusted));
             }
         }
-        if !ignored.is_empty() {
+        self.awaits_trust = !ignored.is_empty();
+        if self.awaits_trust {
             let more = ignored.len().saturating_sub(IGNORED_SHOWN);
             ignored.truncate(IGNORED_SHOWN);
             ignored.extend((more > 0).then(|| format!("{more} more")));
@@ -163,7 +169,7 @@ impl Stack {
             ),
         };
         let mut builder = Builder::new(name, subject, roots, whole.is_some());
-        builder.policy.awaits_trust = !self.warnings.is_empty();
+        builder.policy.awaits_trust = self.awaits_trust;
         builder.policy.warnings = self.warnings;
         let profiles = chain.into_iter().map(|layer| (layer, Rank::Profile));
         let base = [(profile::base()?, Rank::Base)];

@@ -32,6 +32,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 pub use action::{Action, Decision, Intent, State, Verdict};
+pub use files::SYSTEM;
 pub use glob::names_match;
 pub use grants::Grant;
 pub use host::{Endpoint, Host};

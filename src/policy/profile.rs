@@ -39,7 +39,7 @@ pub fn chain(dirs: &Dirs, name: &str) -> Result<Vec<Layer>> {
             layers.len() < MAX_DEPTH,
             "the profile {name} extends itself, or more than {MAX_DEPTH} others"
         );
-        let parent = find(dirs, &parent).map_err(|e| e.context(layers[0].source("extends")))?;
+        let parent = find(dirs, &parent).map_err(|e| e.context(layers[0].source("profile")))?;
         layers.insert(0, parent);
     }
     Ok(layers)

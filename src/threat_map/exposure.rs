@@ -2,7 +2,7 @@
 
 use super::table::Cell::{self, Code, Text};
 use super::table::Table;
-use super::{Facts, flows};
+use super::{Facts, legs};
 use crate::policy::sections::mcp::Label;
 use crate::policy::{Action, State, Verdict};
 
@@ -41,7 +41,11 @@ pub fn inputs(facts: &Facts<'_>) -> Table {
             "whoever can publish there",
             "quien pueda publicar allí"
         );
-        table.row([Code(grant.place), Text(writers), Code(grant.source)]);
+        table.row([
+            Code(grant.place),
+            Text(writers),
+            Code(facts.name(grant.source.as_ref())),
+        ]);
     }
     let folders = [
         ("allow_read", &policy.readable),
@@ -163,6 +167,11 @@ pub fn data(facts: &Facts<'_>) -> Table {
     }
     for entry in facts.servers {
         let server = say!(lang, "the MCP server {}", "el servidor MCP {}", entry.name);
+        let server = if entry.settings.direct {
+            &agent
+        } else {
+            &server
+        };
         for name in entry
             .settings
             .env
@@ -176,7 +185,7 @@ pub fn data(facts: &Facts<'_>) -> Table {
                     "server's variable or header",
                     "variable o cabecera del servidor"
                 ),
-                &server,
+                server,
             );
         }
     }
@@ -301,7 +310,7 @@ pub fn actions(facts: &Facts<'_>) -> Table {
             action,
             Code(tool.name()),
             None,
-            flows::outward_decision(facts, tool).verdict,
+            legs::outward_decision(facts, tool).verdict,
         );
     }
     table

@@ -3,70 +3,12 @@
 use serde::Serialize;
 
 use super::flows::{Flow, Status};
+use super::hosts::{is_shared, takes_uploads};
 use super::table::{Cell, Table, Tone};
 use super::{Facts, Lang};
 use crate::mcp::{Entry, Launch};
-use crate::policy::{Verdict, names_match};
+use crate::policy::Verdict;
 use crate::secrets;
-
-/// Anyone can have a name under these, and so see what is asked of it.
-const SHARED: &[&str] = &[
-    "amazonaws.com",
-    "azurewebsites.net",
-    "core.windows.net",
-    "cloudfront.net",
-    "appspot.com",
-    "cloudfunctions.net",
-    "run.app",
-    "web.app",
-    "workers.dev",
-    "pages.dev",
-    "trycloudflare.com",
-    "vercel.app",
-    "netlify.app",
-    "herokuapp.com",
-    "fly.dev",
-    "deno.dev",
-    "onrender.com",
-    "ngrok.io",
-    "ngrok.app",
-    "ngrok-free.app",
-    "pipedream.net",
-    "hf.space",
-];
-/// These record any request for whoever asks, or pass it on.
-const RELAYS: &[&str] = &[
-    "webhook.site",
-    "script.google.com",
-    "docs.google.com",
-    "api.telegram.org",
-    "ntfy.sh",
-    "s3.amazonaws.com",
-    "storage.googleapis.com",
-    "proxy.golang.org",
-    "r.jina.ai",
-];
-/// Anyone can have an account at these, and receive uploads in it.
-const UPLOADS: &[&str] = &[
-    "github.com",
-    "gitlab.com",
-    "bitbucket.org",
-    "codeberg.org",
-    "npmjs.org",
-    "pypi.org",
-    "crates.io",
-    "rubygems.org",
-    "docker.io",
-    "ghcr.io",
-    "huggingface.co",
-    "googleapis.com",
-    "amazonaws.com",
-    "dropboxapi.com",
-    "slack.com",
-    "discord.com",
-    "pastebin.com",
-    "sentry.io",
-];
 
 #[derive(Serialize)]
 pub struct Finding {
@@ -88,27 +30,6 @@ impl Finding {
     pub fn fails(&self) -> bool {
         self.level == Level::Error && !self.accepted
     }
-}
-
-/// Whether a stranger could be the one who receives requests to a host that matches.
-pub fn is_shared(host: &str) -> bool {
-    let covers = |name: &str| names_match(host, name);
-    let under =
-        |domain: &&str| host.ends_with(&format!(".{domain}")) || covers(&format!("any.{domain}"));
-    // `*.com`, `example.*` and `*example.com` reach domains that anyone can register.
-    let registrable = host
-        .rsplit('.')
-        .take(2)
-        .any(|label| label.contains(['*', '?']));
-    registrable
-        || RELAYS.iter().any(|relay| covers(relay))
-        || (host.contains('*') && SHARED.iter().any(under))
-}
-
-fn takes_uploads(host: &str) -> bool {
-    UPLOADS
-        .iter()
-        .any(|domain| host == *domain || host.ends_with(&format!(".{domain}")))
 }
 
 pub fn is_unlabelled(entry: &Entry) -> bool {
@@ -273,7 +194,16 @@ fn servers(facts: &Facts<'_>) -> Vec<Found> {
                 ),
             );
         }
-        if entry.pinned.is_none() {
+        if entry.settings.direct {
+            flag(
+                "direct",
+                say!(
+                    lang,
+                    "it has no gateway: its labels and pins cut nothing, and the agent holds its credentials",
+                    "no tiene pasarela: sus etiquetas y hashes no cortan nada, y el agente tiene sus credenciales"
+                ),
+            );
+        } else if entry.pinned.is_none() {
             flag(
                 "unpinned",
                 say!(
@@ -349,34 +279,4 @@ pub fn table(lang: Lang, findings: &[Finding]) -> Table {
         ]);
     }
     table
-}
-
-#[cfg(test)]
-mod tests {
-    use super::is_shared;
-
-    #[test]
-    fn a_host_is_shared_if_a_stranger_can_answer_for_it() {
-        for host in [
-            "*",
-            "*.com",
-            "*example.com",
-            "example.*",
-            "*.workers.dev",
-            "*.s3.amazonaws.com",
-            "*.windows.net",
-            "*.google.com",
-            "webhook.site",
-        ] {
-            assert!(is_shared(host), "{host}");
-        }
-        for host in [
-            "example.com",
-            "*.example.com",
-            "mine.workers.dev",
-            "10.0.0.5",
-        ] {
-            assert!(!is_shared(host), "{host}");
-        }
-    }
 }

@@ -13,9 +13,12 @@ macro_rules! say {
 mod exposure;
 mod findings;
 mod flows;
+mod hosts;
 mod html;
+mod legs;
 mod markdown;
 mod review;
+mod scenarios;
 mod table;
 
 use std::path::Path;
@@ -62,7 +65,7 @@ pub struct Map {
 
 impl Map {
     pub fn draw(facts: &Facts<'_>) -> Self {
-        let flows = flows::all(facts);
+        let flows = legs::all(facts);
         let findings = findings::all(facts, &flows);
         Self {
             lang: facts.lang,
@@ -73,7 +76,7 @@ impl Map {
                 exposure::data(facts),
                 exposure::actions(facts),
                 flows::table(facts.lang, &flows),
-                review::scenarios(facts),
+                scenarios::table(facts),
                 review::servers(facts),
                 review::accepted(facts, &findings),
             ],
@@ -122,10 +125,13 @@ impl Map {
 }
 
 impl Facts<'_> {
-    /// A path as the owner would write it: from the project, if it lies there.
+    /// A path as the owner would write it, and the same on any machine: from the project or the home.
     fn name(&self, path: &Path) -> String {
-        let project = &self.policy.subject.project;
-        path.strip_prefix(project)
+        let in_home = || Some(Path::new("~").join(path.strip_prefix(self.home).ok()?));
+        let in_project = path.strip_prefix(&self.policy.subject.project).ok();
+        let short = in_project.map(Path::to_owned).or_else(in_home);
+        short
+            .as_deref()
             .unwrap_or(path)
             .to_string_lossy()
             .into_owned()

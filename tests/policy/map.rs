@@ -95,6 +95,11 @@ fn a_server_is_flagged_without_the_rule_that_holds_its_outward_tools() {
         .says("trifecta:mcp:forge")
         .says("forge/create_*");
 
+    world.configure(&format!("{FORGE}direct = true"));
+    blindado(&world, "map --check")
+        .exits(1)
+        .says("trifecta:mcp:forge");
+
     let apart = "[mcp]\ntrifecta = 'permit'\nservers.web.labels = ['untrusted_content', 'outward_action']\n\
                  servers.crm.labels = ['private_data']";
     world.configure(apart);
@@ -190,4 +195,19 @@ fn text_stays_text_in_every_format() {
         assert!(!markdown.contains(markup), "{markup}");
     }
     assert_eq!(json(&blindado(&world, "map --json"))["author"], hostile);
+}
+
+#[test]
+fn a_remote_is_a_way_out_that_a_yes_cuts() {
+    let world = World::new();
+    world.commit();
+    world
+        .bare("git remote add origin git@git.example.com:Team/app.git")
+        .ok();
+    let map = json(&blindado(&world, "map -p publicador --check --json").ok());
+    let mut actions = map["actions"].as_array().unwrap().iter();
+    let push = actions.find(|row| {
+        row["reach"] == "git.example.com/Team/app.git" && row["action"] == "Send or push"
+    });
+    assert_eq!(push.unwrap()["verdict"], "hold");
 }

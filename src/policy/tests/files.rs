@@ -136,6 +136,7 @@ fn rules_on_files_reach_the_kernel() {
     );
     treated(&owner, &policy, ReadOnly, "docs/a.md ~/data/out/fixed/");
     treated(&owner, &policy, Protected, "Makefile");
+    assert!(policy.is_protected(&owner.path("docs/ca.pem"), false));
     treated(
         &owner,
         &policy,
