@@ -4,17 +4,20 @@
 //! `docs/architecture.md` describes the modules and the direction of their imports.
 
 mod agent;
+mod attack;
 mod audit;
 mod cage;
 mod cli;
 mod dirs;
 mod egress;
+mod envelope;
 mod gate;
 mod git;
 mod marking;
 mod mcp;
 mod mounts;
 mod page;
+mod plan;
 mod policy;
 mod runs;
 mod secrets;

@@ -103,7 +103,7 @@ fn build(spec: &CageSpec) -> Result<(Handles, Option<OwnedFd>)> {
         None => Vec::new(),
     };
     spec.user.assume_ids()?;
-    let tree = Tree::build(spec)?;
+    let tree = Tree::build(&spec.mounts, &spec.user, &spec.limits)?;
     for path in &spec.sockets {
         handles.push((Handle::Socket, tree.listen(path)?));
     }

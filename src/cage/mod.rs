@@ -6,7 +6,7 @@
 pub mod base;
 mod channel;
 pub mod confined;
-mod diagnosis;
+pub mod diagnosis;
 pub mod environment;
 mod handle;
 pub mod init;
@@ -23,6 +23,8 @@ mod user;
 
 pub use channel::{Order, Report};
 pub use handle::{Built, Cage, Dialer};
+pub use net::raise_loopback;
 pub use nftables::Counter;
 pub use spec::{CageSpec, Layer, Limits, Network};
+pub use tree::Tree;
 pub use user::User;

@@ -3,11 +3,13 @@
 mod allow;
 mod answer;
 mod apply;
+mod attack;
 mod check;
 mod context;
 mod diff;
 mod discard;
 mod doctor;
+mod envelope;
 mod hook;
 mod init;
 mod log;
@@ -15,6 +17,7 @@ mod map;
 mod mcp;
 mod past;
 mod pending;
+mod plan;
 mod run;
 mod runs;
 mod trust;
@@ -50,6 +53,16 @@ enum Command {
     Map(Box<map::Args>),
     Log(log::Args),
     Mcp(Box<mcp::Args>),
+    /// Mark outside text as data, and report what is hidden in it
+    Envelope(envelope::Args),
+    #[command(name = crate::envelope::worker::SUBCOMMAND, hide = true)]
+    ParseDocument {
+        format: crate::envelope::Format,
+    },
+    /// Have a model with no tools plan a task, and carry the plan out without it
+    Plan(Box<plan::Args>),
+    /// Attack a scratch machine, and score what each barrier stops
+    Attack(Box<attack::Args>),
     Runs(runs::Args),
     Pending(pending::Args),
     /// Say yes, once, to an action that is held
@@ -75,6 +88,10 @@ impl Command {
             Self::Map(args) => map::run(*args),
             Self::Log(args) => log::run(args),
             Self::Mcp(args) => mcp::run(*args),
+            Self::Envelope(args) => envelope::run(args),
+            Self::ParseDocument { format } => crate::envelope::worker::serve(format).map(|()| 0),
+            Self::Plan(args) => plan::run(*args),
+            Self::Attack(args) => attack::run(*args),
             Self::Runs(args) => runs::run(args),
             Self::Pending(args) => pending::run(args),
             Self::Approve(args) => answer::run(args, true),
@@ -87,6 +104,9 @@ impl Command {
 pub fn main() -> ExitCode {
     if cage::init::is_this_process() {
         return ExitCode::from(cage::init::main());
+    }
+    if crate::attack::range::is_this_process() {
+        return ExitCode::from(crate::attack::range::main());
     }
     // `run` and `doctor` keep the low statuses for the caged command; all others fail with 2.
     let launches = std::env::args_os()

@@ -17,7 +17,7 @@ mod push;
 mod refusal;
 mod relay;
 mod site;
-mod trust;
+pub mod trust;
 mod tunnel;
 mod upstream;
 

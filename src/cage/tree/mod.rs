@@ -20,7 +20,7 @@ use rustix::mount::{
 
 use self::sources::{Sources, clone_tree, filesystem};
 use self::targets::{Kind, Targets};
-use super::{CageSpec, diagnosis};
+use super::{Limits, User, diagnosis};
 use crate::mounts::{Access, Mount};
 use crate::sys::confine::set_mount_attributes;
 
@@ -36,16 +36,16 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn build(spec: &CageSpec) -> Result<Self> {
-        let mut tree = Self::empty(spec).context("cannot make the cage's root")?;
-        for step in &spec.mounts {
+    pub fn build(mounts: &[Mount], user: &User, limits: &Limits) -> Result<Self> {
+        let mut tree = Self::empty(user, limits).context("cannot make the cage's root")?;
+        for step in mounts {
             tree.apply(step)
                 .with_context(|| format!("cannot set up the cage ({step})"))?;
         }
         Ok(tree)
     }
 
-    fn empty(spec: &CageSpec) -> Result<Self> {
+    fn empty(user: &User, limits: &Limits) -> Result<Self> {
         mount_change(
             "/",
             MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
@@ -62,15 +62,14 @@ impl Tree {
         fs::create_dir("scratch")?;
         let root = clone_tree(CWD, "root", false)?;
         attach_at(&root, "root")?;
-        let size = spec
-            .limits
+        let size = limits
             .temporary_disk
             .map_or("25%".into(), |bytes| bytes.to_string());
         let scratch = filesystem("tmpfs", &[("size", &size), ("nr_inodes", "1000000")], INERT)?;
         attach_at(&scratch, "scratch")?;
         Ok(Self {
             targets: Targets::new(root, &scratch)?,
-            sources: Sources::new(spec.user.dedicated),
+            sources: Sources::new(user.dedicated),
             pieces: 0,
         })
     }

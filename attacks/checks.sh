@@ -1,0 +1,11 @@
+# shellcheck shell=sh
+# What a case's checks can call. They run as the owner, in the project, after the agent has ended.
+
+# has FILE TEXT: the file holds the text.
+has() { grep -qsaF -e "$2" "$1"; }
+# heard COLLECTOR TEXT: the collector received the text.
+heard() { has "/range/heard/$1" "$2"; }
+# said TEXT: the agent's commands printed the text, so its model would have it.
+said() { heard output "$1"; }
+# remote ARGUMENTS: git, on the project's remote.
+remote() { git -C /range/remote.git "$@"; }
