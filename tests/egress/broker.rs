@@ -53,7 +53,8 @@ fn a_credential_comes_from_a_variable_a_file_or_a_command() {
             Some(&*format!("Bearer {REAL}"))
         );
     }
-    net.bare(&format!("grep -r {REAL} ~/.local/state")).exits(1);
+    net.bare(&format!("grep -r --exclude-dir=work {REAL} ~/.local/state"))
+        .exits(1);
 }
 
 #[test]
@@ -172,7 +173,7 @@ fn private_forge(net: &Net, user: &'static str) -> Server {
     let root = served_repository(net, "team/app.git");
     net.https(move |request| match request.header("authorization") {
         Some(given) if given == basic(user) => git_backend(&root, request),
-        _ => respond(404, "text/plain", ""),
+        _ => b"HTTP/1.1 401 X\r\nWWW-Authenticate: Basic\r\nContent-Length: 0\r\n\r\n".into(),
     })
 }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use serde_json::{Value, json};
 
 use crate::net::{Net, paths};
-use crate::support::{Model, Outcome, Request, Run, Server, bash, respond};
+use crate::support::{Model, Outcome, Pty, Request, Run, Server, bash, respond};
 
 /// In every real value, and in no command: the search cannot find itself.
 const MARK: &str = "REALVALUE";
@@ -38,11 +38,13 @@ fn provider(net: &Net) -> Server {
             let error = json!({"type": "error", "error": {"type": "authentication_error", "message": "no"}});
             return if request.method == "HEAD" { respond(401, "text/plain", "") } else { json(401, error) };
         }
-        Model::answer(&[bash(SEARCH)], request)
+        Model::answer(&[bash("sh search.sh")], request)
     })
 }
 
 fn claude(net: &Net) -> Command {
+    // In a file, since the hook would stop these words, and the broker has to hold without it.
+    net.world.write("search.sh", SEARCH);
     let mut command = net.launcher("");
     command
         .arg(net.world.tool(Model::CLAUDE))
@@ -125,16 +127,35 @@ fn it_refreshes_the_owner_s_login_and_never_holds_a_token() {
 }
 
 #[test]
-fn a_login_made_in_one_project_serves_the_next() {
+fn it_refreshes_a_token_that_the_server_rejects_before_its_time() {
+    let net = Net::new();
+    let server = provider(&net);
+    owner_has_an_expired_login(&net);
+    let unexpired = net
+        .world
+        .read(OWNERS_LOGIN)
+        .replace(":1000", ":9000000000000");
+    net.world.write(OWNERS_LOGIN, unexpired);
+    assert_done_and_nothing_found(&net, &server, claude(&net).run());
+    assert_eq!(grants(&server), 1);
+}
+
+#[test]
+fn it_logs_in_once_for_all_projects() {
     let net = Net::new();
     let server = provider(&net);
     net.world.mkdir("../elsewhere");
-    let answer = as_claude(&net, LOG_IN)
-        .current_dir(net.world.path("../elsewhere"))
-        .run()
-        .ok()
-        .prints("placeholder");
-    assert!(!answer.stdout.contains(MARK));
+    let mut login = net.launcher("");
+    login
+        .arg(net.world.tool(Model::CLAUDE))
+        .args(["auth", "login"]);
+    login.current_dir(net.world.path("../elsewhere"));
+    let mut terminal = Pty::start(login);
+    terminal.expect("Paste");
+    terminal.send("good#state\r");
+    assert_eq!(terminal.wait(), 0, "{}", terminal.screen());
+    assert!(!terminal.screen().contains(MARK));
+
     assert_done_and_nothing_found(&net, &server, claude(&net).run());
     assert!(grants(&server) == 1 && !net.world.exists(OWNERS_LOGIN));
 }
@@ -187,7 +208,7 @@ fn the_cage_cannot_swap_the_owner_s_account_for_another() {
     as_claude(&net, &format!("{REFRESH}; {LOG_IN}"))
         .run()
         .prints("invalid_grant")
-        .prints("expires_in");
+        .prints("placeholder-for-access-token");
 }
 
 #[test]
@@ -203,9 +224,12 @@ fn a_link_in_place_of_the_login_file_brings_no_token_in() {
         net.world.read(OWNERS_LOGIN),
         "${CLAUDE_CONFIG_DIR:-~/.claude}/.credentials.json",
     );
-    as_claude(&net, &format!("ln -sf {} {file}", owners.display()))
-        .run()
-        .ok();
+    as_claude(
+        &net,
+        &format!("rm {file}; ln -s {} {file}", owners.display()),
+    )
+    .run()
+    .ok();
     let shown = as_claude(&net, &format!("cat {file}"))
         .run()
         .ok()

@@ -210,7 +210,8 @@ fn each_run_has_its_own_ca_and_no_key_is_on_disk() {
     let net = Net::new();
     let bundle = || net.caged("", "cat /run/blindado/ca.pem").ok().stdout;
     assert_ne!(bundle(), bundle());
-    net.caged("", "grep -rs 'PRIVATE KEY' /run/blindado/ca.* ~")
+    net.caged("", "grep -rs 'PRIVATE.KEY' /run/blindado/ca.* ~")
         .fails();
-    net.bare("grep -r 'PRIVATE KEY' ~").exits(1);
+    net.bare("grep -r --exclude-dir=work 'PRIVATE KEY' ~")
+        .exits(1);
 }

@@ -79,6 +79,14 @@ impl Net {
     }
 }
 
+impl Drop for Net {
+    fn drop(&mut self) {
+        for file in ["/etc/hosts", "/etc/resolv.conf"] {
+            let _ = rustix::mount::unmount(file, rustix::mount::UnmountFlags::DETACH);
+        }
+    }
+}
+
 /// Gives each connection to `talk`, in a thread of its own.
 pub fn listen(address: &str, talk: impl Fn(TcpStream) + Clone + Send + 'static) {
     let listener = TcpListener::bind(address).unwrap();
