@@ -77,7 +77,10 @@ impl Client {
             guard::check_body(&head.headers, &bytes, allowed)?;
             body = body::full(bytes);
         }
-        let mut secrets = proxy.broker.fill(site, claims, &mut head.headers).await?;
+        let mut secrets = proxy
+            .broker
+            .fill(proxy.gate.policy(), site, claims, &mut head.headers)
+            .await?;
         secrets.extend(proxy.dialer.secrets_sent_to(site));
         let scrubber = Scrubber::new(secrets);
         scrubber.prepare(&mut head.headers);

@@ -324,7 +324,8 @@ impl Gate {
         };
         let command = async {
             let command = self.approvals.command.as_ref()?;
-            checked(approver::ask_command(command, hold).await, "command")
+            let path = self.policy().host_path();
+            checked(approver::ask_command(command, &path, hold).await, "command")
         };
         let webhook =
             async { checked(self.approvals.webhook.as_ref()?.ask(hold).await, "webhook") };

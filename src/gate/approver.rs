@@ -88,11 +88,16 @@ impl Drop for Group {
     }
 }
 
-pub(super) async fn ask_command(command: &str, hold: &Hold) -> Result<Reply> {
+pub(super) async fn ask_command(
+    command: &str,
+    path: &std::ffi::OsStr,
+    hold: &Hold,
+) -> Result<Reply> {
     // Not in the project, where a relative name would run what the agent wrote.
     let mut child = tokio::process::Command::new("/bin/sh")
         .args(["-c", command])
         .current_dir("/")
+        .env("PATH", path)
         .env("BLINDADO_ID", &hold.id)
         .env("BLINDADO_DIGEST", &hold.digest)
         .stdin(Stdio::piped())

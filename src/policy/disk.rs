@@ -11,6 +11,22 @@ use crate::text;
 const MAX_KEY_BYTES: u64 = 4 << 20;
 
 impl Policy {
+    /// Whether this absolute path is, or leads, where a cage can write.
+    pub fn cage_may_change(&self, path: &Path) -> bool {
+        let real = real_path(path);
+        let mut open = self.writable.iter().chain([&self.subject.project]);
+        open.any(|folder| path.starts_with(folder) || real.starts_with(folder))
+    }
+
+    /// PATH for a command of the owner's that runs on the host during a run. It leaves out folders
+    /// such as the project's `.venv/bin`, where the agent could plant a program of the same name.
+    pub fn host_path(&self) -> std::ffi::OsString {
+        let owners = std::env::var_os("PATH").unwrap_or_default();
+        let folders = std::env::split_paths(&owners);
+        let safe = folders.filter(|folder| folder.is_absolute() && !self.cage_may_change(folder));
+        std::env::join_paths(safe).unwrap_or_default()
+    }
+
     /// As [`Policy::decide`], but a file is also judged by where its links lead, and one with a
     /// key-like name by what it holds.
     pub fn decide_on_disk(&self, action: &Action, state: &State) -> Decision {

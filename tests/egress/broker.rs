@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use crate::net::{Net, git_backend, paths, served_repository};
-use crate::support::{Outcome, Request, Run, Server, respond};
+use crate::support::{Outcome, Request, Run, Server};
 
 const REAL: &str = "real-token-0123456789abcdef";
 const FLAGS: &str = "--allow-send a.test --allow-send b.test";
@@ -55,6 +55,33 @@ fn a_credential_comes_from_a_variable_a_file_or_a_command() {
     }
     net.bare(&format!("grep -r --exclude-dir=work {REAL} ~/.local/state"))
         .exits(1);
+}
+
+#[test]
+fn a_credential_command_is_never_one_that_the_cage_planted() {
+    let net = Net::new();
+    let server = net.hello();
+    configure(&net, &format!("{{ command = ['echo', '{REAL}'] }}"));
+    let path = format!("{}/bin:/usr/bin:/bin", net.world.project.display());
+    let script = r"mkdir bin; printf '#!/bin/sh\nprintf planted' > bin/echo; chmod +x bin/echo
+        curl -fsS -H Authorization:$TOKEN https://a.test/";
+    net.cage(&format!("--live {FLAGS}"), script)
+        .env("PATH", &path)
+        .run()
+        .ok();
+    assert_eq!(server.requests()[0].header("authorization"), Some(REAL));
+    net.bare(&format!("env PATH={path} echo")).prints("planted");
+
+    configure(
+        &net,
+        &format!(
+            "{{ command = ['{}'] }}",
+            net.world.path("bin/echo").display()
+        ),
+    );
+    net.caged(FLAGS, "true")
+        .exits(125)
+        .says("the cage can change");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! One brokered credential: where it may go, and what stands for it in the cage.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -88,17 +89,33 @@ impl Credential {
             }
             network::Source::File(path) => {
                 let path = dirs.expand(path)?;
-                let hidden = !path.starts_with(&policy.subject.project)
-                    || policy.treatment(&path, false) == Treatment::Masked;
+                let real = path.canonicalize().unwrap_or_else(|_| path.clone());
+                let shown = policy.cage_may_change(&path)
+                    || policy
+                        .readable
+                        .iter()
+                        .any(|folder| real.starts_with(folder));
+                let hidden = !shown || policy.treatment(&real, false) == Treatment::Masked;
                 ensure!(
                     hidden,
-                    "the cage can read {}; move it out of the project",
+                    "the cage can read {}; keep it where the cage does not see it",
                     path.display()
                 );
                 Origin::File(path)
             }
             network::Source::Command(words) => {
                 ensure!(!words.is_empty(), "`command` is empty");
+                for word in words
+                    .iter()
+                    .map(Path::new)
+                    .filter(|word| word.is_absolute())
+                {
+                    ensure!(
+                        !policy.cage_may_change(word),
+                        "the cage can change {}, which would run on the host",
+                        word.display()
+                    );
+                }
                 Origin::Command(words.clone())
             }
         };

@@ -140,13 +140,19 @@ impl Broker {
     /// Puts in the real values. Returns every value that a response from `site` must not hold.
     pub async fn fill(
         &self,
+        policy: &Policy,
         site: &Site,
         claims: Vec<Claim<'_>>,
         headers: &mut HeaderMap,
     ) -> Result<Vec<String>, Refusal> {
         let mut secrets = Vec::new();
         for Claim { credential, form } in claims {
-            let Some(secret) = credential.source.get().await.map_err(Refusal::failure)? else {
+            let Some(secret) = credential
+                .source
+                .get(policy)
+                .await
+                .map_err(Refusal::failure)?
+            else {
                 continue;
             };
             let text = match form {

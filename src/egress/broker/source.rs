@@ -12,6 +12,7 @@ use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use super::login::Login;
+use crate::policy::Policy;
 use crate::text;
 
 const MAX_VALUE: u64 = 16 * 1024;
@@ -74,15 +75,15 @@ impl Source {
         }
     }
 
-    pub async fn get(&self) -> Result<Option<Secret>> {
+    pub async fn get(&self, policy: &Policy) -> Result<Option<Secret>> {
         let fetch = || async {
             match &self.origin {
                 Origin::Command(words) => {
                     let name = format!("the credential command `{}`", words[0]);
-                    let output = run(words, "").await.context(name.clone())?;
+                    let output = run(policy, words, "").await.context(name.clone())?;
                     self.secret(&output, &name).map(Some)
                 }
-                Origin::Git(url) => Ok(ask_git(url).await),
+                Origin::Git(url) => Ok(ask_git(policy, url).await),
                 _ => self.read(),
             }
         };
@@ -127,7 +128,7 @@ impl Source {
 }
 
 /// Without a stored credential the request goes without one, as a public repository allows.
-async fn ask_git(url: &str) -> Option<Secret> {
+async fn ask_git(policy: &Policy, url: &str) -> Option<Secret> {
     let words = [
         "git",
         "-c",
@@ -136,7 +137,7 @@ async fn ask_git(url: &str) -> Option<Secret> {
         "fill",
     ]
     .map(String::from);
-    let output = run(&words, &format!("url={url}\n\n")).await.ok()?;
+    let output = run(policy, &words, &format!("url={url}\n\n")).await.ok()?;
     let field = |name| {
         output
             .lines()
@@ -150,10 +151,11 @@ async fn ask_git(url: &str) -> Option<Secret> {
 }
 
 /// Runs a command of the owner's, away from the project: the agent may have changed what is there.
-async fn run(words: &[String], input: &str) -> Result<String> {
+async fn run(policy: &Policy, words: &[String], input: &str) -> Result<String> {
     let mut child = Command::new(&words[0])
         .args(&words[1..])
         .current_dir("/")
+        .env("PATH", policy.host_path())
         .envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_ASKPASS", "")])
         .env_remove("GIT_DIR")
         .stdin(Stdio::piped())

@@ -215,7 +215,7 @@ impl Review<'_> {
         let claims = proxy.broker.claims(self.site, &path, &mut head)?;
         proxy
             .broker
-            .fill(self.site, claims, &mut head.headers)
+            .fill(proxy.gate.policy(), self.site, claims, &mut head.headers)
             .await?;
         let response = self.client.send(self.site, head, body::full("")).await?;
         match response.status() {
