@@ -1,6 +1,7 @@
 //! What is particular to each agent: its preset, its settings and its hook.
 
 pub mod hook;
+pub mod install;
 mod launch;
 mod managed;
 mod preset;

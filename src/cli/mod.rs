@@ -12,6 +12,7 @@ mod doctor;
 mod envelope;
 mod hook;
 mod init;
+mod install;
 mod log;
 mod map;
 mod mcp;
@@ -44,6 +45,8 @@ enum Command {
     Init(init::Args),
     /// Check a Claude Code tool call against the policy
     Hook(hook::Args),
+    Install(install::Args),
+    Uninstall(install::Removal),
     Trust(trust::Args),
     Diff(diff::Args),
     Apply(apply::Args),
@@ -78,6 +81,8 @@ impl Command {
             Self::Doctor(args) => args.run(),
             Self::Check(args) => check::run(*args),
             Self::Hook(args) => hook::run(args),
+            Self::Install(args) => install::run(args),
+            Self::Uninstall(args) => install::remove(&args),
             Self::Init(args) => init::run(args),
             Self::Trust(args) => trust::run(args),
             Self::Diff(args) => diff::run(args),

@@ -5,13 +5,47 @@ use std::path::{Path, PathBuf};
 use super::files::Content;
 use super::path::{Spelled, collapse};
 use super::rule::{Kinds, Rule, squeeze, strictest};
-use super::{Decision, Endpoint, Intent, Policy, State, Verdict};
-use crate::shell::{self, Analysis, Class};
+use super::{Decision, Endpoint, Intent, Policy, Remote, State, Verdict};
+use crate::shell::{self, Analysis, Class, Finding, Request};
 
 const MAX_WORDS: usize = 32;
 
 impl Policy {
     pub(super) fn decide_command(&self, command: &str, cwd: &Path, state: &State) -> Decision {
+        self.decide_command_but(command, cwd, state, |_| false)
+    }
+
+    /// Whether all that a command needs a yes for are requests that the proxy will hold.
+    pub fn leaves_to_proxy(&self, command: &str, cwd: &Path, state: &State) -> bool {
+        let holds_push = |remote: &Remote| {
+            let path = format!("{}/git-receive-pack", remote.path);
+            self.decide_request(&remote.endpoint, ("POST", &path, Intent::Push), state)
+                .verdict
+                == Verdict::Hold
+        };
+        let remotes = &self.subject.remotes;
+        let held = |finding: &Finding| match &finding.request {
+            Some(Request { method, url }) => Endpoint::of_url(url).is_ok_and(|endpoint| {
+                let request = (method.as_str(), url.path(), Intent::Send);
+                self.decide_request(&endpoint, request, state).verdict == Verdict::Hold
+            }),
+            None => {
+                finding.class == Class::Push
+                    && !remotes.is_empty()
+                    && remotes.iter().all(holds_push)
+            }
+        };
+        !self.has_tunnels()
+            && self.decide_command_but(command, cwd, state, held).verdict == Verdict::Permit
+    }
+
+    fn decide_command_but(
+        &self,
+        command: &str,
+        cwd: &Path,
+        state: &State,
+        skipped: impl Fn(&Finding) -> bool,
+    ) -> Decision {
         let mut analysis = shell::analyse(
             command,
             &shell::Context {
@@ -21,6 +55,7 @@ impl Policy {
                 is_secret: &|path| self.names_secret(path),
             },
         );
+        analysis.findings.retain(|finding| !skipped(finding));
         self.forgive_allowed_sends(&mut analysis, state);
         // The hold on deleting comes with the class, which knows more of what is worth keeping.
         let deletions = self.objections(Kinds::DELETE, "deletes", &analysis.deletes, state);

@@ -33,9 +33,11 @@ use std::path::PathBuf;
 
 pub use action::{Action, Decision, Intent, State, Verdict};
 pub use files::SYSTEM;
+pub use files::real_path;
 pub use glob::names_match;
 pub use grants::Grant;
 pub use host::{Endpoint, Host};
+pub use path::collapse;
 pub use profile::BUILT_IN as PROFILES;
 pub use question::Question;
 pub use save::save_host;

@@ -7,6 +7,8 @@ mod options;
 mod paths;
 mod programs;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod value;
 mod variables;
 mod walk;

@@ -5,14 +5,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::call::Call;
-use crate::policy::{Action, Endpoint, Intent};
+use crate::policy::{Action, Endpoint, Intent, collapse, real_path};
 use crate::{shell, text};
 
 /// The most actions of one call.
 pub const ACTION_LIMIT: usize = 256;
-/// The kernel's limits on a path, and on the links in it.
+/// The kernel's limit on a path.
 const PATH_LIMIT: usize = 4096;
-const LINK_LIMIT: usize = 40;
+/// Of the paths that a command reads, writes or deletes, how many each are searched for links.
+const LINK_LIMIT: usize = 1000;
+
+/// In Claude Code's own folder: where it has the model read plans, long results and skills.
+const OWN_READS: [&str; 4] = ["plans", "projects", "skills", "plugins"];
 
 /// Tools that act only on the conversation, or whose own tool calls reach the hook one by one.
 const INERT: &str = "Agent AskUserQuestion BashOutput CronCreate CronDelete CronList EnterPlanMode \
@@ -35,7 +39,7 @@ pub fn of(call: &Call, home: &Path) -> Result<Vec<Action>> {
             arguments,
         }]
     };
-    let actions = match call.tool.as_str() {
+    let mut actions = match call.tool.as_str() {
         "Bash" => place.shell(call.required("command")?),
         "PowerShell" => {
             let script = text::shell_word(call.required("command")?);
@@ -55,7 +59,7 @@ pub fn of(call: &Call, home: &Path) -> Result<Vec<Action>> {
         "LS" => place.search(call.optional("path")?, None)?,
         "WebFetch" => request(call.required("url")?, Intent::Read)?,
         "ReadMcpResourceTool" | "ReadMcpResourceDirTool" => {
-            tool(call.required("server")?, "read_resource")
+            tool(call.required("server")?, "resources/read")
         }
         "ExitWorktree" if call.input.get("discard_changes") == Some(&true.into()) => {
             place.shell("git worktree remove --force .")
@@ -66,11 +70,23 @@ pub fn of(call: &Call, home: &Path) -> Result<Vec<Action>> {
             None => tool("claude-code", name),
         },
     };
+    actions.retain(|action| !is_housekeeping(action, home));
     ensure!(
         actions.len() <= ACTION_LIMIT,
         "the call touches more than {ACTION_LIMIT} links or patterns; split it"
     );
     Ok(actions)
+}
+
+fn is_housekeeping(action: &Action, home: &Path) -> bool {
+    let (path, folders) = match action {
+        Action::Read(path) => (path, &OWN_READS[..]),
+        Action::Write(path) if path.extension() == Some("md".as_ref()) => (path, &["plans"][..]),
+        _ => return false,
+    };
+    let own = std::env::var_os("CLAUDE_CONFIG_DIR").map_or(home.join(".claude"), PathBuf::from);
+    let path = collapse(path, path);
+    (folders.iter()).any(|folder| path.starts_with(own.join(folder)))
 }
 
 fn request(address: &str, intent: Intent) -> Result<Vec<Action>> {
@@ -144,9 +160,17 @@ impl Place<'_> {
         let found = shell::analyse(command, &context);
         // Removing a link leaves its target alone.
         let removed = |path: &PathBuf| Some(through_links(path.parent()?)?.join(path.file_name()?));
-        let reads = found.reads.iter().filter_map(|path| through_links(path));
-        let writes = found.writes.iter().filter_map(|path| through_links(path));
-        let deletes = found.deletes.iter().filter_map(removed);
+        let reads = found
+            .reads
+            .iter()
+            .take(LINK_LIMIT)
+            .filter_map(|path| through_links(path));
+        let writes = found
+            .writes
+            .iter()
+            .take(LINK_LIMIT)
+            .filter_map(|path| through_links(path));
+        let deletes = found.deletes.iter().take(LINK_LIMIT).filter_map(removed);
         let mut commands = vec![command.to_owned()];
         let mut restate = |program: &str, paths: Vec<PathBuf>| {
             let word = |path: &PathBuf| text::shell_word(&path.to_string_lossy());
@@ -174,21 +198,6 @@ fn through_links(path: &Path) -> Option<PathBuf> {
     {
         return None;
     }
-    let steps = |path: &Path| path.iter().rev().map(PathBuf::from).collect::<Vec<_>>();
-    let (mut real, mut ahead, mut links) = (PathBuf::new(), steps(path), 0);
-    while let Some(step) = ahead.pop() {
-        if step == Path::new("..") {
-            real.pop();
-        } else if step != Path::new(".") {
-            real.push(step);
-            if links < LINK_LIMIT
-                && let Ok(target) = real.read_link()
-            {
-                links += 1;
-                real.pop();
-                ahead.extend(steps(&target));
-            }
-        }
-    }
-    (links > 0).then_some(real)
+    let real = real_path(path);
+    (real != collapse(path, path)).then_some(real)
 }

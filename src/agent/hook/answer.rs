@@ -56,7 +56,9 @@ fn before(call: &Call, options: &Options, caged: bool, watchdog: &Watchdog) -> R
         Some((word, explain(decision, word)))
     };
     let objection = if caged {
-        match wire::exchange(&Message::Ask(actions), || watchdog.await_approver())? {
+        match wire::exchange(&Message::Ask { actions, never_ask }, || {
+            watchdog.await_approver()
+        })? {
             Reply::Decision(decision) => reply(&decision),
             _ => None,
         }

@@ -15,7 +15,7 @@ use crate::policy::{Action, Decision, Flags, Policy, State, Subject};
 use crate::{git, secrets, text};
 
 /// In the project: time, decision, tool and reason, with tabs between.
-pub const LOG: &str = ".agente-blindado.log";
+const LOG: &str = ".agente-blindado.log";
 
 /// The project stays where the session began, wherever the agent has gone since.
 pub fn project(call: &Call, dirs: &Dirs) -> Result<PathBuf> {
@@ -39,7 +39,7 @@ pub fn decide(
         remotes: Vec::new(),
     };
     let policy = Policy::load(dirs, flags, subject)?;
-    let decide = |action| policy.decide(action, &State::default());
+    let decide = |action| policy.decide_on_disk(action, &State::default());
     let decisions = actions.iter().rev().map(decide);
     Ok(decisions.max_by_key(|decision| decision.verdict))
 }

@@ -12,7 +12,6 @@ mod wire;
 
 pub use answer::{Options, answer};
 pub use call::Event;
-pub use local::LOG;
 pub use server::serve;
 
 pub use super::managed::claude_mounts;

@@ -14,7 +14,7 @@ use super::failure::Adviser;
 use super::wire::{self, MESSAGE_LIMIT, Message, Reply, Report};
 use crate::audit::Via;
 use crate::gate::{Gate, Particulars};
-use crate::policy::{Action, Decision, Route, Verdict};
+use crate::policy::{Action, Decision, Route, Verdict, collapse};
 
 /// Calls served at once; others wait in the socket's queue.
 const CONCURRENT: usize = 16;
@@ -55,7 +55,7 @@ struct Server {
 /// What is to be done about a message.
 enum Step {
     Reply(Reply),
-    /// Claude Code's prompt cannot tell who answers it, so a named approver is asked directly.
+    /// Claude Code's prompt needs a terminal, and cannot tell who answers it.
     AskApprover(Action),
 }
 
@@ -93,35 +93,54 @@ impl Server {
 
     fn consider(&self, line: &[u8]) -> Result<Step> {
         match serde_json::from_slice(line).context("the socket only asks and reports")? {
-            Message::Ask(actions) => self.decide(actions),
+            Message::Ask { actions, never_ask } => self.decide(actions, never_ask),
             Message::Report(report) => Ok(Step::Reply(self.take_report(&report))),
         }
     }
 
     /// Decides, and logs, the action of a call that fares worst.
-    fn decide(&self, actions: Vec<Action>) -> Result<Step> {
+    fn decide(&self, actions: Vec<Action>, never_ask: bool) -> Result<Step> {
         ensure!(actions.len() <= ACTION_LIMIT, "too many actions");
-        let previews = actions.into_iter().rev();
-        let previews = previews.map(|action| (self.gate.preview(&action), action));
-        let Some((preview, action)) = previews.max_by_key(|(preview, _)| preview.verdict) else {
+        let previews = actions.into_iter().rev().filter_map(|action| {
+            let preview = self.gate.preview(&action);
+            let deferred = preview.verdict == Verdict::Hold && self.proxy_will_ask(&action);
+            (!self.cage_decides(&action, &preview)).then_some((preview, deferred, action))
+        });
+        let worst = previews.max_by_key(|(preview, deferred, _)| (preview.verdict, !deferred));
+        let Some((preview, deferred, action)) = worst else {
             return Ok(Step::Reply(Reply::Nothing));
         };
-        if preview.verdict == Verdict::Hold && !preview.approvers.is_empty() {
+        let is_prompt_enough = self.gate.asking().terminal && preview.approvers.is_empty();
+        if preview.verdict == Verdict::Hold && !(deferred || never_ask || is_prompt_enough) {
             return Ok(Step::AskApprover(action));
         }
         let decision = self.gate.decide(Via::Hook, &action);
-        Ok(Step::Reply(if self.proxy_will_ask(&action, &decision) {
+        let is_silent = decision.verdict == Verdict::Hold && deferred && !never_ask;
+        Ok(Step::Reply(if is_silent {
             Reply::Nothing
         } else {
             Reply::Decision(decision)
         }))
     }
 
+    /// Outside the project, the cage shows only what may be read: toolchains and its own home.
+    fn cage_decides(&self, action: &Action, decision: &Decision) -> bool {
+        let project = &self.gate.policy().subject.project;
+        decision.rule.is_none()
+            && matches!(action, Action::Read(path) if !collapse(project, path).starts_with(project))
+    }
+
     /// The proxy asks about the exact request, so the hook's question would be the second one.
-    fn proxy_will_ask(&self, action: &Action, decision: &Decision) -> bool {
-        decision.verdict == Verdict::Hold
-            && matches!(action, Action::Request { endpoint, .. }
-                if self.gate.route(endpoint) == Route::Inspect)
+    fn proxy_will_ask(&self, action: &Action) -> bool {
+        match action {
+            Action::Request { endpoint, .. } => self.gate.route(endpoint) == Route::Inspect,
+            Action::Shell { command, cwd } => {
+                self.gate
+                    .policy()
+                    .leaves_to_proxy(command, cwd, &self.gate.state())
+            }
+            _ => false,
+        }
     }
 
     fn take_report(&self, report: &Report) -> Reply {

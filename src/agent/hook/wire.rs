@@ -16,7 +16,10 @@ pub const MESSAGE_LIMIT: u64 = 16 << 20;
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Message {
-    Ask(Vec<Action>),
+    Ask {
+        actions: Vec<Action>,
+        never_ask: bool,
+    },
     Report(Report),
 }
 
