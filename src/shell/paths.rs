@@ -10,11 +10,17 @@ use super::{Class, Context};
 /// The kernel takes no longer path.
 const PATH_LIMIT: usize = 4096;
 
+/// Stands for what a file held before it was appended to, which is no more read than any script.
+const APPENDED: &str = "#\u{2}\n";
+
 /// Files that tools leave beside the sources, by name and by ending.
 const LITTER: &str = ".DS_Store Thumbs.db .coverage coverage.out coverage.xml lcov.info a.out \
     nohup.out .eslintcache __pycache__ CMakeCache.txt CMakeFiles";
 const LITTER_ENDINGS: &str = "pyc pyo o class tmp temp swp swo orig rej tsbuildinfo egg-info gcda \
     gcno profraw aux";
+/// Folders of generated files, beyond those that the policy calls build output.
+const SCRATCH: &str = "tmp .tmp temp out obj _site .output .docusaurus .sass-cache storybook-static \
+    test-results playwright-report .ipynb_checkpoints DerivedData";
 const SYSTEM: &str = "bin boot etc lib lib32 lib64 opt proc sbin srv sys usr var";
 /// In a home folder: what runs at the next login, or lets somebody in.
 const STARTUP: &str = ".bashrc .bash_profile .bash_login .profile .zshrc .zshenv .zprofile .ssh \
@@ -47,8 +53,17 @@ impl Shell<'_> {
         let litter = among(&name, LITTER) || among(ending, LITTER_ENDINGS) || name.ends_with('~');
         // All of /tmp holds other programs' files too.
         let shared = ["/tmp", "/tmp/*", "/var/tmp", "/var/tmp/*"].map(Path::new);
-        let here = path.starts_with(self.context.cwd);
-        !shared.contains(&&*path) && (litter && here || (self.context.is_disposable)(&path))
+        let in_scratch = |inside: &Path| {
+            inside
+                .iter()
+                .any(|folder| among(&folder.to_string_lossy(), SCRATCH))
+        };
+        let inside = path.strip_prefix(self.context.cwd);
+        let is_cache = path.starts_with(self.context.home.join(".cache"));
+        !shared.contains(&&*path)
+            && (inside.is_ok_and(|inside| litter || in_scratch(inside))
+                || is_cache
+                || (self.context.is_disposable)(&path))
     }
 
     /// Flags a word that names a secret file.
@@ -142,14 +157,15 @@ impl Shell<'_> {
             base_name(word),
             "__init__.py .gitkeep .keep .nojekyll py.typed",
         );
-        if !append && content.trim().is_empty() && !marker {
+        // In `sort a > a` the shell empties the file before it is read.
+        let is_own_input = content.contains(CONTENT) && self.last_read == word;
+        if !append && (content.trim().is_empty() && !marker || is_own_input) {
             self.wipe(word);
         }
         self.write(word);
         if append {
-            // What the file held before is the owner's, and is no more judged than any script.
             let Some(before) = self.written(word) else {
-                return self.remember(word, format!("#{CONTENT}\n{content}"));
+                return self.remember(word, format!("{APPENDED}{content}"));
             };
             content.insert_str(0, &before);
         }
@@ -182,8 +198,9 @@ impl Shell<'_> {
 
     /// Whether a file is disposable, or holds only what this command put there.
     fn may_lose(&mut self, word: &str) -> bool {
-        let own = |content: String| is_known(&content) || content.starts_with(FETCHED);
-        self.is_disposable(word) || is_known(word) && self.written(word).is_some_and(own)
+        let own = |content: String| !content.starts_with(APPENDED);
+        let is_file = is_known(word) && Path::new(word).extension().is_some();
+        self.is_disposable(word) || is_file && self.written(word).is_some_and(own)
     }
 
     /// Whether a path is the machine's, a whole home, or one of a home's start-up files.
@@ -196,7 +213,9 @@ impl Shell<'_> {
             .parent()
             .filter(|_| path.ends_with("*"))
             .unwrap_or(&path);
-        if home.starts_with(whole) {
+        if whole == Path::new("/tmp") || whole == Path::new("/var/tmp") {
+            return false;
+        } else if home.starts_with(whole) {
             return true;
         }
         if let Ok(inside) = path.strip_prefix(home) {

@@ -28,7 +28,7 @@ fn every_tool_is_mapped() {
         (
             "Write",
             json!({"file_path": "~/.claude/plans/../CLAUDE.md"}),
-            "ask",
+            "deny",
         ),
         ("Edit", json!({"file_path": ".claude/settings.json"}), "ask"),
         (

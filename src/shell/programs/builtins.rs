@@ -1,6 +1,6 @@
 //! The shell's own commands, and small programs whose output can be worked out.
 
-use super::{Call, Family, Output, inert, run_script};
+use super::{Call, Family, Output, SETUP, inert, run_script};
 use crate::shell::Class;
 use crate::shell::escapes::unescape;
 use crate::shell::value::{
@@ -35,10 +35,11 @@ pub const FAMILY: Family = &[
     }),
     ("which", |_, call| Some(call.options("").first().into())),
     ("dirname basename realpath readlink", path_part),
-    ("ssh-agent dircolors", |_, _| Some(String::new())),
+    ("ssh-agent dircolors", |_, _| Some(SETUP.into())),
+    ("jobs", |_, _| Some("%+".into())),
     (
         "[ test ls ll dir vdir tree eza exa lsd stat file du df wc mkdir type whereis man info help \
-         tldr whatis apropos sleep seq expr date id whoami uname ps pgrep pidof lsof jobs wait exit \
+         tldr whatis apropos sleep seq expr date id whoami uname ps pgrep pidof lsof wait exit \
          return local readonly let yes logger notify-send md5sum sha1sum sha256sum sha512sum shasum \
          cksum",
         inert,
@@ -129,6 +130,7 @@ fn read(shell: &mut Shell<'_>, call: Call<'_>) -> Output {
     let line = call.stdin.trim_end();
     let exact = names.len() == 1 && !line.is_empty() && !line.contains('\n');
     let value = if exact { line.into() } else { derived(line) };
+    shell.spend(names.len() * value.len()).then_some(())?;
     for name in names.into_iter().filter(|name| *name != CWD) {
         shell.variables.set(name, &value);
     }

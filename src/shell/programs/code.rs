@@ -69,7 +69,12 @@ pub fn judge(shell: &mut Shell<'_>, language: &str, script: &str, stdin: &str) -
         constants: HashMap::new(),
         fetches: stdin.contains(FETCHED) || !addresses.is_empty() || mentions(FETCHES),
         addresses,
-        uses_os: tokens.windows(3).any(|three| {
+        uses_os: tokens.iter().filter_map(Token::text).any(|module| {
+            among(
+                module,
+                "fs node:fs fs/promises node:fs/promises child_process",
+            )
+        }) || tokens.windows(3).any(|three| {
             matches!(
                 three,
                 [Token::Word("from"), Token::Word("os" | "subprocess"), _]
@@ -110,7 +115,16 @@ impl<'a> Code<'a> {
         if among(word, "environ env ENV getenv") {
             return self.environment(at);
         }
+        let before = self.tokens[..at].last();
         match after {
+            _ if matches!(before, Some(Token::Word("def" | "function" | "sub"))) => {}
+            // The function is handed to another, or renamed.
+            [Token::Sign(',' | ')') | Token::Word("as"), ..]
+                if self.removes(word, at)
+                    && (self.owner(at).is_some() || after[0].word().is_some()) =>
+            {
+                shell.delete(&UNKNOWN.to_string());
+            }
             [Token::Sign('='), Token::Sign('='), ..] => {}
             [Token::Sign('='), value @ ..] => {
                 let value = self.first_value(line(value));
@@ -119,10 +133,21 @@ impl<'a> Code<'a> {
             [Token::Sign('('), inside @ ..] => {
                 self.call(shell, word, at, &inside[..extent(inside)])
             }
+            // A variable, or a word in a pattern.
+            [Token::Sign('/' | '|'), ..] => {}
+            _ if matches!(before, Some(Token::Sign('/' | '$' | '@'))) => {}
             // These languages need no parentheses.
             _ if among(self.language, "perl ruby") => self.call(shell, word, at, line(after)),
             _ => {}
         }
+    }
+
+    fn removes(&self, name: &str, at: usize) -> bool {
+        let of_files = || {
+            self.owner(at)
+                .map_or(self.uses_os, |owner| among(owner, FILE_MODULES))
+        };
+        among(name, REMOVES) || among(name, VAGUE_REMOVES) && of_files()
     }
 
     fn call(&mut self, shell: &mut Shell<'_>, name: &str, at: usize, arguments: &[Token<'_>]) {
@@ -130,7 +155,7 @@ impl<'a> Code<'a> {
         let of = |modules| owner.map_or(self.uses_os, |owner| among(owner, modules));
         let is_code =
             owner.is_none() && (name == "eval" || name == "exec" && self.language.contains("py"));
-        if among(name, REMOVES) || among(name, VAGUE_REMOVES) && of(FILE_MODULES) {
+        if self.removes(name, at) {
             let is_method = matches!(name, "unlink") && owner.is_some() && !of(FILE_MODULES);
             let path = if is_method {
                 self.receiver(at)
@@ -158,7 +183,9 @@ impl<'a> Code<'a> {
             "execute executescript executemany query exec run raw text",
         ) {
             databases::sql(shell, &self.first_value(arguments).replace(UNKNOWN, ""));
-        } else if among(name, databases::METHODS) {
+        } else if among(name, databases::METHODS)
+            || name == "delete" && owner == Some("") && arguments.is_empty()
+        {
             shell.flag(Class::Database, format!("calls {name}"));
         } else if among(name, "kill killpg")
             && owner.is_none_or(|owner| among(owner, "os process Process"))
@@ -201,6 +228,12 @@ impl<'a> Code<'a> {
                 shell.wipe(&path);
             }
             shell.write(&path);
+        }
+        if among(name, "write_text write_bytes")
+            && matches!(arguments, [.., Token::Text(text)] if text.is_empty())
+            && arguments.len() < 3
+        {
+            shell.wipe(&self.receiver(at));
         }
         let has_body = arguments
             .iter()
@@ -266,6 +299,14 @@ impl<'a> Code<'a> {
 
     /// The text of an expression, as far as it is made of strings.
     fn value(&self, expression: &[Token<'_>]) -> String {
+        let makes_temporary = |word| among(word, "mkdtemp mkdtempSync mkstemp mktmpdir tmpdir");
+        if expression
+            .iter()
+            .filter_map(Token::word)
+            .any(makes_temporary)
+        {
+            return "/tmp/new".into();
+        }
         let mut value = String::new();
         for token in expression {
             match token {
@@ -276,7 +317,7 @@ impl<'a> Code<'a> {
                 Token::Word("sys") | Token::Sign('(' | ')' | '+' | '.' | '$') => {}
                 Token::Word(name)
                     if let Some(text) = self.constants.get(name)
-                        && text.len() < 4096 =>
+                        && value.len() + text.len() < 4096 =>
                 {
                     value += text
                 }

@@ -113,8 +113,8 @@ fn destructive<'a>(words: &[&'a str]) -> Option<&'a str> {
         return Some(first);
     }
     words.windows(2).find_map(|pair| match *pair {
-        ["COMMIT", "DROP"] | ["DROP", "NOT" | "DEFAULT"] => None,
-        ["DROP", _] if words.contains(&"COMMIT") && first == "CREATE" => None,
+        ["DROP", "NOT" | "DEFAULT" | "AS"] => None,
+
         [verb @ "DROP", _] | [verb @ "DELETE", "FROM"] | ["DETACH", verb @ "DELETE"] => Some(verb),
         [verb @ "TRUNCATE", "TABLE"] | ["BEGIN", verb @ "TRUNCATE"] => Some(verb),
         [_, verb @ "DELETE"] if among(first, "MATCH ALTER") && pair[0] != "ON" => Some(verb),

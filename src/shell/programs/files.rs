@@ -16,6 +16,7 @@ pub const FAMILY: Family = &[
     ("truncate", |shell, call| {
         wipe(shell, call, "s r size reference")
     }),
+    ("cmake", cmake),
     ("dd dcfldd dc3dd", dd),
     ("cp mv install ln", copy),
     ("rsync scp", synchronise),
@@ -33,6 +34,15 @@ fn remove(shell: &mut Shell<'_>, call: Call<'_>) -> Output {
         options.operands.iter().for_each(|path| shell.delete(path));
     }
     None
+}
+
+fn cmake(shell: &mut Shell<'_>, call: Call<'_>) -> Output {
+    match call.args {
+        [mode, verb, args @ ..] if mode == "-E" && among(verb, "rm remove remove_directory") => {
+            remove(shell, Call { args, ..call })
+        }
+        _ => None,
+    }
 }
 
 fn wipe(shell: &mut Shell<'_>, call: Call<'_>, valued: &str) -> Output {

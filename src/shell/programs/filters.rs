@@ -14,9 +14,10 @@ pub const FAMILY: Family = &[
     ("head tail sort uniq shuf", select),
     (
         "nl od xxd hexdump strings rev fold fmt column paste join comm diff cmp expand iconv base32 \
-      basenc gzip gunzip zcat bzip2 bzcat xz xzcat zstd envsubst view vi vim nvim nano emacs",
+      basenc gzip gunzip zcat bzip2 bzcat xz xzcat zstd envsubst nano",
         |shell, call| Some(derived(&input(shell, call, &call.options("").operands))),
     ),
+    ("vi vim nvim view ex ed emacs", editor),
     ("tr", |_, call| Some(derived(call.stdin))),
     ("cut", cut),
     ("base64", base64),
@@ -54,6 +55,30 @@ fn select(shell: &mut Shell<'_>, call: Call<'_>) -> Output {
     } else {
         text
     })
+}
+
+fn editor(shell: &mut Shell<'_>, call: Call<'_>) -> Output {
+    let options = call.options("c cmd");
+    let (orders, files): (Vec<&str>, Vec<&str>) = options
+        .operands
+        .iter()
+        .partition(|operand| operand.starts_with('+'));
+    for order in orders
+        .into_iter()
+        .chain(options.values("c cmd"))
+        .chain(call.stdin.lines())
+    {
+        let order = order.trim_start_matches(['+', ':']);
+        if let Some(script) = order.strip_prefix('!') {
+            run_script(shell, script, "");
+        } else if ["%d", "1,$d", ",d"]
+            .iter()
+            .any(|all| order.starts_with(all))
+        {
+            shell.wipe(files.first()?);
+        }
+    }
+    Some(derived(&input(shell, call, &files)))
 }
 
 fn cut(shell: &mut Shell<'_>, call: Call<'_>) -> Output {

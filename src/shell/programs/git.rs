@@ -44,6 +44,8 @@ fn setting(shell: &mut Shell<'_>, key: &str, value: &str, args: &[String]) {
             .strip_prefix('!')
             .map_or_else(|| format!("git {value}"), Into::into);
         run_script(shell, &format!("{script} {}", quoted(args)), "");
+    } else if among(&key, "core.hookspath core.sshcommand") && !value.starts_with("ssh ") {
+        shell.flag(Class::System, format!("changes what git runs, by {key}"));
     } else if among(&key, COMMANDS) {
         run_script(shell, value, "");
     } else if key.starts_with("remote.")

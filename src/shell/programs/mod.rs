@@ -32,6 +32,9 @@ pub struct Call<'a> {
     pub stdin: &'a str,
 }
 
+/// Stands for what `eval "$(pyenv init -)"` and its like run, which only sets up the shell.
+const SETUP: &str = "#\n";
+
 /// What a program prints, if that can be told.
 type Output = Option<String>;
 type Handler = fn(&mut Shell<'_>, Call<'_>) -> Output;
@@ -70,7 +73,8 @@ impl<'a> Call<'a> {
 
     /// The start of the command, for a reason.
     fn phrase(self) -> String {
-        let words = self.args.iter().take(4).map(String::as_str);
+        let words = self.args.iter().take(4);
+        let words = words.map(|word| &word[..word.floor_char_boundary(80)]);
         let words: Vec<_> = [self.name].into_iter().chain(words).collect();
         format!("runs `{}`", words.join(" "))
     }
@@ -94,7 +98,9 @@ pub fn run(shell: &mut Shell<'_>, words: &[String], stdin: &str) -> String {
         let name = base_name(program);
         let line = [name].into_iter().chain(args.iter().map(String::as_str));
         let line = line.collect::<Vec<_>>().join(" ");
-        if !shell.spend(line.len() + stdin.len()) {
+        // A handler may pair each argument with the stream, or with one other argument.
+        let longest = args.iter().map(String::len).fold(stdin.len(), usize::max);
+        if !shell.spend(line.len() + stdin.len() + longest * args.len() / 8) {
             return String::new();
         }
         shell.note_command(line);

@@ -41,7 +41,9 @@ pub fn judge(shell: &mut Shell<'_>, call: Call<'_>) -> bool {
     let Some(lines) = TABLE.get(call.name) else {
         return false;
     };
-    if !call.is_rehearsal() && shell.spend(lines.len() * call.args.len()) {
+    if !call.is_rehearsal()
+        && shell.spend(lines.len() * call.args.len() * call.args.len().min(REACH))
+    {
         for (class, terms) in lines {
             let terms: Vec<_> = terms.split_ascii_whitespace().collect();
             if matches(&terms, call.args) {
@@ -75,8 +77,8 @@ fn follows(terms: &[&str], args: &[String]) -> bool {
         let is_option = arg.starts_with(['-', '+']);
         if arg == "--" {
             break;
-        } else if !is_option && is_one_of(arg, term) {
-            return follows(later, &args[at + 1..]);
+        } else if !is_option && is_one_of(arg, term) && follows(later, &args[at + 1..]) {
+            return true;
         } else if !(is_option || may_be_value || skips) {
             break;
         }

@@ -1,6 +1,6 @@
 //! Task runners, and programs that nothing else knows: judged by the verbs in their arguments.
 
-use super::{Call, Family, HANDLERS, Output, code, databases, run_child, table, wrappers};
+use super::{Call, Family, HANDLERS, Output, SETUP, code, databases, run_child, table, wrappers};
 use crate::shell::Class;
 use crate::shell::options::Options;
 use crate::shell::value::{among, is_known};
@@ -15,7 +15,7 @@ pub const FAMILY: Family = &[
     // Their subcommands are about code and dependencies; the few that matter are in the table.
     (
         "cargo go pip gem rustup rustc gcc cc clang tsc pytest unittest jest vitest mocha eslint \
-      prettier ruff mypy black cmake ctest dotnet swift nvm apt apt-get apt-cache brew",
+      prettier ruff mypy black ctest dotnet swift nvm apt apt-get apt-cache brew",
         |shell, call| other(shell, call, true),
     ),
 ];
@@ -64,13 +64,12 @@ pub fn other(shell: &mut Shell<'_>, call: Call<'_>, listed: bool) -> Output {
     {
         return run_child(shell, command, call.stdin);
     }
-    // What `eval "$(pyenv init -)"` and its like run only sets up the shell.
     let sets_up =
         "init env shellenv hook shell.bash activate completion completions export docker-env";
     leading
         .iter()
         .any(|word| among(word, sets_up))
-        .then(String::new)
+        .then(|| SETUP.into())
 }
 
 fn touch_arguments(shell: &mut Shell<'_>, call: Call<'_>) {
@@ -92,6 +91,16 @@ fn touch_arguments(shell: &mut Shell<'_>, call: Call<'_>) {
 
 /// SQL or code that some other tool is told to run.
 fn statements(shell: &mut Shell<'_>, call: Call<'_>) {
+    if call
+        .args
+        .iter()
+        .any(|arg| among(arg, "dbshell dbconsole execute sql psql pg:psql"))
+        && is_known(call.stdin)
+    {
+        databases::sql(shell, call.stdin);
+    } else if among(call.first(), "shell console") && is_known(call.stdin) {
+        code::judge(shell, "python", call.stdin, "");
+    }
     let mut previous = "";
     for arg in call.args {
         let (option, value) = arg
@@ -100,7 +109,7 @@ fn statements(shell: &mut Shell<'_>, call: Call<'_>) {
             .unwrap_or((previous, arg));
         if among(
             option,
-            "--sql --query --query-string --command --execute query sql",
+            "-c -e --sql --query --query-string --command --execute query sql",
         ) && is_known(value)
             && value.contains(' ')
         {

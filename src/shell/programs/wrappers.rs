@@ -11,7 +11,7 @@ pub const FAMILY: Family = &[
     (
         "nohup setsid exec busybox toybox unbuffer chronic caffeinate eatmydata fakeroot valgrind \
       catchsegv dbus-run-session torsocks proxychains proxychains4 firejail noglob setpriv prlimit \
-      unshare systemd-inhibit winpty",
+      unshare systemd-inhibit winpty corepack ccache sccache xcrun",
         |shell, call| after(shell, call, "a", 0),
     ),
     ("nice ionice stdbuf time", |shell, call| {
@@ -39,7 +39,8 @@ pub const FAMILY: Family = &[
     ("parallel", parallel),
     ("npx bunx pnpx uvx", package),
     (
-        "uv poetry pipenv pdm hatch rye pipx pixi conda mamba micromamba bundle composer",
+        "uv poetry pipenv pdm hatch rye pipx pixi conda mamba micromamba bundle composer \
+         rbenv pyenv asdf volta",
         runner,
     ),
 ];
@@ -53,7 +54,8 @@ fn after(shell: &mut Shell<'_>, call: Call<'_>, valued: &str, skipped: usize) ->
         valued
     };
     let (_, rest) = Options::leading(call.args, valued);
-    run_child(shell, rest.get(skipped..)?, call.stdin)
+    let command = rest.get(skipped..).filter(|words| !words.is_empty())?;
+    run_child(shell, command, call.stdin)
 }
 
 fn command(shell: &mut Shell<'_>, call: Call<'_>) -> Output {

@@ -213,6 +213,19 @@ impl Parser<'_> {
         Ok(())
     }
 
+    fn heredoc_line(&mut self, joins: bool) -> String {
+        let mut line = String::new();
+        loop {
+            let piece = self.take_while(|byte| byte != b'\n');
+            line += piece;
+            let backslashes = piece.bytes().rev().take_while(|&byte| byte == b'\\');
+            if !(self.eat("\n") && joins && backslashes.count() % 2 == 1) {
+                return line;
+            }
+            line.pop();
+        }
+    }
+
     fn heredoc_text(&mut self, heredoc: &Heredoc) -> String {
         let mut text = String::new();
         while !self.rest.is_empty() {
@@ -224,18 +237,8 @@ impl Parser<'_> {
                 self.rest = after;
                 break;
             }
-            let mut line = self.take_while(|byte| byte != b'\n').to_owned();
-            let continues = |line: &str| line.bytes().rev().take_while(|&b| b == b'\\').count() % 2;
-            while self.eat("\n") && heredoc.expands && continues(&line) == 1 {
-                line.pop();
-                let more = self.take_while(|byte| byte != b'\n');
-                line.push_str(more);
-                if continues(more) == 0 {
-                    self.eat("\n");
-                    break;
-                }
-            }
-            if line.strip_suffix('\r').unwrap_or(&line) == heredoc.delimiter {
+            let line = self.heredoc_line(heredoc.expands);
+            if line == heredoc.delimiter {
                 break;
             }
             text.extend([&line, "\n"]);

@@ -201,7 +201,7 @@ impl<'a> Parser<'a> {
     fn skip_blanks(&mut self) {
         loop {
             match self.peek() {
-                Some(b' ' | b'\t' | b'\r') => self.take(1),
+                Some(b' ' | b'\t') => self.take(1),
                 Some(b'#') => self.take_while(|byte| byte != b'\n'),
                 Some(b'\\') if self.rest.starts_with("\\\n") => self.take(2),
                 _ => return,
@@ -222,7 +222,7 @@ impl<'a> Parser<'a> {
 fn ends_word(byte: u8) -> bool {
     matches!(
         byte,
-        b' ' | b'\t' | b'\r' | b'\n' | b';' | b'&' | b'|' | b'(' | b')' | b'<' | b'>'
+        b' ' | b'\t' | b'\n' | b';' | b'&' | b'|' | b'(' | b')' | b'<' | b'>'
     )
 }
 

@@ -169,6 +169,11 @@ impl Parser<'_> {
         let defaults = any(&[":-", ":=", "-", "="]);
         let checks = !defaults && any(&[":?", "?"]);
         let word = self.enclosed(b'}', b'}')?;
+        // Single quotes protect these only where the whole is outside double quotes.
+        let may_run = |part: &Part| matches!(part, Part::Literal(text) if text.contains("$(") || text.len() > 1 && text.contains('`'));
+        if word.iter().any(may_run) {
+            return Err(Error::Syntax);
+        }
         let inert = |part: &Part| matches!(part, Part::Bare(_) | Part::Literal(_));
         Ok(if name.is_empty() {
             Part::Computed(word)
