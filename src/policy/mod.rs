@@ -32,8 +32,8 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 pub use action::{Action, Decision, Intent, State, Verdict};
+pub use disk::real_path;
 pub use files::SYSTEM;
-pub use files::real_path;
 pub use glob::names_match;
 pub use grants::Grant;
 pub use host::{Endpoint, Host};
