@@ -200,3 +200,21 @@ fn a_run_that_changed_nothing_says_so_and_names_the_last_that_did() {
         .says("last run with changes");
     assert!(world.exists("a"));
 }
+
+#[test]
+fn the_diff_is_a_patch_for_files_as_people_save_them() {
+    let world = World::new();
+    world.write("año.txt", "\u{feff}uno\r\ndos\r\n");
+    world.write("gone", "no last line break");
+    world
+        .caged(
+            &["--review"],
+            r"printf 'tres\r\n' >> año.txt; rm gone; printf '\tnew' > 'a b'",
+        )
+        .ok();
+    world
+        .bare("blindado diff > ../patch; cp -a . ../copy; cd ../copy; git apply ../patch")
+        .ok();
+    blindado(&world, "apply --held").ok();
+    world.bare("diff -r . ../copy").ok();
+}

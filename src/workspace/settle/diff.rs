@@ -190,10 +190,13 @@ fn unified(change: &Change, name: &str, store: &Store, out: &mut dyn Write) -> R
         .timeout(PATIENCE)
         .diff_lines(&old, &new);
     let hunks = diff.unified_diff().header(&from, &to).to_string();
-    match hunks.is_empty() {
-        true => Ok(()),
-        false => writeln!(out, "{}", printable_block(&hunks)),
-    }
+    // A carriage return at the end of a line hides nothing, and a patch needs it.
+    hunks
+        .split_terminator('\n')
+        .try_for_each(|line| match line.strip_suffix('\r') {
+            Some(line) => writeln!(out, "{}\r", printable_block(line)),
+            None => writeln!(out, "{}", printable_block(line)),
+        })
 }
 
 fn text(node: &Option<Node>, store: &Store) -> Option<String> {

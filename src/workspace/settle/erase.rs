@@ -9,7 +9,8 @@ use std::path::Path;
 use rustix::fs::{AtFlags, OFlags, renameat, unlinkat};
 use rustix::io::Errno;
 
-use super::files::{names, set_mode, step};
+use super::descent::step;
+use super::files::{names, set_mode};
 
 /// Copes with any depth and any mode: a folder that is not empty is first moved to the top.
 pub fn erase(path: &Path) -> Result<()> {

@@ -13,13 +13,12 @@ use anyhow::Context;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
+use super::descent::{Descent, step};
 use super::node::{Body, Node};
 use crate::text::printable_path;
 
 /// A folder whose path is longer is reported and not entered.
 pub const LONGEST_PATH: usize = 16 * 1024;
-/// The kernel takes less than 4096 bytes of path in one call.
-const LONGEST_STEP: usize = 4000;
 
 const LIST: u32 = 0o500;
 const CHANGE: u32 = 0o700;
@@ -29,6 +28,7 @@ const CHANGE: u32 = 0o700;
 pub struct Files {
     roots: Vec<(PathBuf, OwnedFd)>,
     user: u32,
+    descent: Descent,
     modes_to_leave: Mutex<BTreeMap<PathBuf, u32>>,
 }
 
@@ -49,6 +49,7 @@ impl Files {
         Ok(Self {
             roots: roots.iter().map(open).collect::<anyhow::Result<_>>()?,
             user: rustix::process::geteuid().as_raw(),
+            descent: Descent::default(),
             modes_to_leave: Mutex::default(),
         })
     }
@@ -116,11 +117,14 @@ impl Files {
     }
 
     /// The mode that a folder gets at the end; until then it may have to stay open.
-    pub fn leave_mode(&self, path: &Path, mode: Option<u32>) {
-        match mode {
-            Some(mode) => self.modes().insert(path.to_owned(), mode),
-            None => self.modes().remove(path),
-        };
+    pub fn leave_mode(&self, path: &Path, mode: u32) {
+        self.modes().insert(path.to_owned(), mode);
+    }
+
+    /// To be called for a folder that was removed.
+    pub fn forget(&self, path: &Path) {
+        self.modes().remove(path);
+        self.descent.forget(path);
     }
 
     fn modes(&self) -> MutexGuard<'_, BTreeMap<PathBuf, u32>> {
@@ -141,7 +145,7 @@ impl Files {
             .filter_map(|(root, handle)| Some((root, handle, path.strip_prefix(root).ok()?)))
             .min_by_key(|(.., below)| below.as_os_str().len())
             .ok_or(Errno::NOENT)?;
-        match descend(handle.as_fd(), below.as_os_str().as_bytes()) {
+        match self.descent.to(path, handle.as_fd(), below) {
             Err(Errno::ACCESS) => {}
             reached => return Ok(reached?),
         }
@@ -267,23 +271,4 @@ pub fn names(folder: BorrowedFd) -> Result<Vec<OsString>> {
 pub fn set_mode(inode: BorrowedFd, mode: u32) -> Result<()> {
     let name = format!("/proc/self/fd/{}", inode.as_raw_fd());
     Ok(fs::chmod(name, Mode::from_raw_mode(mode))?)
-}
-
-pub fn step(from: BorrowedFd, path: &OsStr, flags: OFlags) -> rustix::io::Result<OwnedFd> {
-    let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
-    fs::openat2(from, path, flags | OFlags::CLOEXEC, Mode::empty(), resolve)
-}
-
-fn descend(root: BorrowedFd, mut path: &[u8]) -> rustix::io::Result<OwnedFd> {
-    let mut folder = rustix::io::fcntl_dupfd_cloexec(root, 0)?;
-    while !path.is_empty() {
-        let end = match path.get(..LONGEST_STEP) {
-            Some(head) => memchr::memrchr(b'/', head).ok_or(Errno::NAMETOOLONG)?,
-            None => path.len(),
-        };
-        let part = OsStr::from_bytes(&path[..end]);
-        folder = step(folder.as_fd(), part, OFlags::PATH | OFlags::DIRECTORY)?;
-        path = path.get(end + 1..).unwrap_or_default();
-    }
-    Ok(folder)
 }

@@ -6,6 +6,7 @@
 //! `undo` are one operation: the `ledger` writes the steps to a journal, and the `mover` makes them.
 
 mod classify;
+mod descent;
 mod diff;
 mod erase;
 mod files;

@@ -203,7 +203,7 @@ impl<'a> Mover<'a> {
                 Some(found) if found.is_folder() => {}
                 Some(_) => return Err(io::Error::other("a file of yours is in its place")),
             }
-            self.placer.files.leave_mode(path, Some(to.mode));
+            self.placer.files.leave_mode(path, to.mode);
             return Ok(());
         }
         match found {

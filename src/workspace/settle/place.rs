@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, RenameFlags, Timestamps, Uid};
 use rustix::io::Errno;
 
+use super::descent::step;
 use super::files::{self, Files, look_in, split};
 use super::node::{Body, Digest, Node};
 use super::store::{Store, read_through};
@@ -63,7 +64,7 @@ impl<'a> Placer<'a> {
             Err(Errno::NOTEMPTY) => return Ok(()),
             removed => removed?,
         }
-        self.files.leave_mode(path, None);
+        self.files.forget(path);
         Ok(())
     }
 
@@ -143,7 +144,7 @@ impl<'a> Placer<'a> {
                 )?;
                 give(folder, draft, node);
                 files::set_mode(
-                    files::step(folder.as_fd(), draft, OFlags::PATH)?.as_fd(),
+                    step(folder.as_fd(), draft, OFlags::PATH)?.as_fd(),
                     node.mode,
                 )?;
             }

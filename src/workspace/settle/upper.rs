@@ -1,6 +1,7 @@
 //! Changes, read from an overlay's upper folder or from what a live run's guard set aside.
 
 use std::collections::BTreeSet;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -146,11 +147,14 @@ impl Layer<'_> {
                 }
             }
         }
+        let folder = is_folder(&visit.before)
+            .then(|| self.project.folder(&visit.path))
+            .transpose()?;
         for (name, node) in above {
-            let path = visit.path.join(name);
-            let before = match is_folder(&visit.before) {
-                true => self.project.look(&path)?,
-                false => None,
+            let path = visit.path.join(&name);
+            let before = match &folder {
+                Some(folder) => files::look_in(folder.as_fd(), &name)?,
+                None => None,
             };
             entries.push(Visit {
                 path,
