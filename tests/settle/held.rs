@@ -1,6 +1,6 @@
 //! What needs a yes does not reach the project without one.
 
-use crate::common::{Tree, blindado, each_view, each_view_and_user};
+use crate::common::{Paused, Tree, blindado, each_view, each_view_and_user};
 use crate::support::World;
 
 const TRUNCATE: &str = "python3 -c \"import os
@@ -84,6 +84,7 @@ fn what_the_host_would_run_is_held_at_any_depth() {
             "mkdir -p target; ln -s / target/top; ln -s ../target/top/etc",
         ),
         ("a/.config", "ln -s b"),
+        ("a/inner", "ln -s ../.git/logs"),
         ("a/pipe", "mkfifo"),
     ];
     each_view(|world, view| {
@@ -205,4 +206,19 @@ fn the_owner_can_let_committed_files_be_deleted() {
             .says("2 changes held");
         assert!(!world.exists("src") && world.exists("edited") && world.exists("untracked"));
     });
+}
+
+#[test]
+fn a_setuid_bit_and_a_closed_file_of_the_owners_are_held() {
+    let world = World::new();
+    world.bare("echo a > tool; echo b > notes").ok();
+    let before = Tree::of(&world);
+    let run = Paused::after(&world, &["--live", "--negar"], "chmod 000 notes");
+    // Settling does not rely on the cage's refusal of these bits.
+    world.bare("chmod u+s tool").ok();
+    run.finish()
+        .ok()
+        .says("tool: has the setuid")
+        .says("notes: takes away");
+    Tree::of(&world).is(&before);
 }

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use crate::common::{Tree, blindado, each_view, each_view_and_user};
+use crate::common::{Tree, VIEWS, blindado, each_view, each_view_and_user};
 use crate::support::World;
 
 #[test]
@@ -217,4 +217,47 @@ fn the_diff_is_a_patch_for_files_as_people_save_them() {
         .ok();
     blindado(&world, "apply --held").ok();
     world.bare("diff -r . ../copy").ok();
+}
+
+#[test]
+fn what_lands_as_root_belongs_to_the_projects_owner() {
+    for view in VIEWS {
+        let world = World::as_root();
+        world.write("a", "a\n");
+        world.commit();
+        world.admin(&format!("chown -R 41001:41002 {}", world.project.display()));
+        let before = Tree::of(&world);
+        let script =
+            "set -e; echo b >> a; mkdir d; echo c > d/c; ln -s c d/l; git add -A; git commit -qm x";
+        assert!(
+            !world
+                .caged(&[view], script)
+                .ok()
+                .says("git updated")
+                .stderr
+                .contains("held")
+        );
+        assert_eq!(
+            world
+                .bare("find . ! -uid 41001 -o ! -gid 41002; cat d/l")
+                .stdout,
+            "c\n"
+        );
+        blindado(&world, "undo").ok();
+        Tree::of(&world).is(&before);
+    }
+}
+
+#[test]
+fn an_edited_file_keeps_the_owners_attributes_and_gets_none_of_the_overlays() {
+    let world = World::new();
+    world.write("d/a", "a");
+    world
+        .bare("python3 -c \"import os; os.setxattr('d/a', 'user.tag', b'x')\"")
+        .ok();
+    world
+        .caged(&["--staged"], "rm -r d; mkdir d; echo b > d/a")
+        .ok();
+    let listed = "python3 -c \"import os; print([n for p in ('d', 'd/a') for n in os.listxattr(p) if 'user' in n])\"";
+    world.bare(listed).ok().prints("['user.tag']");
 }

@@ -18,6 +18,7 @@ fn one_answer_settles_everything() {
             ("\n", true),
             ("no\n", true),
             ("\x04", true),
+            ("y\x03", true),
             ("yes\n", false),
         ] {
             let mut terminal = asked(world, view, "rm a b; date +%N > c; exit 7");

@@ -1,9 +1,11 @@
 //! Asking the owner about held changes, once the cage is gone.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, IsTerminal, Write};
+use std::io::{IsTerminal, Read, Write};
 
-use rustix::termios::{QueueSelector, tcflush};
+use rustix::termios::{
+    LocalModes, OptionalActions, QueueSelector, SpecialCodeIndex, tcflush, tcgetattr, tcsetattr,
+};
 
 use super::classify::spread_holds;
 use super::diff::{self, Form};
@@ -12,45 +14,68 @@ use super::report::{self, Item, count, shortened};
 use super::store::Store;
 use crate::text::printable_block;
 
-pub struct Terminal(File);
+const CTRL_C: u8 = 3;
+
+pub struct Terminal {
+    file: File,
+    /// The owner pressed Ctrl-C or Ctrl-D, or is gone: every further answer is no.
+    left: bool,
+}
 
 impl Terminal {
     pub fn open() -> Option<Self> {
-        File::options()
+        let file = File::options()
             .read(true)
             .write(true)
             .open("/dev/tty")
-            .ok()
-            .map(Self)
+            .ok()?;
+        Some(Self { file, left: false })
     }
 
     pub fn if_attended() -> Option<Self> {
         (std::io::stdin().is_terminal() && std::io::stderr().is_terminal()).then(Self::open)?
     }
 
-    /// One of the letters in `choices`; none for an empty line or a terminal that is gone.
+    /// One of the letters in `choices`, typed alone or as its word; none for an empty line.
     pub fn ask(&mut self, question: &str, choices: &str) -> Option<char> {
-        loop {
-            // Keys typed for the agent must not answer.
-            tcflush(&self.0, QueueSelector::IFlush).ok()?;
-            write!(self.0, "{} ", printable_block(question)).ok()?;
-            let mut line = String::new();
-            BufReader::new(&self.0).read_line(&mut line).ok()?;
+        let words = question.replace(['[', ']'], "");
+        while !self.left {
+            let line = self.read_line(question).unwrap_or_default();
+            self.left = !line.ends_with('\n');
             let answer = line.trim().to_lowercase();
-            let letter = answer.chars().next()?;
-            let is_whole = answer.len() == 1
-                || question
-                    .replace(['[', ']'], "")
-                    .split([' ', ',', '?'])
-                    .any(|word| word == answer);
+            let letter = answer.chars().next().filter(|_| !self.left)?;
+            let is_whole =
+                answer.len() == 1 || words.split([' ', ',', '?', ':']).any(|word| word == answer);
             if is_whole && choices.contains(letter) {
                 return Some(letter);
             }
         }
+        None
+    }
+
+    fn read_line(&mut self, question: &str) -> std::io::Result<String> {
+        let usual = tcgetattr(&self.file)?;
+        let mut asking = usual.clone();
+        // Ctrl-C ends the line instead of the process, which still has changes to put back.
+        asking.local_modes.remove(LocalModes::ISIG);
+        asking.special_codes[SpecialCodeIndex::VEOL] = CTRL_C;
+        tcsetattr(&self.file, OptionalActions::Now, &asking)?;
+        let mut line = [0; 4096];
+        // Keys typed for the agent must not answer.
+        let read = tcflush(&self.file, QueueSelector::IFlush)
+            .map_err(std::io::Error::from)
+            .and_then(|()| write!(self.file, "{} ", printable_block(question)))
+            .and_then(|()| self.file.read(&mut line));
+        tcsetattr(&self.file, OptionalActions::Now, &usual)?;
+        let line = String::from_utf8_lossy(&line[..read?]).into_owned();
+        if !line.ends_with('\n') {
+            writeln!(self.file)?;
+        }
+        Ok(line)
     }
 
     fn show(&mut self, record: &Record, store: &Store, picked: &dyn Fn(usize) -> bool) {
-        let _ = diff::write(record, store, Form::Unified, picked, &mut self.0);
+        let _ = diff::write(record, store, Form::Unified, picked, &mut self.file);
     }
 }
 

@@ -33,6 +33,12 @@ pub fn reason(changes: &[Change], link: &Path, facts: &Facts) -> Option<&'static
     if is_secret(&target) || is_secret(&other) {
         return Some("is a link to a secret file");
     }
+    if [&target, &other]
+        .iter()
+        .any(|path| path.iter().any(|part| part == ".git"))
+    {
+        return Some("is a link into a git folder");
+    }
     // Protected names are matched as they are spelled, and `.config -> x` gives `x/*` another.
     let is_hidden = link
         .file_name()
