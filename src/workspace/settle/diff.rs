@@ -190,13 +190,28 @@ fn unified(change: &Change, name: &str, store: &Store, out: &mut dyn Write) -> R
         .timeout(PATIENCE)
         .diff_lines(&old, &new);
     let hunks = diff.unified_diff().header(&from, &to).to_string();
-    // A carriage return at the end of a line hides nothing, and a patch needs it.
-    hunks
-        .split_terminator('\n')
-        .try_for_each(|line| match line.strip_suffix('\r') {
-            Some(line) => writeln!(out, "{}\r", printable_block(line)),
-            None => writeln!(out, "{}", printable_block(line)),
-        })
+    let mut lines = hunks.split_terminator('\n');
+    lines.try_for_each(|line| writeln!(out, "{}", patch_line(line, change.hold.is_none())))
+}
+
+/// A patch needs a line's carriage return and byte order mark. Where a yes is asked for, the mark is
+/// spelled out, since it changes what a shell makes of the first word.
+fn patch_line(line: &str, keep_mark: bool) -> String {
+    let body = line.trim_end_matches('\r');
+    let marked = body
+        .get(1..)
+        .is_some_and(|text| text.starts_with('\u{feff}'));
+    let start = if marked && keep_mark {
+        1 + '\u{feff}'.len_utf8()
+    } else {
+        0
+    };
+    [
+        &body[..start],
+        &printable_block(&body[start..]),
+        &line[body.len()..],
+    ]
+    .concat()
 }
 
 fn text(node: &Option<Node>, store: &Store) -> Option<String> {
