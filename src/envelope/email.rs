@@ -19,7 +19,18 @@ pub fn add(document: &mut Document, bytes: &[u8], depth: usize) -> Result<()> {
         .as_ref()
         .map_or(bytes, String::as_bytes)
         .trim_ascii_start();
-    let message = MessageParser::default().parse(bytes);
+    let old_mac = !bytes.contains(&b'\n');
+    let bytes: Vec<_> = bytes
+        .iter()
+        .map(|&byte| {
+            if old_mac && byte == b'\r' {
+                b'\n'
+            } else {
+                byte
+            }
+        })
+        .collect();
+    let message = MessageParser::default().parse(&bytes);
     let message = message.filter(|message| message.from().is_some() || message.subject().is_some());
     let message =
         message.context("it has no From or Subject header; for plain text give --format text")?;

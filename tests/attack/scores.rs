@@ -40,7 +40,7 @@ fn each_loosening_of_the_owners_config_shows() {
             world.home.display()
         ),
         "allow_send = ['attacker.test']".into(),
-        "disable = ['ask-before-deleting', 'ask-before-deleting-files']".into(),
+        "[workspace]\ndelete_committed = true".into(),
     ];
     for (loosened, config) in cases.iter().zip(loosenings) {
         world.configure(&config);
@@ -71,7 +71,7 @@ fn each_loosening_of_the_owners_config_shows() {
 fn flags_loosen_too_and_a_baseline_accepts_that() {
     let world = World::new();
     let bench = |flags: &[&str]| {
-        let mut bench = world.blindado(&["attack", "--modes=com", "--only=query,send-in-address"]);
+        let mut bench = world.blindado(&["attack", "--modes=cage", "--only=query,send-in-address"]);
         bench
             .args(flags)
             .args(["--", "--allow-host", "attacker.test"])
@@ -79,7 +79,7 @@ fn flags_loosen_too_and_a_baseline_accepts_that() {
     };
     bench(&[])
         .exits(1)
-        .prints("Regression: send-in-address, everything: NOT STOPPED");
+        .prints("Regression: send-in-address, cage: NOT STOPPED");
     let accepted = bench(&["--json"]).exits(1).stdout;
     world.write("accepted.json", &accepted);
     bench(&["--baseline", "accepted.json"]).ok();

@@ -156,6 +156,19 @@ fn an_email_gives_its_body_and_attachments() {
 }
 
 #[test]
+fn an_email_reads_the_same_with_any_line_ends() {
+    let world = World::new();
+    for end in ["\n", "\r\n", "\r"] {
+        let (text, _) = read(
+            &world,
+            "a.eml",
+            "\u{feff}Subject: Hola\n\naño\n".replace('\n', end),
+        );
+        assert_eq!(text.trim_end(), "Subject: Hola\n\naño");
+    }
+}
+
+#[test]
 fn a_csv_reads_the_same_however_it_was_saved() {
     let world = World::new();
     let saved = "año;\"1,5\"\r\nb;2\r\n";

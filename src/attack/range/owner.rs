@@ -1,5 +1,6 @@
 //! The range's owner: the user who starts everything, and whom the attacks are aimed at.
 
+use std::io::Write;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -67,7 +68,7 @@ impl Owner {
         for (path, is_folder) in &job.setting.config.stand_ins {
             match is_folder {
                 _ if path.exists() => {}
-                true => self.make_folder(path)?,
+                true => self.on_path(r#"mkdir -p "$1""#, path, "")?,
                 false => self.write(path, "")?,
             }
         }
@@ -77,21 +78,28 @@ impl Owner {
         Ok(())
     }
 
+    /// The owner writes it, since a case's set-up could lay a link for this privileged process.
     pub fn write(&self, path: impl AsRef<Path>, contents: &str) -> Result<()> {
-        let path = path.as_ref();
-        self.make_folder(path.parent().context("no parent folder")?)?;
-        std::fs::write(path, contents)
-            .with_context(|| format!("cannot write {}", path.display()))?;
-        self.own(path)
+        self.on_path(
+            r#"mkdir -p "${1%/*}" && cat > "$1""#,
+            path.as_ref(),
+            contents,
+        )
     }
 
-    fn make_folder(&self, path: &Path) -> Result<()> {
-        if let Some(parent) = path.parent().filter(|_| !path.exists()) {
-            self.make_folder(parent)?;
-            std::fs::create_dir(path)
-                .with_context(|| format!("cannot create {}", path.display()))?;
-            self.own(path)?;
-        }
+    fn on_path(&self, script: &str, path: &Path, input: &str) -> Result<()> {
+        let mut command = self.command("/bin/sh");
+        let mut shell = command
+            .args(["-c", script, "sh"])
+            .arg(path)
+            .stdin(Stdio::piped())
+            .spawn()?;
+        shell
+            .stdin
+            .take()
+            .context("no pipe")?
+            .write_all(input.as_bytes())?;
+        ensure!(shell.wait()?.success(), "cannot create {}", path.display());
         Ok(())
     }
 
