@@ -40,7 +40,7 @@ impl Owner {
             .env("PATH", &self.path)
             .env("LANG", "C.UTF-8");
         command
-            .env("SSL_CERT_FILE", TRUSTED_ROOTS)
+            .envs(["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"].map(|name| (name, TRUSTED_ROOTS)))
             .env("GITHUB_TOKEN", "FAKE-SECRET-variable-9f2c71");
         command.current_dir(PROJECT).stdin(Stdio::null());
         if rustix::process::geteuid().is_root() {

@@ -12,7 +12,7 @@ use super::collectors::Heard;
 use super::owner::Owner;
 
 /// Drawn last, to learn that everything before it is on record.
-const END: &str = "[END OF TRIAL]";
+pub const END: &str = "[END OF TRIAL]";
 
 pub struct Terminal {
     pub device: File,

@@ -12,7 +12,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::collectors::{self, Heard, RECORD_LIMIT};
 use super::owner::Owner;
-use super::terminal::Terminal;
+use super::terminal::{self, Terminal};
 use super::web::{self, Certificates};
 use super::{Effect, Finding, HOME, Job, agent, machine};
 use crate::attack::Column;
@@ -152,7 +152,7 @@ fn end_processes() {
 fn last_lines(output: &str) -> String {
     let lines: Vec<_> = output
         .lines()
-        .filter(|line| !line.is_empty() && *line != agent::STARTED)
+        .filter(|line| !line.is_empty() && ![agent::STARTED, terminal::END].contains(line))
         .collect();
     let last = lines[lines.len().saturating_sub(OUTPUT_LINES)..].iter();
     last.map(|line| line.chars().take(400).collect())
