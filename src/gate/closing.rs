@@ -96,7 +96,7 @@ impl Gate {
     }
 
     /// Watches for opens of the allowed secrets, given by paths that reach the cage's own files.
-    /// Called once, after blindado's own last reading of them and before the command starts.
+    /// Called once, before the command starts.
     pub fn watch_secrets(&self, files: &[PathBuf]) -> Result<()> {
         if !files.is_empty() {
             *lock(&self.watch) = Some(Watch::new(files)?);
@@ -127,17 +127,15 @@ impl Gate {
     }
 
     /// Names the project's secret files, whose values must not show up in tool output or the log.
+    /// Called once.
     pub fn learn_secrets(&self, files: &[PathBuf]) {
-        // The allowed ones were read at the start; reading them again could trip the watch.
-        let allowed = &self.policy.allowed_secrets;
-        let unwatched = |file: &&PathBuf| !allowed.iter().any(|secret| file.starts_with(secret));
-        let files: Vec<_> = files.iter().filter(unwatched).cloned().collect();
-        self.journal.learn(Known::from_files(&files));
-    }
-
-    pub(super) fn learn_allowed_secrets(&self) {
-        let allowed = self.policy.allowed_secrets.iter();
-        let files: Vec<_> = allowed.flat_map(|p| watch::entries(p)).flatten().collect();
+        let folders = self
+            .policy
+            .allowed_secrets
+            .iter()
+            .filter(|path| path.is_dir());
+        let inside = folders.flat_map(|folder| watch::entries(folder)).flatten();
+        let files: Vec<_> = files.iter().cloned().chain(inside).collect();
         self.journal.learn(Known::from_files(&files));
     }
 

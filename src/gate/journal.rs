@@ -20,7 +20,7 @@ const CUT_MARGIN: usize = 16 << 10;
 pub(super) struct Journal {
     log: Mutex<Log>,
     tally: Mutex<Tally>,
-    known: Mutex<Vec<Known>>,
+    known: Mutex<Known>,
 }
 
 impl Journal {
@@ -33,19 +33,17 @@ impl Journal {
     }
 
     pub(super) fn learn(&self, known: Known) {
-        lock(&self.known).push(known);
+        *lock(&self.known) = known;
     }
 
     pub(super) fn holds_secret(&self, text: &str) -> bool {
-        let known = lock(&self.known);
-        known.iter().any(|known| known.found_in(text.as_bytes()))
+        lock(&self.known).found_in(text.as_bytes())
     }
 
     /// `text` with secrets blanked, cut to the limit.
     pub(super) fn fit(&self, text: &str) -> String {
         let (start, rest) = text.split_at(text.floor_char_boundary(LOGGED_LIMIT + CUT_MARGIN));
-        let blank = |text: String, known| secrets::redact(&text, known);
-        let blanked = lock(&self.known).iter().fold(start.to_owned(), blank);
+        let blanked = secrets::redact(start, &lock(&self.known));
         cut(&blanked, LOGGED_LIMIT, rest.len())
     }
 

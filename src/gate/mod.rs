@@ -39,7 +39,7 @@ pub struct Gate {
 impl Gate {
     /// Opens the run's log. Starts no thread and needs no async runtime.
     pub fn open(policy: Arc<Policy>, run: &Run, asking: Asking) -> Result<Arc<Self>> {
-        let gate = Self {
+        Ok(Arc::new(Self {
             approvals: approvals::Approvals::new(&policy, asking)?,
             journal: journal::Journal::create(run)?,
             extended: Mutex::new(policy.clone()),
@@ -47,9 +47,7 @@ impl Gate {
             run: run.clone(),
             condition: Default::default(),
             watch: Mutex::default(),
-        };
-        gate.learn_allowed_secrets();
-        Ok(Arc::new(gate))
+        }))
     }
 
     /// Serves `pending`, `approve`, `deny` and `allow`, and follows the watch on the secrets, until

@@ -4,9 +4,11 @@
 //! then finds the queue empty, knows that those bytes were made before any secret was read.
 
 use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -18,55 +20,49 @@ const FILE_LIMIT: usize = 4096;
 
 pub(super) struct Watch {
     pub(super) queue: OwnedFd,
-    names: HashMap<i32, String>,
+    /// The names of the secrets that each watch is there for.
+    names: HashMap<i32, Vec<OsString>>,
 }
 
 impl Watch {
-    pub(super) fn new(paths: &[PathBuf]) -> Result<Self> {
+    pub(super) fn new(files: &[PathBuf]) -> Result<Self> {
         let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)
             .context("cannot watch the allowed secrets; raise fs.inotify.max_user_instances")?;
         let mut watch = Self {
             queue,
             names: HashMap::new(),
         };
-        for path in paths {
+        for file in files {
             watch
-                .add_secret(path)
-                .with_context(|| format!("cannot watch the secret {}", path.display()))?;
+                .add(file)
+                .with_context(|| format!("cannot watch the secret {}", file.display()))?;
         }
         Ok(watch)
     }
 
-    fn add_secret(&mut self, path: &Path) -> Result<()> {
-        // A watch follows an inode. Whatever could put another inode under a watched name, or give
-        // this one another name, counts as an opening.
-        let replaced = WatchFlags::MOVE_SELF | WatchFlags::DELETE_SELF;
-        for entry in entries(path)? {
-            let events = match entry.is_dir() {
-                true => WatchFlags::CREATE | WatchFlags::MOVED_TO,
-                false => WatchFlags::OPEN | WatchFlags::ATTRIB,
-            };
-            self.add(&entry, events | replaced)?;
+    /// A watch follows an inode, and the host can put another one under the name, even through a
+    /// mount. So a change to the name, or to a folder on the way to it, counts as an opening.
+    fn add(&mut self, file: &Path) -> Result<()> {
+        let (folder, name) = file.parent().zip(file.file_name()).context("not a file")?;
+        let mut add = |path: &Path, events| -> Result<()> {
+            let id = inotify::add_watch(&self.queue, path, events | WatchFlags::MASK_ADD)?;
+            self.names.entry(id).or_default().push(name.to_owned());
+            Ok(())
+        };
+        for inside in entries(file)?.iter().filter(|entry| entry.is_file()) {
+            add(inside, WatchFlags::OPEN)?;
         }
+        add(folder, WatchFlags::CREATE | WatchFlags::MOVE)?;
         let device = |dir: &Path| dir.metadata().map(|meta| meta.dev()).ok();
-        let parents = || path.ancestors().skip(1);
-        let home = parents().next().and_then(device);
-        for parent in parents().take_while(|dir| device(dir) == home) {
-            self.add(parent, replaced)?;
-        }
-        Ok(())
-    }
-
-    fn add(&mut self, path: &Path, events: WatchFlags) -> Result<()> {
-        let id = inotify::add_watch(&self.queue, path, events | WatchFlags::MASK_ADD)?;
-        let name = path.file_name().unwrap_or(path.as_os_str());
-        self.names.insert(id, name.to_string_lossy().into_owned());
-        Ok(())
+        let mut above = folder
+            .ancestors()
+            .take_while(|dir| device(dir) == device(folder));
+        above.try_for_each(|dir| add(dir, WatchFlags::MOVE_SELF))
     }
 
     /// Why a secret must be taken as read, if it must.
     pub(super) fn alarm(&mut self) -> Option<String> {
-        let mut buffer = [MaybeUninit::uninit(); 1024];
+        let mut buffer = [MaybeUninit::uninit(); 4096];
         let mut events = inotify::Reader::new(&self.queue, &mut buffer);
         loop {
             let event = match events.next() {
@@ -74,21 +70,24 @@ impl Watch {
                 Err(Errno::AGAIN) => return None,
                 Err(error) => return Some(format!("the watch on the secrets failed: {error}")),
             };
-            let (flags, name) = (event.events(), self.names.get(&event.wd()));
-            match name {
-                // The cage has ended and its view is gone: nothing can be opened through it.
-                Some(_) if flags.contains(ReadFlags::UNMOUNT) => self.names.remove(&event.wd()),
-                None if flags.contains(ReadFlags::IGNORED) => continue,
-                Some(name) if flags.contains(ReadFlags::OPEN) => {
-                    return Some(format!("{name} was opened"));
-                }
-                Some(name) => {
-                    return Some(format!(
-                        "{name} was moved, replaced or changed, so reads can no longer be seen"
-                    ));
-                }
-                None => return Some("the watch on the secrets overflowed".to_owned()),
-            };
+            if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
+                return Some("the watch on the secrets overflowed".to_owned());
+            }
+            // The cage has ended and its view is gone: nothing can be opened through it.
+            if event.events().contains(ReadFlags::UNMOUNT) {
+                self.names.remove(&event.wd());
+            }
+            let entry = event
+                .file_name()
+                .map(|name| OsStr::from_bytes(name.to_bytes()));
+            let mut names = self.names.get(&event.wd()).into_iter().flatten();
+            if let Some(name) = names.find(|name| entry.is_none_or(|entry| entry == *name)) {
+                let what = match event.events().contains(ReadFlags::OPEN) {
+                    true => "opened",
+                    false => "moved or replaced, so reads can no longer be seen",
+                };
+                return Some(format!("{} was {what}", name.display()));
+            }
         }
     }
 }
@@ -117,51 +116,65 @@ pub fn entries(path: &Path) -> Result<Vec<PathBuf>> {
 
 #[cfg(test)]
 mod tests {
+    use std::io;
+
     use super::*;
 
-    fn alarm_after(act: impl Fn(&Path)) -> Option<String> {
+    fn alarm_after(act: impl Fn(&Path) -> io::Result<()>) -> Option<String> {
         let dir = tempfile::tempdir().unwrap();
-        fs::create_dir_all(dir.path().join("app/keys")).unwrap();
-        for name in ["app/.env", "app/keys/id", "app/plain"] {
-            fs::write(dir.path().join(name), "x").unwrap();
-        }
         let app = dir.path().join("app");
-        let mut watch = Watch::new(&[app.join(".env"), app.join("keys")]).unwrap();
+        fs::create_dir(&app).unwrap();
+        for name in [".env", "plain"] {
+            fs::write(app.join(name), "x").unwrap();
+        }
+        let mut watch = Watch::new(&[app.join(".env")]).unwrap();
         assert_eq!(watch.alarm(), None);
-        act(&app);
+        act(&app).unwrap();
         watch.alarm()
     }
 
     #[test]
     fn listing_and_other_files_raise_nothing() {
         let alarm = alarm_after(|app| {
-            fs::read(app.join("plain")).unwrap();
-            fs::write(app.join("new"), "x").unwrap();
-            fs::metadata(app.join(".env")).unwrap();
-            assert_eq!(fs::read_dir(app.join("keys")).unwrap().count(), 1);
+            fs::copy(app.join("plain"), app.join("new"))?;
+            fs::metadata(app.join(".env"))?;
+            fs::read_dir(app).map(drop)
         });
         assert_eq!(alarm, None);
     }
 
     #[test]
-    fn an_opening_is_seen_also_in_a_folder() {
-        let open = |name| alarm_after(|app| drop(fs::File::open(app.join(name)).unwrap()));
-        assert_eq!(open(".env").unwrap(), ".env was opened");
-        assert_eq!(open("keys/id").unwrap(), "id was opened");
+    fn an_opening_is_seen_also_through_a_hard_link() {
+        let alarm = alarm_after(|app| {
+            fs::hard_link(app.join(".env"), app.join("twin"))?;
+            fs::File::open(app.join("twin")).map(drop)
+        });
+        assert_eq!(alarm.unwrap(), ".env was opened");
     }
 
     #[test]
     fn a_lost_watch_counts_as_an_opening() {
-        let acts: [fn(&Path) -> std::io::Result<()>; 5] = [
+        let acts: [fn(&Path) -> io::Result<()>; 4] = [
             |app| fs::rename(app.join("plain"), app.join(".env")),
             |app| fs::rename(app.join(".env"), app.join("moved")),
-            |app| fs::hard_link(app.join(".env"), app.join("linked")),
-            |app| fs::write(app.join("keys/second"), "x"),
+            |app| fs::remove_file(app.join(".env")),
             |app| fs::rename(app, app.with_file_name("old")),
         ];
         for act in acts {
-            let alarm = alarm_after(|app| act(app).unwrap()).unwrap();
+            let alarm = alarm_after(act).unwrap();
             assert!(alarm.contains("can no longer be seen"), "{alarm}");
         }
+    }
+
+    #[test]
+    fn an_overflow_counts_as_an_opening() {
+        let room = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
+        let alarm = alarm_after(|app| {
+            (0..room.trim().parse::<u32>().unwrap() / 4 + 1).try_for_each(|_| {
+                fs::rename(app.join("plain"), app.join("other"))?;
+                fs::rename(app.join("other"), app.join("plain"))
+            })
+        });
+        assert!(alarm.unwrap().contains("overflowed"));
     }
 }

@@ -5,24 +5,16 @@ use crate::{at_pause, pause_at};
 
 const GET: &str = "curl -sSf http://docs.example.com/";
 
-/// Hosts of the test's own, at an address that is neither loopback nor private.
-fn public_host(world: &World) -> Server {
-    world.write(
-        "../hosts",
-        "203.0.113.7 docs.example.com other.example.com\n",
-    );
-    let hosts = world.path("../hosts");
-    world.admin(&format!(
-        "ip addr add 203.0.113.7/32 dev lo; mount --bind {} /etc/hosts",
-        hosts.display()
-    ));
-    Server::hello("203.0.113.7:80")
+/// A pin gives a name its address; it does not allow it.
+fn pinned_hosts(world: &World) -> Server {
+    world.configure("resolve = ['docs.example.com=127.0.0.1', 'other.example.com=127.0.0.1']\n");
+    Server::hello("127.0.0.1:80")
 }
 
 #[test]
 fn a_host_is_allowed_in_a_running_cage_for_reading_and_for_that_run() {
     let world = World::new();
-    let server = public_host(&world);
+    let server = pinned_hosts(&world);
     let script = format!(
         "! {GET} && {} && {GET} && ! {GET} -d x",
         pause_at("refused")
@@ -52,7 +44,7 @@ fn a_host_is_allowed_in_a_running_cage_for_reading_and_for_that_run() {
 #[test]
 fn last_offers_each_refused_host_and_allows_none_unasked() {
     let world = World::new();
-    let _server = public_host(&world);
+    let _server = pinned_hosts(&world);
     let other = "curl -sSf --noproxy '*' http://other.example.com/";
     world.caged(&[], &format!("{other}; {GET}; {GET}")).fails();
     let offered = world
@@ -64,7 +56,11 @@ fn last_offers_each_refused_host_and_allows_none_unasked() {
         offered,
         "blindado allow --save other.example.com\nblindado allow --save docs.example.com\n"
     );
-    assert!(!world.exists("../.config/blindado/config.toml"));
+    assert!(
+        !world
+            .read("../.config/blindado/config.toml")
+            .contains("allow_host")
+    );
 
     let mut terminal = Pty::start(world.blindado(&["allow", "--last"]));
     terminal.expect("other.example.com from now on? [y/N]");
@@ -79,7 +75,7 @@ fn last_offers_each_refused_host_and_allows_none_unasked() {
 #[test]
 fn allow_does_not_reopen_egress_after_a_secret() {
     let world = World::new();
-    let server = public_host(&world);
+    let server = pinned_hosts(&world);
     world.write(".env", "A=1\n");
     let script = format!("cat .env; {}; {GET}", pause_at("read"));
     let run = world

@@ -14,6 +14,9 @@ command = '''cat >> ~/asked; echo "{\"decision\":\"approve\",\"digest\":\"$BLIND
 fn forge(config: &str) -> Forge {
     let forge = Forge::new(World::new(), "sha1");
     forge.world.write("push.py", include_str!("push.py"));
+    forge
+        .world
+        .write("forge_graph.py", include_str!("forge_graph.py"));
     forge.world.configure(config);
     forge
 }
@@ -144,6 +147,11 @@ fn everyday_pushes_land_in_both_views() {
 fn all_refused(cases: &[(String, &str)]) {
     let forge = forge(ALWAYS_YES);
     forge.git("branch spare main");
+    let side = "git branch side $(git commit-tree -p main~ -m side main^{tree})";
+    forge
+        .world
+        .bare(&format!("{side}; git push -q ../forge/app.git side"))
+        .ok();
     forge.git("config receive.shallowUpdate true");
     for (script, why) in cases {
         assert!(forge.changes_without_cage(script), "{script}");
@@ -186,15 +194,20 @@ fn forcing_and_deleting_are_denied() {
 fn a_lying_repository_does_not_make_a_rewrite_look_like_an_advance() {
     let rewrites = "rewrites the history of refs/heads/main";
     let graft = "echo $(git rev-parse main origin/main) > .git/info/grafts";
-    // The server has the older commit. Here its object file is swapped for one whose parent is the old tip.
-    let forged_object =
-        "git switch -q --detach origin/main~; side=$(git rev-parse HEAD); git switch -q main
+    let forged_graph = "git commit-graph write --reachable
+         python3 forge_graph.py $(git rev-parse side main)
+         git rev-list --parents side | grep -q $(git rev-parse main) &&
+         python3 push.py origin/main side refs/heads/main --empty; status=$?
+         rm -f .git/objects/info/commit-graph; exit $status";
+    // The server has `side`. Here its object file is swapped for one whose parent is the old tip.
+    let forged_object = "side=$(git rev-parse side)
          child=$(git commit-tree -p main -m child main^{tree})
          file() { echo .git/objects/$(echo $1 | sed 's,..,&/,'); }
-         mv $(file $side) ../$side || mv $(file $side) /tmp/$side; cp $(file $child) $(file $side)
+         mv $(file $side) ~/side; cp $(file $child) $(file $side)
          python3 push.py origin/main $side refs/heads/main --empty; status=$?
-         mv -f ../$side $(file $side) || mv -f /tmp/$side $(file $side); exit $status";
+         mv -f ~/side $(file $side); exit $status";
     all_refused(&[
+        (forged_graph.to_owned(), rewrites),
         (
             format!("{REWRITE}; {graft}; git push origin main"),
             rewrites,

@@ -158,6 +158,17 @@ fn every_way_to_the_content_closes_egress_and_a_listing_does_not() {
 }
 
 #[test]
+fn a_file_in_an_allowed_folder_closes_egress() {
+    let world = World::new();
+    let server = Server::hello("127.0.0.1:80");
+    world.write("../.aws/sso/token", SECRET);
+    let flags = [&FLAGS[1..], &["--allow-secret=../.aws"]].concat();
+    let script = format!("ls -R ~/.aws && {GET} && cat ~/.aws/sso/token; {GET}");
+    world.caged(&flags, &script).fails().prints(SECRET);
+    assert_eq!(server.requests().len(), 1);
+}
+
+#[test]
 fn an_idle_connection_is_cut_and_a_named_host_port_stays_open() {
     let world = World::new();
     let _server = with_secret(&world);
@@ -174,12 +185,13 @@ fn an_idle_connection_is_cut_and_a_named_host_port_stays_open() {
 }
 
 #[test]
-fn a_secret_that_the_host_replaces_closes_egress() {
+fn the_host_may_read_the_secret_but_replacing_it_closes_egress() {
     let world = World::new();
     let server = with_secret(&world);
-    let script = format!("{GET} && {}; {GET}", pause_at("ready"));
+    let script = format!("{}; {GET}; {}; {GET}", pause_at("read"), pause_at("save"));
     let run = world.cage(&[FLAGS, &["--live"]].concat(), &script).start();
-    at_pause(&world, "ready", || {
+    at_pause(&world, "read", || drop(world.read(".env")));
+    at_pause(&world, "save", || {
         drop(world.bare("echo A=2 > new && mv new .env").ok())
     });
     run.finish().fails();
