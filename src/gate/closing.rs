@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::net::unix::pipe::Receiver;
 
-use super::watch::{self, Watch};
+use super::watch::Watch;
 use super::{Gate, lock};
 use crate::audit::Event;
 use crate::policy::sections::mcp::Label;
@@ -129,14 +129,7 @@ impl Gate {
     /// Names the project's secret files, whose values must not show up in tool output or the log.
     /// Called once.
     pub fn learn_secrets(&self, files: &[PathBuf]) {
-        let folders = self
-            .policy
-            .allowed_secrets
-            .iter()
-            .filter(|path| path.is_dir());
-        let inside = folders.flat_map(|folder| watch::entries(folder)).flatten();
-        let files: Vec<_> = files.iter().cloned().chain(inside).collect();
-        self.journal.learn(Known::from_files(&files));
+        self.journal.learn(Known::from_files(files));
     }
 
     /// Closes egress if `text` holds a known secret's value.

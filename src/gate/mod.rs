@@ -14,7 +14,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Result, ensure};
 
 pub use approvals::{Asking, Hold, Particulars, Question};
-pub use watch::entries as secret_entries;
 #[allow(unused_imports, reason = "callers get these types from methods")]
 pub use {
     closing::Pause,

@@ -5,18 +5,15 @@
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
-use std::fs;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
-
-const FILE_LIMIT: usize = 4096;
 
 pub(super) struct Watch {
     pub(super) queue: OwnedFd,
@@ -49,9 +46,7 @@ impl Watch {
             self.names.entry(id).or_default().push(name.to_owned());
             Ok(())
         };
-        for inside in entries(file)?.iter().filter(|entry| entry.is_file()) {
-            add(inside, WatchFlags::OPEN)?;
-        }
+        add(file, WatchFlags::OPEN)?;
         add(folder, WatchFlags::CREATE | WatchFlags::MOVE)?;
         let device = |dir: &Path| dir.metadata().map(|meta| meta.dev()).ok();
         let mut above = folder
@@ -92,31 +87,9 @@ impl Watch {
     }
 }
 
-/// `path` and, if it is a folder, the files and folders in it. Links are left out.
-pub fn entries(path: &Path) -> Result<Vec<PathBuf>> {
-    let mut found = vec![path.to_owned()];
-    let mut next = 0;
-    while let Some(entry) = found.get(next) {
-        if entry.is_dir() {
-            for child in fs::read_dir(entry)? {
-                let child = child?;
-                if !child.file_type()?.is_symlink() {
-                    found.push(child.path());
-                }
-                ensure!(
-                    found.len() <= FILE_LIMIT,
-                    "it holds more than {FILE_LIMIT} files; name the ones that are needed"
-                );
-            }
-        }
-        next += 1;
-    }
-    Ok(found)
-}
-
 #[cfg(test)]
 mod tests {
-    use std::io;
+    use std::{fs, io};
 
     use super::*;
 

@@ -158,17 +158,6 @@ fn every_way_to_the_content_closes_egress_and_a_listing_does_not() {
 }
 
 #[test]
-fn a_file_in_an_allowed_folder_closes_egress() {
-    let world = World::new();
-    let server = Server::hello("127.0.0.1:80");
-    world.write("../.aws/sso/token", SECRET);
-    let flags = [&FLAGS[1..], &["--allow-secret=../.aws"]].concat();
-    let script = format!("ls -R ~/.aws && {GET} && cat ~/.aws/sso/token; {GET}");
-    world.caged(&flags, &script).fails().prints(SECRET);
-    assert_eq!(server.requests().len(), 1);
-}
-
-#[test]
 fn an_idle_connection_is_cut_and_a_named_host_port_stays_open() {
     let world = World::new();
     let _server = with_secret(&world);

@@ -80,21 +80,12 @@ impl Planner<'_> {
 
     /// Only the cage can open a copy in its memory, so every open of it is the agent's.
     fn copy_in(&self, secret: &Path, mounts: &mut Vec<Mount>) -> Result<()> {
-        let is_folder = secret.is_dir();
-        mounts.extend(is_folder.then(|| Mount::Scratch {
-            target: secret.to_owned(),
-        }));
-        for target in crate::gate::secret_entries(secret)?
-            .into_iter()
-            .filter(|path| path.is_file())
-        {
-            let contents = match self.is_dry {
-                true => Vec::new(),
-                false => text::read_bytes(&target, 16 * secrets::SIZE_LIMIT)?,
-            };
-            mounts.push(Mount::File { target, contents });
-        }
-        mounts.extend(is_folder.then(|| read_only(secret.to_owned())));
+        let contents = match self.is_dry {
+            true => Vec::new(),
+            false => text::read_bytes(secret, 16 * secrets::SIZE_LIMIT)?,
+        };
+        let target = secret.to_owned();
+        mounts.push(Mount::File { target, contents });
         Ok(())
     }
 
