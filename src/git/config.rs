@@ -3,6 +3,8 @@
 //! Whether a change is harmless is judged on what this reads, so it follows git's grammar to the
 //! letter, and refuses what it cannot be sure that git reads the same way.
 
+use std::fs::File;
+use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
@@ -75,6 +77,18 @@ impl Config {
             bytes => Self::parse(&bytes?).with_context(|| text::printable_path(path)),
         }
     }
+}
+
+/// The bytes of an open config file, or of another of git's lists.
+pub fn read_open(file: File) -> Result<Vec<u8>> {
+    let status = file.metadata()?;
+    ensure!(
+        status.is_file() && status.len() < SIZE_LIMIT,
+        "it is not a file of less than 4 MiB"
+    );
+    let mut bytes = Vec::new();
+    file.take(SIZE_LIMIT).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// The last value of `section.key`.

@@ -5,7 +5,6 @@ mod harmless;
 pub mod history;
 pub mod index;
 mod layout;
-pub mod refs;
 pub mod settings;
 pub mod wire;
 

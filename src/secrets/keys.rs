@@ -18,11 +18,11 @@ pub fn is_private(bytes: &[u8], text: &str) -> bool {
 
 /// Nothing but one word, as in Rails' `master.key` or a WireGuard key.
 fn is_bare(text: &str) -> bool {
-    let word = text.trim();
+    let word = text.trim().trim_end_matches('=');
     word.len() >= 8
         && word
             .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"+/=-_.".contains(&byte))
+            .all(|byte| byte.is_ascii_alphanumeric() || b"+/-_.".contains(&byte))
 }
 
 /// Binary data counts as a key, unless it is a format known to be public.

@@ -64,7 +64,8 @@ impl Known {
         let named = named
             .filter(|value| value.len() >= 16 || !value.bytes().all(|b| b.is_ascii_lowercase()));
         let assigned = text.lines().filter_map(shapes::assignment);
-        let random = assigned.filter(|(name, value)| !is_public(name) && looks_random(value));
+        let random =
+            assigned.filter(|(name, value)| !shapes::is_public(name) && looks_random(value));
         for value in named.chain(random.map(|(_, value)| value)) {
             self.add(value);
         }
@@ -95,15 +96,6 @@ fn children(folder: &Path) -> impl Iterator<Item = PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let real = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
     real.map(|entry| entry.path()).take(FILE_LIMIT)
-}
-
-/// Names of values that a build copies into public code on purpose.
-fn is_public(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    ["PUBLIC", "PUBLISHABLE"]
-        .iter()
-        .any(|word| name.contains(word))
-        || name.ends_with("_ID")
 }
 
 /// A long word in which letters and digits keep alternating, unlike in names and versions.

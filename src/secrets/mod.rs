@@ -80,6 +80,7 @@ mod tests {
         assert!(holds_secret(
             b"//registry.example.com/:_authToken=hunter2\r\n"
         ));
+        assert!(holds_secret(b"STRIPE_KEY=hunter2"));
         assert!(holds_secret(b"[pypi]\npassword = hunter2\n"));
         assert!(holds_secret(br#"{"auths":{"a":{"auth":"dXNlcjpwYXNz"}}}"#));
         assert!(holds_secret(
@@ -94,6 +95,7 @@ mod tests {
     #[test]
     fn only_numbers_and_switches_are_trivial() {
         assert!(is_trivial(b"# local\nHOST=127.0.0.1\nPORT=6379\nDEBUG=\n"));
+        assert!(is_trivial(b"PORT=6379"));
         assert!(!is_trivial(b"ANYTHING=canary\n"));
     }
 }

@@ -110,6 +110,7 @@ pub fn credentials(text: &str) -> impl Iterator<Item = Range<usize>> {
 
 fn is_token(word: &str) -> bool {
     word.len() >= 20
+        && (!word.starts_with("eyJ") || word.contains('.'))
         && PREFIXES.iter().any(|prefix| word.starts_with(prefix))
         && word.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
 }
@@ -121,9 +122,10 @@ pub fn is_credential_name(name: &str) -> bool {
             .filter(u8::is_ascii_alphanumeric)
             .map(|b| b.to_ascii_lowercase())
     };
-    NAMES
-        .iter()
-        .any(|end| letters().take(end.len()).eq(end.bytes().rev()))
+    name.ends_with("_KEY") && !is_public(name)
+        || NAMES
+            .iter()
+            .any(|end| letters().take(end.len()).eq(end.bytes().rev()))
 }
 
 /// The value after a credential's name: `name=value`, `"name": "value"`, `--name value`.
@@ -208,4 +210,13 @@ pub fn is_placeholder(value: &str) -> bool {
     value.starts_with('<')
         || PLACEHOLDERS.iter().any(|word| value.contains(word))
         || parts.any(|part| part == "test")
+}
+
+/// Names of values that a build copies into public code on purpose.
+pub fn is_public(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    ["PUBLIC", "PUBLISHABLE"]
+        .iter()
+        .any(|word| name.contains(word))
+        || name.ends_with("_ID")
 }

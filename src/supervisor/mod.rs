@@ -106,7 +106,7 @@ impl Launch {
                 terminal: attended,
             },
         )?;
-        gate.learn_secrets(&[&view.masked[..], &self.policy.allowed_secrets].concat());
+        gate.learn_secrets(&[&view.secrets()[..], &self.policy.allowed_secrets].concat());
         gate.record(self.start_event(&view, attended));
         let pending = Pending::begin(&self.policy, &run, &view, &self.settle)?;
         let mut built = cage.built(dialer)?;
@@ -207,7 +207,7 @@ impl Launch {
             .agent
             .as_ref()
             .map_or(String::new(), |agent| format!("{}, ", agent.name));
-        let masked = match view.masked.len() {
+        let masked = match view.secrets().len() {
             0 => String::new(),
             1 => ", 1 secret hidden".into(),
             count => format!(", {count} secrets hidden"),
@@ -245,7 +245,7 @@ fn record_refusals(gate: &Gate, counter: Option<&Counter>, outcome: &Outcome) ->
             via: Via::Workspace,
             resource: held.path.clone(),
             reason: held.reason.clone(),
-            remediation: Some("blindado apply --held".into()),
+            remediation: Some(summary::APPLY_HELD.into()),
             count: 1,
         });
     }

@@ -2,7 +2,6 @@
 
 use serde::Serialize;
 
-use crate::audit::Via;
 use crate::gate::Tally;
 use crate::runs::{Run, RunId};
 use crate::text::say;
@@ -11,6 +10,8 @@ use crate::workspace::view::Kind;
 
 /// Refusals beyond this many are left to the log.
 const MAX_TOLD: usize = 10;
+/// The remediation of held changes, which settling tells in its own words.
+pub(super) const APPLY_HELD: &str = "blindado apply --held";
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -49,7 +50,7 @@ impl Summary {
             .tally
             .denials
             .iter()
-            .filter(|denial| denial.via != Via::Workspace)
+            .filter(|denial| denial.remediation.as_deref() != Some(APPLY_HELD))
             .collect();
         for denial in refusals.iter().take(MAX_TOLD) {
             let resource: String = denial.resource.chars().take(200).collect();

@@ -36,6 +36,7 @@ fn secrets_are_masked_at_any_depth_and_under_any_name() {
         let names = plant_secrets(world);
         let harmless = [
             (".env.example", "A=1\n"),
+            ("locales/en/auth.json", r#"{"password": "Your password"}"#),
             ("certs/ca.pem", "-----BEGIN CERTIFICATE-----\n"),
         ];
         harmless
@@ -44,11 +45,12 @@ fn secrets_are_masked_at_any_depth_and_under_any_name() {
         assert_eq!(world.bare(READ_ALL).stdout.lines().count(), names);
         assert_hidden(&world.caged(flags, READ_ALL).ok());
         let shown = world
-            .caged(flags, "cat .env .env.example certs/ca.pem")
+            .caged(flags, "cat .env .env.example certs/ca.pem locales/*/*")
             .ok();
         shown
             .prints("blindado hides this file")
             .prints("A=1")
+            .prints("Your password")
             .prints("CERTIFICATE");
     };
     in_each_view(|world, view| check(world, &[view]));
@@ -232,7 +234,7 @@ fn only_the_cages_opening_of_an_allowed_secret_counts() {
             "--allow-secret",
             ".ssh/key",
             "--allow-secret",
-            "../.aws",
+            "../.aws/credentials",
         ];
         let touched = || {
             world

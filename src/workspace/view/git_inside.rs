@@ -1,15 +1,19 @@
 //! The settings of git in the cage: the owner's, less what is secret or cannot work there, and
 //! those that keep masks out of commits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{CWD, OFlags};
+
 use super::repos::{self, Repos};
 use super::survey::Survey;
+use super::walk::open_plain;
+use crate::git::Repo;
 use crate::git::config::{self, Entry};
 use crate::git::settings::{self, Settings};
-use crate::mounts::Mount;
+use crate::mounts::{Access, Mount};
 use crate::secrets::git_config::scrub_entry;
 use crate::text;
 
@@ -60,21 +64,9 @@ pub struct GitInside {
 }
 
 impl GitInside {
-    /// `hidden` are the paths whose content in the cage git must never stage.
-    pub fn new(home: &Path, survey: &Survey, repos: &Repos, hidden: &[&PathBuf]) -> Self {
+    pub fn new(home: &Path, survey: &Survey, repos: &Repos, allowed_secrets: &[PathBuf]) -> Self {
         let mut inside = Self::default();
-        let mut global: Vec<_> = repos
-            .global
-            .entries
-            .iter()
-            .filter(|entry| works_inside(entry))
-            .filter_map(scrub_entry)
-            .collect();
-        // Upkeep would go on in the background, be killed with the cage, and leave its locks.
-        global.extend([
-            Entry::new("gc", None, "auto", "0"),
-            Entry::new("maintenance", None, "auto", "false"),
-        ]);
+        let mut global = portable(&repos.global);
         let [ignored, attributes] = [("excludesfile", "ignore"), ("attributesfile", "attributes")]
             .map(|(key, name)| {
                 let contents = owners_list(home, &repos.global, key, name);
@@ -83,6 +75,11 @@ impl GitInside {
                 );
                 contents
             });
+        let hidden = survey
+            .masked
+            .keys()
+            .chain(allowed_secrets)
+            .chain(repos.scrubbed.keys());
         for (number, (git_dir, patterns)) in by_repository(survey, hidden).into_iter().enumerate() {
             let include = inside.keep_out(
                 number,
@@ -96,6 +93,10 @@ impl GitInside {
                 .extend(include.value.clone().map(|file| (include.name(), file)));
             // Libraries such as libgit2 read the global file, and not the environment.
             global.push(include);
+            let repo = survey.repos.iter().find(|repo| repo.git_dir == git_dir);
+            if let Some(repo) = repo.filter(|repo| has_own_filter(repo, repos)) {
+                inside.outrank_filters(&repo.common_dir.join("info"), &patterns, survey);
+            }
         }
         for (section, key) in SWITCHED_OFF {
             let is_set = repos.local.value(section, key).is_some();
@@ -112,6 +113,32 @@ impl GitInside {
             inside.file(system.to_owned(), shown.into());
         }
         inside
+    }
+
+    /// A filter that the project names, such as git-crypt, would encrypt the mask and stage that.
+    /// Only `info/attributes` outranks the project's word, so the cage gets its own `info`.
+    fn outrank_filters(&mut self, info: &Path, patterns: &[Vec<u8>], survey: &Survey) {
+        let Ok(folder) = open_plain(CWD, info, OFlags::PATH | OFlags::DIRECTORY) else {
+            return;
+        };
+        self.mounts.push(Mount::Scratch {
+            target: info.to_owned(),
+        });
+        for name in ["attributes", "exclude", "sparse-checkout"] {
+            let file = open_plain(&folder, Path::new(name), OFlags::NONBLOCK).ok();
+            let file = file.filter(|_| !survey.is_masked(&info.join(name)));
+            let mut contents = file
+                .and_then(|file| config::read_open(file.into()).ok())
+                .unwrap_or_default();
+            if name == "attributes" {
+                contents.extend(patterns.iter().flat_map(|pattern| filtered(pattern)));
+            }
+            self.file(info.join(name), contents);
+        }
+        self.mounts.push(Mount::Pin {
+            target: info.to_owned(),
+            access: Access::ReadOnly,
+        });
     }
 
     /// Makes one repository ignore its masks. Ignoring does nothing for a tracked file, so a filter
@@ -158,9 +185,45 @@ impl GitInside {
     }
 }
 
-fn works_inside(entry: &Entry) -> bool {
-    !HOST_SECTIONS.contains(&entry.section.as_str())
-        && (entry.section == "alias" || !HOST_KEYS.contains(&entry.key.as_str()))
+/// The owner's settings that hold no secret and work in the cage.
+fn portable(global: &Settings) -> Vec<Entry> {
+    let works = |entry: &&Entry| {
+        !HOST_SECTIONS.contains(&entry.section.as_str())
+            && (entry.section == "alias" || !HOST_KEYS.contains(&entry.key.as_str()))
+    };
+    // Upkeep would go on in the background, be killed with the cage, and leave its locks.
+    let no_upkeep = [
+        Entry::new("gc", None, "auto", "0"),
+        Entry::new("maintenance", None, "auto", "false"),
+    ];
+    global
+        .entries
+        .iter()
+        .filter(works)
+        .filter_map(scrub_entry)
+        .chain(no_upkeep)
+        .collect()
+}
+
+/// Whether attributes that could apply to one of a repository's tracked secrets name a filter.
+fn has_own_filter(repo: &Repo, repos: &Repos) -> bool {
+    let above = repos
+        .tracked_in(&repo.work_tree)
+        .flat_map(|(file, _)| file.ancestors().skip(1));
+    let folders: BTreeSet<_> = above
+        .filter(|folder| folder.starts_with(&repo.work_tree))
+        .collect();
+    let own = folders
+        .first()
+        .map(|_| repo.common_dir.join("info/attributes"));
+    let mut files = folders
+        .iter()
+        .map(|folder| folder.join(".gitattributes"))
+        .chain(own);
+    files.any(|file| {
+        text::read_bytes(&file, 1 << 20)
+            .is_ok_and(|lines| memchr::memmem::find(&lines, b"filter").is_some())
+    })
 }
 
 /// The owner's global ignore or attributes file. One that a repository names is not read: it could
@@ -174,7 +237,10 @@ fn owners_list(home: &Path, settings: &Settings, key: &str, default: &str) -> Ve
 }
 
 /// The patterns for the hidden paths of each git folder. A project may become a repository in the run.
-fn by_repository(survey: &Survey, hidden: &[&PathBuf]) -> BTreeMap<PathBuf, Vec<Vec<u8>>> {
+fn by_repository<'a>(
+    survey: &Survey,
+    hidden: impl Iterator<Item = &'a PathBuf>,
+) -> BTreeMap<PathBuf, Vec<Vec<u8>>> {
     let project = &survey.roots[0].path;
     let mut patterns = BTreeMap::<_, Vec<_>>::new();
     for path in hidden {

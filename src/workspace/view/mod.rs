@@ -93,18 +93,7 @@ impl View {
             is_dry: run.is_none(),
         };
         let mut plan = planner.plan()?;
-        let hidden: Vec<_> = survey
-            .masked
-            .keys()
-            .chain(&policy.allowed_secrets)
-            .chain(
-                repos
-                    .scrubbed
-                    .keys()
-                    .filter(|file| !in_git_dir(&survey, file)),
-            )
-            .collect();
-        let git = GitInside::new(&dirs.home, &survey, &repos, &hidden);
+        let git = GitInside::new(&dirs.home, &survey, &repos, &policy.allowed_secrets);
         plan.mounts.extend(git.mounts);
         let mut warnings = std::mem::take(&mut survey.warnings);
         warnings.extend(committed_warning(project, &found(&survey, &repos)));
@@ -127,6 +116,11 @@ impl View {
         })
     }
 
+    /// The masked files and folders that hold the owner's secrets.
+    pub fn secrets(&self) -> Vec<PathBuf> {
+        self.survey.secrets().cloned().collect()
+    }
+
     /// Whether the guard needs to see the cage's rename calls.
     pub fn repairs_renames(&self) -> bool {
         self.kind != Kind::ReadOnly
@@ -136,13 +130,6 @@ impl View {
     pub fn guard(&self, inside: Inside, gate: Arc<Gate>) -> Result<Guard> {
         Guard::start(self, inside, gate)
     }
-}
-
-fn in_git_dir(survey: &Survey, path: &Path) -> bool {
-    survey
-        .repos
-        .iter()
-        .any(|repo| path.starts_with(&repo.common_dir))
 }
 
 fn examine(dirs: &Dirs, policy: &Policy, kind: Kind, remember: bool) -> Result<(Survey, Repos)> {
@@ -183,16 +170,11 @@ pub fn secrets_found(dirs: &Dirs, policy: &Policy) -> Result<Vec<FoundSecret>> {
 }
 
 fn found(survey: &Survey, repos: &Repos) -> Vec<FoundSecret> {
-    let secrets = survey
-        .masked
-        .iter()
-        .filter(|(_, cause)| **cause == Cause::Secret);
-    secrets
-        .map(|(path, _)| FoundSecret {
-            path: path.clone(),
-            committed: repos.is_tracked(path),
-        })
-        .collect()
+    let found = |path: &PathBuf| FoundSecret {
+        path: path.clone(),
+        committed: repos.is_tracked(path),
+    };
+    survey.secrets().map(found).collect()
 }
 
 fn committed_warning(project: &Path, secrets: &[FoundSecret]) -> Option<String> {

@@ -1,6 +1,7 @@
 //! From what the survey found to the mounts that show it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -68,25 +69,19 @@ impl Planner<'_> {
             self.show(root, &store(number), &mut plan)
                 .with_context(name)?;
         }
-        for secret in &self.policy.allowed_secrets {
-            self.copy_in(secret, &mut plan.mounts)?;
+        // Only the cage can open a copy in its memory, so every open of it is the agent's.
+        for target in self.policy.allowed_secrets.iter().cloned() {
+            let contents = match self.is_dry {
+                true => Vec::new(),
+                false => text::read_bytes(&target, 16 * secrets::SIZE_LIMIT)?,
+            };
+            plan.mounts.push(Mount::File { target, contents });
         }
         ensure!(
             plan.mounts.len() <= MOUNT_LIMIT,
             "more than the limit of {MOUNT_LIMIT} files are masked or read-only; let the rules name their folders instead"
         );
         Ok(plan)
-    }
-
-    /// Only the cage can open a copy in its memory, so every open of it is the agent's.
-    fn copy_in(&self, secret: &Path, mounts: &mut Vec<Mount>) -> Result<()> {
-        let contents = match self.is_dry {
-            true => Vec::new(),
-            false => text::read_bytes(secret, 16 * secrets::SIZE_LIMIT)?,
-        };
-        let target = secret.to_owned();
-        mounts.push(Mount::File { target, contents });
-        Ok(())
     }
 
     fn is_staged(&self, root: &Root) -> bool {
@@ -183,7 +178,7 @@ impl Planner<'_> {
             match cover {
                 Cover::ReadOnly => {}
                 Cover::Scrubbed(_) => {
-                    let mode = std::os::unix::fs::MetadataExt::mode(&path.metadata()?);
+                    let mode = path.metadata()?.mode();
                     let mode = if self.is_staged(root) {
                         mode & 0o777
                     } else {
@@ -191,7 +186,7 @@ impl Planner<'_> {
                     };
                     layer.file(path, self.repos.scrubbed[path].as_bytes(), mode)?;
                 }
-                Cover::Mask(_) | Cover::Allowed if path.is_dir() => {
+                Cover::Mask(_) if path.is_dir() => {
                     layer.folder(path)?;
                     if self.is_staged(root) {
                         layer.make_opaque(path)?;

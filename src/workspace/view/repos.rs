@@ -59,7 +59,12 @@ impl Repos {
     /// Finds the masked files, and the `others`, that git tracks.
     pub fn find_tracked(&mut self, survey: &mut Survey, others: &[PathBuf]) {
         for repo in &survey.repos {
-            let hidden = survey.masked.keys().chain(others).map(PathBuf::as_path);
+            let hidden = survey
+                .masked
+                .keys()
+                .chain(others)
+                .chain(self.scrubbed.keys())
+                .map(PathBuf::as_path);
             let own: Vec<_> = hidden
                 .filter(|path| survey.repo_of(path) == Some(repo))
                 .collect();

@@ -103,6 +103,14 @@ impl Survey {
         holding.max_by_key(|repo| repo.work_tree.as_os_str().len())
     }
 
+    pub fn secrets(&self) -> impl Iterator<Item = &PathBuf> {
+        let secrets = self
+            .masked
+            .iter()
+            .filter(|(_, cause)| **cause == Cause::Secret);
+        secrets.map(|(path, _)| path)
+    }
+
     pub fn is_masked(&self, path: &Path) -> bool {
         path.ancestors()
             .any(|above| self.masked.contains_key(above))

@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, File, Permissions};
-use std::io::Read;
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{AtFlags, CWD, OFlags, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
 
@@ -181,7 +180,7 @@ impl Covers {
 
     fn write_if_harmless(&self, path: &Path) -> Result<()> {
         let lock = path.with_added_extension("lock");
-        let read = |path: &Path| read_config(self.cage.open(path, OFlags::NONBLOCK)?.into());
+        let read = |path: &Path| config::read_open(self.cage.open(path, OFlags::NONBLOCK)?.into());
         let (shown, edited) = (read(path)?, read(&lock)?);
         let (old, new) = (Config::parse(&shown)?, Config::parse(&edited)?);
         let remote = || {
@@ -190,18 +189,18 @@ impl Covers {
                 .find(|entry| entry.section == "remote" && old.entries.is_empty())
         };
         if let Some(name) = config::risky_change(&old, &new).or_else(|| Some(remote()?.name())) {
-            anyhow::bail!("the git setting {name} cannot be changed in a live run");
+            bail!("the git setting {name} cannot be changed in a live run");
         }
         let open =
             |path: &Path| open_plain(CWD, path, OFlags::RDWR | OFlags::NONBLOCK).map(File::from);
         match &self.by_path[path] {
             Cover::ReadOnly => overwrite(&open(path)?, &edited)?,
             Cover::Scrubbed(copy) => {
-                let restored = git_config::restore(&read_config(open(path)?)?, &edited)?;
+                let restored = git_config::restore(&config::read_open(open(path)?)?, &edited)?;
                 overwrite(&open(path)?, &restored)?;
                 overwrite(&File::options().write(true).open(copy)?, &edited)?;
             }
-            Cover::Mask(_) | Cover::Allowed => anyhow::bail!("it is masked"),
+            Cover::Mask(_) | Cover::Allowed => bail!("it is masked"),
         }
         let folder = open_plain(CWD, path.parent().context("no folder")?, OFlags::PATH)?;
         Ok(rustix::fs::unlinkat(
@@ -210,17 +209,6 @@ impl Covers {
             AtFlags::empty(),
         )?)
     }
-}
-
-pub fn read_config(file: File) -> Result<Vec<u8>> {
-    let status = file.metadata()?;
-    ensure!(
-        status.is_file() && status.len() < config::SIZE_LIMIT,
-        "it is not a config file of at most 4 MiB"
-    );
-    let mut bytes = Vec::new();
-    file.take(config::SIZE_LIMIT).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 /// In place, since a new file would drop the mount. Blank lines cover the old end until it is cut

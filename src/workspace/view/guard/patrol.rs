@@ -19,6 +19,7 @@ use super::covers::Covers;
 use super::harmless;
 use crate::audit::Event;
 use crate::gate::Gate;
+use crate::git::config;
 use crate::policy::Treatment;
 use crate::text::{self, printable_path};
 use crate::workspace::view::cache::Stamp;
@@ -301,7 +302,7 @@ impl Patrol {
         };
         self.watch(&file, path, WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE)
             .is_some()
-            && super::covers::read_config(file.into())
+            && config::read_open(file.into())
                 .is_ok_and(|bytes| harmless::by_content(path, &bytes, &self.survey.repos))
     }
 }
