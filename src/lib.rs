@@ -28,6 +28,7 @@ mod sys;
 mod text;
 mod threat_map;
 mod token;
+mod toolchains;
 mod workspace;
 
 pub use cli::main;

@@ -1,7 +1,7 @@
 //! Reading text that people saved, and showing text that strangers wrote.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{IsTerminal, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
@@ -101,16 +101,29 @@ pub fn shell_word(word: &str) -> String {
     }
 }
 
-/// Prints one `blindado:` line on stderr. A closed stderr is no reason to stop.
+/// Prints one `blindado:` line on stderr.
 pub fn say(message: impl AsRef<str>) {
-    use std::io::{IsTerminal, Write};
-    // During a run the terminal is raw, and does not add the carriage return.
-    let end = if std::io::stderr().is_terminal() {
-        "\r\n"
-    } else {
-        "\n"
+    tell(message.as_ref(), None);
+}
+
+/// As [`say`], in yellow on a terminal that takes colour.
+pub fn warn(message: impl AsRef<str>) {
+    tell(message.as_ref(), Some("33"));
+}
+
+/// A closed stderr is no reason to stop.
+fn tell(message: &str, colour: Option<&str>) {
+    let terminal = std::io::stderr().is_terminal();
+    let plain = || {
+        std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+            || std::env::var_os("TERM").is_none_or(|term| term == "dumb")
     };
-    let line = format!("blindado: {}{end}", printable(message.as_ref()));
+    let mut line = format!("blindado: {}", printable(message));
+    if let Some(colour) = colour.filter(|_| terminal && !plain()) {
+        line = format!("\x1b[{colour}m{line}\x1b[0m");
+    }
+    // During a run the terminal is raw, and does not add the carriage return.
+    line.push_str(if terminal { "\r\n" } else { "\n" });
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 

@@ -143,7 +143,7 @@ impl Confined {
 
     fn spec(&self) -> Result<CageSpec> {
         let (user, home) = (User::for_project(Path::new("/"))?, Path::new(HOME));
-        let mut programs = Programs::new(home, home);
+        let mut programs = Programs::new(home, Vec::new());
         programs.show_command(self.command.first().context("no command")?);
         let mut env = Environment::minimal(&user, home, &self.cwd);
         env.pass(&["PATH"]);

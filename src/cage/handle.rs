@@ -10,6 +10,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
+use super::cgroup::Cgroup;
 use super::channel::{Channel, Handle, Order, Report};
 use super::{CageSpec, Counter, diagnosis, init};
 use crate::egress::Listeners;
@@ -20,6 +21,7 @@ pub struct Cage {
     pid: Pid,
     reaped: bool,
     channel: Channel,
+    cgroup: Option<Cgroup>,
 }
 
 /// What was made inside the cage for the supervisor to serve.
@@ -58,6 +60,7 @@ impl Cage {
             pid,
             reaped: false,
             channel: Channel(ours),
+            cgroup: None,
         })
     }
 
@@ -67,7 +70,12 @@ impl Cage {
 
     /// Has the cage built; [`Self::built`] waits for that. `stdio` holds those of stdin, stdout and
     /// stderr that are not the cage's terminal.
-    pub fn build(&mut self, spec: CageSpec, stdio: Vec<OwnedFd>) -> Result<Dialer> {
+    pub fn build(&mut self, mut spec: CageSpec, stdio: Vec<OwnedFd>) -> Result<Dialer> {
+        // Joining a cgroup takes milliseconds, so only a run with a limit of memory does.
+        if let Some(memory) = spec.limits.memory.filter(|_| spec.network.is_some()) {
+            self.cgroup = Cgroup::confine(self.pid(), memory, spec.limits.processes)?;
+            spec.limits.memory.take_if(|_| self.cgroup.is_some());
+        }
         let (ours, theirs) = UnixStream::pair()?;
         let fds: Vec<_> = [theirs.as_fd()]
             .into_iter()

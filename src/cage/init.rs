@@ -90,6 +90,8 @@ fn leave_host() -> Result<()> {
     rustix::stdio::dup2_stderr(&null)?;
     unshare(UnshareFlags::NEWNET | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS)
         .map_err(diagnosis::namespaces)?;
+    // When memory runs out, the kernel picks from the cage first.
+    let _ = std::fs::write("/proc/self/oom_score_adj", "500");
     rustix::system::sethostname(base::HOSTNAME.as_bytes())?;
     net::raise_loopback().map_err(diagnosis::namespaces)
 }

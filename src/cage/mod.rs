@@ -4,6 +4,7 @@
 //! or environment. It starts early, and makes its namespaces while the supervisor reads the policy.
 
 pub mod base;
+mod cgroup;
 mod channel;
 pub mod confined;
 pub mod diagnosis;

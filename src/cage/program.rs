@@ -14,15 +14,16 @@ const MAX_LINKS: usize = 40;
 /// Collects the mounts that make host programs reachable by their own paths.
 pub struct Programs<'a> {
     home: &'a Path,
-    project: &'a Path,
+    /// The project, and whatever else the agent can write.
+    writable: Vec<&'a Path>,
     mounts: Vec<Mount>,
 }
 
 impl<'a> Programs<'a> {
-    pub fn new(home: &'a Path, project: &'a Path) -> Self {
+    pub fn new(home: &'a Path, writable: Vec<&'a Path>) -> Self {
         Self {
             home,
-            project,
+            writable,
             mounts: Vec::new(),
         }
     }
@@ -37,12 +38,27 @@ impl<'a> Programs<'a> {
         }
     }
 
-    /// Shows a file or folder and the links that lead to it. Returns its real path.
+    /// Shows a file or folder and the links that lead to it. Returns its real path. Never shows
+    /// a folder that holds the home or the project.
     pub fn show(&mut self, path: &Path) -> Option<PathBuf> {
-        let (real, links) = trace(path)?;
-        // The agent can write links in the project, and one of those must not open a door.
-        if real.starts_with(self.project)
-            || links.iter().any(|(link, _)| link.starts_with(self.project))
+        let (real, links) = Some(path)
+            .filter(|path| path.is_absolute())
+            .and_then(trace)?;
+        // A link that the agent could have written must not open a door.
+        let is_agents = |path: &Path| self.writable.iter().any(|folder| path.starts_with(folder));
+        if is_agents(&real) || links.iter().any(|(link, _)| is_agents(link)) {
+            return None;
+        }
+        // An npm package needs the packages that were installed with it.
+        let packages = real
+            .ancestors()
+            .filter(|folder| folder.ends_with("node_modules"));
+        let unit = packages.last().unwrap_or(&real);
+        if self
+            .writable
+            .iter()
+            .chain([&self.home])
+            .any(|folder| folder.starts_with(unit))
         {
             return None;
         }
@@ -51,13 +67,7 @@ impl<'a> Programs<'a> {
                 self.mounts.push(Mount::Symlink { target, to });
             }
         }
-        // An npm package needs the packages that were installed with it.
-        let unit = real
-            .ancestors()
-            .filter(|folder| folder.ends_with("node_modules"))
-            .last()
-            .unwrap_or(&real);
-        if !self.is_shown(unit) && !self.home.starts_with(unit) {
+        if !self.is_shown(unit) {
             let (source, target) = (unit.to_owned(), unit.to_owned());
             self.mounts
                 .retain(|mount| !mount.target().starts_with(unit));
@@ -73,8 +83,13 @@ impl<'a> Programs<'a> {
         Some(real)
     }
 
+    /// Whether every cage shows this real path.
+    pub fn is_system(&self, path: &Path) -> bool {
+        base::shows(path) && !path.starts_with(self.home)
+    }
+
     fn is_shown(&self, path: &Path) -> bool {
-        (base::shows(path) && !path.starts_with(self.home))
+        self.is_system(path)
             || self
                 .mounts
                 .iter()
@@ -86,7 +101,8 @@ impl<'a> Programs<'a> {
     }
 }
 
-fn find(name: &OsStr) -> Option<PathBuf> {
+/// Where a shell would find the command.
+pub fn find(name: &OsStr) -> Option<PathBuf> {
     if name.as_bytes().contains(&b'/') {
         return std::path::absolute(name).ok().filter(|path| path.is_file());
     }

@@ -47,6 +47,8 @@ pub struct Args {
     agent: Option<String>,
     #[command(flatten)]
     hook: hook::Flags,
+    #[command(flatten)]
+    cage: policy::sections::cage::Cage,
     /// Waive a layer that this machine lacks; this is printed and logged
     #[arg(long, value_name = "LAYER")]
     without: Vec<Layer>,
@@ -111,6 +113,7 @@ impl Args {
             Some(_) => (here.server_policy(&self.policy)?, mcp::join_gateway()?),
             None => (here.policy_for(&self.policy, agent.as_ref())?, Vec::new()),
         };
+        policy.sections.cage.add_flags(&self.cage)?;
         let mut command = self.command.clone();
         let mut gateways = mcp::Gateways::prepare(&here.dirs, &policy, &mut command)?;
         policy.warnings.append(&mut gateways.warnings);

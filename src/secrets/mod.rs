@@ -26,6 +26,11 @@ pub fn holds_secret(contents: &[u8]) -> bool {
         || beside_certificates.any(|part| shapes::credentials(part).next().is_some())
 }
 
+/// Whether a line of settings sets a credential.
+pub fn has_credential(line: &str) -> bool {
+    shapes::credentials(line).next().is_some()
+}
+
 /// Whether a file with a secret's name sets nothing but numbers, switches and the like.
 pub fn is_trivial(contents: &[u8]) -> bool {
     let text = decode(contents);

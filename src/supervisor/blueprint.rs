@@ -4,23 +4,32 @@ use std::io::IsTerminal;
 
 use anyhow::{Result, ensure};
 
-use super::Launch;
+use super::{Launch, extras};
 use crate::agent::hook;
 use crate::cage::environment::Environment;
 use crate::cage::program::Programs;
-use crate::cage::{CageSpec, Layer, Limits, Network, User, base};
+use crate::cage::{CageSpec, Layer, Network, User, base};
 use crate::egress::Egress;
 use crate::mounts::Mount;
 use crate::policy::Treatment;
+use crate::policy::sections::cage::Caches;
 use crate::text::{printable, shell_word};
+use crate::toolchains::caches::Set;
+use crate::toolchains::{Place, Toolchains};
 use crate::workspace::view::View;
 
 impl Launch {
-    pub(super) fn blueprint(&self, view: &View, egress: Option<&Egress>) -> Result<CageSpec> {
+    pub(super) fn blueprint(
+        &self,
+        view: &View,
+        caches: &Set,
+        egress: Option<&Egress>,
+    ) -> Result<CageSpec> {
         let user = User::for_project(&self.policy.subject.project)?;
+        let tools = Toolchains::find(&self.dirs.home)?;
         Ok(CageSpec {
-            mounts: self.all_mounts(&user, view, egress)?,
-            env: self.environment(&user, view, egress).into_pairs(),
+            mounts: self.all_mounts(&user, &tools, caches, view, egress)?,
+            env: self.environment(&user, &tools, view, egress).into_pairs(),
             user,
             network: Some(Network {
                 host_ports: self.policy.host_ports.clone(),
@@ -32,16 +41,36 @@ impl Launch {
                 .collect(),
             waived: self.waived.clone(),
             notify_renames: view.repairs_renames(),
-            limits: Limits::default(),
+            limits: extras::limits(&self.policy.sections.cage)?,
             on_terminal: [false; 3],
             command: self.command.clone(),
             cwd: self.cwd.clone(),
         })
     }
 
-    fn all_mounts(&self, user: &User, view: &View, egress: Option<&Egress>) -> Result<Vec<Mount>> {
-        let mut programs = Programs::new(&self.dirs.home, &self.policy.subject.project);
+    fn all_mounts(
+        &self,
+        user: &User,
+        tools: &Toolchains,
+        caches: &Set,
+        view: &View,
+        egress: Option<&Egress>,
+    ) -> Result<Vec<Mount>> {
+        let settings = &self.policy.sections.cage;
+        let writable = self
+            .policy
+            .writable
+            .iter()
+            .chain([&self.policy.subject.project]);
+        let mut programs = Programs::new(&self.dirs.home, writable.map(AsRef::as_ref).collect());
         programs.show_command(&self.command[0]);
+        let tool_settings = tools.show(&mut programs)?;
+        // A server's cage holds credentials, so it must not run what an agent left in a cache.
+        let mode = if self.auxiliary {
+            Caches::Off
+        } else {
+            settings.caches.unwrap_or_default()
+        };
         let mut agent_mounts = Vec::new();
         if let Some(agent) = &self.agent {
             agent_mounts = agent.mounts(&mut |path| drop(programs.show(path)));
@@ -52,7 +81,19 @@ impl Launch {
         let egress_mounts = egress.map(Egress::mounts).unwrap_or_default();
         let mut mounts = base::mounts(user, &self.dirs.home)?;
         mounts.extend(programs.into_mounts());
+        mounts.extend(tool_settings);
+        // In a folder that is shown read-only, a cache needs its mount point to exist.
+        let is_free = |place: &Place| {
+            !mounts.iter().any(|mount| {
+                matches!(mount, Mount::Bind { .. })
+                    && place.in_cage.starts_with(mount.target())
+                    && !place.in_cage.exists()
+            })
+        };
+        let places = tools.caches().into_iter().filter(is_free).collect();
+        mounts.extend(caches.mounts(places, mode, &self.dirs.home)?);
         mounts.extend(view.mounts.iter().cloned());
+        mounts.extend(extras::mounts(settings, &self.dirs)?);
         mounts.extend(
             agent_mounts
                 .into_iter()
@@ -114,10 +155,20 @@ impl Launch {
         }
     }
 
-    fn environment(&self, user: &User, view: &View, egress: Option<&Egress>) -> Environment {
+    fn environment(
+        &self,
+        user: &User,
+        tools: &Toolchains,
+        view: &View,
+        egress: Option<&Egress>,
+    ) -> Environment {
         let mut env = Environment::minimal(user, &self.dirs.home, &self.cwd);
         env.pass_defaults();
         env.add_own_executable();
+        tools
+            .env()
+            .iter()
+            .for_each(|(name, value)| env.set(name, value));
         env.pass(&self.policy.env);
         let mut git_config = view.git_config.clone();
         let mut own = self.env.clone();
@@ -138,7 +189,11 @@ impl Launch {
     pub fn describe(&self) -> Result<Vec<String>> {
         let attended = !self.negar && std::io::stdin().is_terminal();
         let view = View::prepare(&self.dirs, &self.policy, None, self.view_kind(attended))?;
-        let spec = self.blueprint(&view, None)?;
+        let spec = self.blueprint(
+            &view,
+            &Set::unclaimed(&self.dirs, &self.policy.subject.project),
+            None,
+        )?;
         let words: Vec<_> = spec
             .command
             .iter()
@@ -179,6 +234,13 @@ impl Launch {
                 .iter()
                 .map(|port| format!("host port: {port}")),
         );
+        for host in &self.policy.subject.agent_hosts {
+            lines.push(format!(
+                "the agent's host {}: {}",
+                host.endpoint,
+                host.routes.join(", ")
+            ));
+        }
         lines.push("files:".into());
         lines.extend(spec.mounts.iter().map(|mount| format!("  {mount}")));
         lines.push("rules:".into());

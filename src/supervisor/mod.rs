@@ -2,6 +2,8 @@
 
 mod attend;
 mod blueprint;
+mod extras;
+mod hints;
 mod ports;
 mod stdio;
 mod summary;
@@ -30,7 +32,8 @@ use crate::gate::{Asking, Gate};
 use crate::mounts::Mount;
 use crate::policy::Policy;
 use crate::runs::Run;
-use crate::text::say;
+use crate::text::{say, warn};
+use crate::toolchains::caches::Set;
 use crate::workspace::settle::{self, Outcome, Pending};
 use crate::workspace::view::{Inside, Kind, View};
 
@@ -92,7 +95,12 @@ impl Launch {
         if let Some(agent) = &self.agent {
             agent.prepare_state(&egress.env())?;
         }
-        let mut spec = self.blueprint(&view, Some(&egress))?;
+        let caches = match self.auxiliary {
+            true => Set::unclaimed(&self.dirs, &self.policy.subject.project),
+            false => Set::claim(&self.dirs, &self.policy.subject.project)?,
+        };
+        let mut spec = self.blueprint(&view, &caches, Some(&egress))?;
+        let mounts = spec.mounts.clone();
         let (streams, passed) = Streams::new(spec.user.dedicated)?;
         spec.on_terminal = streams.on_terminal;
         let dialer = cage.build(spec, passed)?;
@@ -158,6 +166,12 @@ impl Launch {
         gate.record(Event::End { status });
         let summary = Summary::new(run, status, view.kind, gate.tally(), outcome);
         summary.tell(self.quiet);
+        if (1..124).contains(&status) || status == 127 {
+            self.hidden_paths(&view, &mounts)
+                .iter()
+                .filter(|_| !self.quiet)
+                .for_each(say);
+        }
         guarded.and(ended).map(|_| summary)
     }
 
@@ -188,7 +202,7 @@ impl Launch {
 
     fn announce(&self, view: &View) {
         for layer in &self.waived {
-            say(format!(
+            warn(format!(
                 "WARNING: the {layer} layer is off (--without {layer})"
             ));
         }
@@ -196,7 +210,7 @@ impl Launch {
             .warnings
             .iter()
             .chain(&view.warnings)
-            .for_each(|warning| say(format!("warning: {warning}")));
+            .for_each(|warning| warn(format!("warning: {warning}")));
         if !self.quiet {
             say(self.headline(view));
         }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::gate::Tally;
 use crate::runs::{Run, RunId};
-use crate::text::say;
+use crate::text::{say, warn};
 use crate::workspace::settle::Outcome;
 use crate::workspace::view::Kind;
 
@@ -59,7 +59,7 @@ impl Summary {
             } else {
                 String::new()
             };
-            say(format!("refused {resource}{times}: {}", denial.reason));
+            warn(format!("refused {resource}{times}: {}", denial.reason));
             if let Some(remediation) = &denial.remediation {
                 say(format!("  {remediation}"));
             }

@@ -163,7 +163,7 @@ impl Tree {
         };
         mount().context(
             "an overlay needs a folder with no mount inside, and a state folder on a local file system with \
-             extended attributes; --live works without one",
+             extended attributes; --live --caches empty does without one",
         )
     }
 
