@@ -66,7 +66,7 @@ impl Launch {
         programs.show_command(&self.command[0]);
         let tool_settings = tools.show(&mut programs)?;
         // A server's cage holds credentials, so it must not run what an agent left in a cache.
-        let mode = if self.auxiliary {
+        let mode = if self.auxiliary.is_some() {
             Caches::Off
         } else {
             settings.caches.unwrap_or_default()

@@ -96,8 +96,8 @@ impl Launch {
             agent.prepare_state(&egress.env())?;
         }
         let caches = match self.auxiliary {
-            true => Set::unclaimed(&self.dirs, &self.policy.subject.project),
-            false => Set::claim(&self.dirs, &self.policy.subject.project)?,
+            Some(_) => Set::unclaimed(&self.dirs, &self.policy.subject.project),
+            None => Set::claim(&self.dirs, &self.policy.subject.project)?,
         };
         let mut spec = self.blueprint(&view, &caches, Some(&egress))?;
         let mounts = spec.mounts.clone();

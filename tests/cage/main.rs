@@ -4,11 +4,13 @@
 mod support;
 
 mod claude;
+mod extras;
 mod layers;
 mod network;
 mod owner;
 mod process;
 mod terminal;
+mod toolchains;
 mod user;
 
 use support::{Background, wait_until};
