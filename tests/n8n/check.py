@@ -117,7 +117,7 @@ def n8n_approves(blindado, home):
     for decision, arrives in (("deny", []), ("approve", ["<b>año</b>".encode()])):
         run = blindado("run", *flags, "--", "curl", "-sSf", "-d", "<b>año</b>", "http://api.example.com/notes")
         mail = mails.get(timeout=120)
-        assert "POST api.example.com:80/notes" in html.unescape(mail) and "<b>" not in mail, mail
+        assert "POST api.example.com:80/notes" in html.unescape(mail) and "‹b>año" in mail and "<b>" not in mail, mail
         link = html.unescape(re.search(r'href="([^"]*-waiting/[^"]*)"', mail)[1])
         # A mail scanner follows the link; that is no answer.
         time.sleep(3)
