@@ -120,7 +120,11 @@ pub fn main() -> ExitCode {
     let failure = if launches { 125 } else { 2 };
     let status = match Cli::try_parse() {
         Ok(cli) => cli.command.run().unwrap_or_else(|error| {
-            eprintln!("blindado: {}", text::printable_block(&format!("{error:#}")));
+            // As in `blindado log | head`: the reader has what it wanted.
+            let cause = error.downcast_ref::<std::io::Error>().map(|e| e.kind());
+            if launches || cause != Some(std::io::ErrorKind::BrokenPipe) {
+                eprintln!("blindado: {}", text::printable_block(&format!("{error:#}")));
+            }
             failure
         }),
         Err(error) => {

@@ -3,6 +3,7 @@
 mod approvals;
 mod approver;
 mod closing;
+mod hold;
 mod journal;
 pub mod owner;
 mod tally;
@@ -14,11 +15,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Result, ensure};
 
 pub use approvals::{Asking, Hold, Particulars, Question};
-#[allow(unused_imports, reason = "callers get these types from methods")]
-pub use {
-    closing::Pause,
-    tally::{Denial, Tally, Traffic},
-};
+pub use tally::{Denial, Tally};
 
 use crate::audit::{Event, Via};
 use crate::policy::{Action, Decision, Endpoint, Host, Intent, Policy, Route, State, Verdict};

@@ -51,6 +51,10 @@ mod tests {
                 "https://me:pw1@example.com/?api_key=abc&page=2",
                 "https://me:[redacted]@example.com/?api_key=[redacted]&page=2",
             ),
+            (
+                "--allow-secret /app/.env.test2",
+                "--allow-secret /app/.env.test2",
+            ),
             ("é ghp_0123456789abcdefghij é", "é [redacted] é"),
             (
                 "tool --password abc --verbose",

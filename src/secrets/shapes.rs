@@ -130,7 +130,8 @@ pub fn is_credential_name(name: &str) -> bool {
 
 /// The value after a credential's name: `name=value`, `"name": "value"`, `--name value`.
 fn named_value<'a>(name: &str, rest: &'a str) -> Option<&'a str> {
-    let is_option = name.starts_with("--") || name == "Bearer";
+    // Our own flag takes a path, and remedies have to show it.
+    let is_option = (name.starts_with("--") && name != "--allow-secret") || name == "Bearer";
     let rest = rest.trim_start_matches(['"', '\'', '\\']);
     let value = match rest
         .trim_start_matches([' ', '\t'])
