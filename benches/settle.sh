@@ -65,11 +65,14 @@ for size in "${sizes[@]}"; do
         clock find find . -printf '%s %T@\n'
         clock staged "$blindado" run -q --staged -- true
         clock live "$blindado" run -q --live -- true
+        date +%N >edited
+        clock edited "$blindado" run -q --live -- true
     done
     # A live run scans twice, before and after; all else it shares with a staged one.
     snapshot=$(awk -v live="$(median live)" -v staged="$(median staged)" 'BEGIN { print (live - staged) / 2 }')
     row "find, with a stat of each file" "$(median find)"
     row "first live run, which copies everything" "$(median first)" "$(median find)" find
     row "repeat live run, whole" "$(median live)" "$(median find)" find
+    row "repeat live run after one edit, whole" "$(median edited)" "$(median find)" find
     row "repeat snapshot: (live - staged) / 2" "$snapshot" "$(median find)" find
 done

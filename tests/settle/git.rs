@@ -214,3 +214,33 @@ fn new_repositories_with_nothing_planted_land() {
             .prints(".git");
     });
 }
+
+#[test]
+fn upstream_tracking_lands_and_a_branch_with_editor_settings_says_what_is_held() {
+    each_view(|world, view| {
+        furnish(world);
+        let setup = "set -e; git init -q --bare ../remote; git remote set-url origin ~/remote
+            git switch -qc tasks; mkdir .vscode; echo {} > .vscode/tasks.json; git add -A; git commit -qm tasks
+            git switch -q main";
+        world.bare(setup).ok();
+        let remote = world.path("../remote");
+        let flags = [view, "--negar", "--allow-write", remote.to_str().unwrap()];
+        let run = world
+            .caged(&flags, "git push -qu origin main && git switch -q tasks")
+            .ok();
+        run.says(".vscode/tasks.json: the host would run it");
+        world
+            .bare("git config branch.main.remote && git branch --show-current")
+            .ok()
+            .prints("origin\ntasks");
+        assert!(!world.exists(".vscode"));
+        blindado(world, "apply --held").ok();
+        assert_eq!(
+            world
+                .bare("git status -s; find .git -name '*.lock'")
+                .ok()
+                .stdout,
+            ""
+        );
+    });
+}
