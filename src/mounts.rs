@@ -145,7 +145,7 @@ pub mod os_path {
     }
 }
 
-mod os_paths {
+pub mod os_paths {
     use std::ffi::OsString;
     use std::path::PathBuf;
 

@@ -28,18 +28,18 @@ use crate::workspace::view;
 /// What a later command must know to settle a run that was killed.
 #[derive(Serialize, Deserialize)]
 pub struct Start {
-    #[serde(with = "stored::path")]
+    #[serde(with = "crate::mounts::os_path")]
     pub project: PathBuf,
-    #[serde(with = "stored::paths")]
+    #[serde(with = "crate::mounts::os_paths")]
     pub roots: Vec<PathBuf>,
     /// The overlay's store for each root. A live run has none.
-    #[serde(with = "stored::paths")]
+    #[serde(with = "crate::mounts::os_paths")]
     pub overlays: Vec<PathBuf>,
-    #[serde(with = "stored::paths")]
+    #[serde(with = "crate::mounts::os_paths")]
     pub masked: Vec<PathBuf>,
-    #[serde(with = "stored::paths")]
+    #[serde(with = "crate::mounts::os_paths")]
     pub protected: Vec<PathBuf>,
-    #[serde(with = "stored::paths")]
+    #[serde(with = "crate::mounts::os_paths")]
     pub allowed_secrets: Vec<PathBuf>,
     pub time: Time,
     pub extent: Option<Extent>,

@@ -52,7 +52,7 @@ pub enum Hold {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Change {
-    #[serde(with = "stored::path")]
+    #[serde(with = "crate::mounts::os_path")]
     pub path: PathBuf,
     pub before: Option<Node>,
     pub after: Option<Node>,
@@ -154,9 +154,9 @@ pub struct Summary {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Record {
-    #[serde(with = "stored::path")]
+    #[serde(with = "crate::mounts::os_path")]
     pub project: PathBuf,
-    #[serde(with = "stored::paths")]
+    #[serde(with = "crate::mounts::os_paths")]
     pub roots: Vec<PathBuf>,
     /// When the changes were gathered.
     pub ended: Time,
