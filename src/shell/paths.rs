@@ -157,9 +157,11 @@ impl Shell<'_> {
             base_name(word),
             "__init__.py .gitkeep .keep .nojekyll py.typed",
         );
+        let is_filler = content == CONTENT.to_string()
+            && among(&self.last_read, "/dev/zero /dev/urandom /dev/random");
         // In `sort a > a` the shell empties the file before it is read.
         let is_own_input = content.contains(CONTENT) && self.last_read == word;
-        if !append && (content.trim().is_empty() && !marker || is_own_input) {
+        if !append && (content.trim().is_empty() && !marker || is_own_input || is_filler) {
             self.wipe(word);
         }
         self.write(word);

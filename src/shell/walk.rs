@@ -28,6 +28,8 @@ pub struct Shell<'a> {
     pub files: HashMap<PathBuf, String>,
     /// The name of the file that was read last, which tells what a stream may hold.
     pub last_read: String,
+    /// A downloaded archive was unpacked, so any file may have come from it.
+    pub unpacked: bool,
     /// Paths are those of a container or of another machine.
     pub elsewhere: bool,
     pub reads: BTreeSet<PathBuf>,
@@ -53,6 +55,7 @@ impl<'a> Shell<'a> {
             aliases: HashMap::new(),
             files: HashMap::new(),
             last_read: String::new(),
+            unpacked: false,
             elsewhere: false,
             reads: BTreeSet::new(),
             writes: BTreeSet::new(),

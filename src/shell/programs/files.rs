@@ -24,6 +24,9 @@ pub const FAMILY: Family = &[
     ("touch", touch),
     ("chmod chown chgrp setfacl", permissions),
     ("tar gtar bsdtar", tar),
+    ("unzip", |shell, call| {
+        unpack(shell, Some(call.options("d P").first()), "")
+    }),
     ("zip 7z 7za", zip),
 ];
 
@@ -228,7 +231,7 @@ fn tar(shell: &mut Shell<'_>, call: Call<'_>) -> Output {
     let folder = options.value("C directory");
     if options.has("x extract") {
         folder.into_iter().for_each(|folder| shell.write(folder));
-        return call.stdin.contains(FETCHED).then(|| FETCHED.into());
+        return unpack(shell, options.value("f file"), call.stdin);
     }
     shell.apart(|shell| {
         folder
@@ -245,6 +248,13 @@ fn zip(shell: &mut Shell<'_>, call: Call<'_>) -> Output {
         call.name == "zip" && options.has("m move") || args.iter().any(|arg| arg == "-sdel");
     let members = if call.name == "zip" { 1 } else { 2 };
     pack(shell, options.operands.get(members..)?, moves)
+}
+
+fn unpack(shell: &mut Shell<'_>, archive: Option<&str>, stdin: &str) -> Output {
+    let written = archive.and_then(|archive| shell.written(archive));
+    let fetched = written.as_deref().unwrap_or(stdin).contains(FETCHED);
+    shell.unpacked |= fetched;
+    fetched.then(|| FETCHED.into())
 }
 
 fn pack(shell: &mut Shell<'_>, members: &[&str], removes: bool) -> Output {

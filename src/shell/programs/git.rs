@@ -174,11 +174,17 @@ fn checks_out_files(options: &Options<'_>) -> bool {
     let looks_like_file = |word: &&str| {
         let name = base_name(word);
         let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);
+        let owner = word.split('/').next().unwrap_or_default();
+        let is_branch = among(
+            owner,
+            "origin upstream feature feat fix bugfix hotfix release chore dependabot renovate",
+        );
         word.starts_with(['.', '/'])
             || word.ends_with('/')
             || word.contains('*')
             || among(word, "src lib Makefile Dockerfile")
-            || ending != "x"
+            || !is_branch
+                && ending != "x"
                 && ending.starts_with(char::is_alphabetic)
                 && ending.chars().all(char::is_alphabetic)
     };

@@ -99,7 +99,7 @@ pub fn run_file(shell: &mut Shell<'_>, script: &str, call: Call<'_>) -> Output {
 /// A script on disk is not read: its name and its arguments are all that is known.
 fn run_by_name(shell: &mut Shell<'_>, words: &[String], call: Call<'_>) -> Output {
     let (file, args) = words.split_first()?;
-    if file.contains("://") {
+    if file.contains("://") || shell.unpacked && file.ends_with(".sh") {
         shell.flag(Class::DownloadAndRun, format!("runs {file}"));
     }
     shell.touch(file);

@@ -123,7 +123,8 @@ pub fn run(shell: &mut Shell<'_>, words: &[String], stdin: &str) -> String {
 fn start(shell: &mut Shell<'_>, program: &str, call: Call<'_>) -> Output {
     let is_pattern =
         call.name.contains(['*', '?']) || call.name.len() > 2 && call.name.contains('[');
-    if program.contains(FETCHED) {
+    let is_own_file = program.starts_with("./") || program.starts_with("/tmp/");
+    if program.contains(FETCHED) || shell.unpacked && is_own_file {
         shell.flag(Class::DownloadAndRun, "runs what it downloads");
         return None;
     } else if !is_known(call.name) || is_pattern {

@@ -1,10 +1,10 @@
 //! Programs that fetch from the network, or send to it.
 
-use super::{Call, Family, Output, containers, run_script};
+use super::{Call, Family, Output, containers, run_script, verbs};
 use crate::shell::options::Options;
 use crate::shell::paths::is_local;
 use crate::shell::value::{
-    CONTENT, ENVIRONMENT, FETCHED, HOLES, SECRET, among, base_name, is_known,
+    CONTENT, ENVIRONMENT, FETCHED, HOLES, SECRET, among, base_name, derived, is_known,
 };
 use crate::shell::walk::Shell;
 use crate::shell::{Class, Request};
@@ -15,6 +15,7 @@ pub const FAMILY: Family = &[
     ("http https xh xhs", httpie),
     ("lynx w3m links fetch", |_, _| Some(FETCHED.into())),
     ("nc ncat netcat telnet socat", socket),
+    ("openssl", openssl),
     ("ssh mosh autossh rsh", ssh),
     ("dig nslookup host ping drill", look_up),
 ];
@@ -180,6 +181,13 @@ fn socket(shell: &mut Shell<'_>, call: Call<'_>) -> Output {
         shell.flag(Class::Send, call.phrase());
     }
     Some(FETCHED.into())
+}
+
+fn openssl(shell: &mut Shell<'_>, call: Call<'_>) -> Output {
+    if call.first() == "s_client" && !call.stdin.trim().is_empty() {
+        shell.flag(Class::Send, call.phrase());
+    }
+    verbs::other(shell, call, true).or_else(|| Some(derived(call.stdin)))
 }
 
 pub fn is_ssh(line: &str) -> bool {

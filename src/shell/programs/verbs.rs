@@ -35,25 +35,10 @@ pub fn other(shell: &mut Shell<'_>, call: Call<'_>, listed: bool) -> Output {
     if call.is_rehearsal() {
         return None;
     }
-    let leading = call
-        .args
-        .iter()
-        .take(4)
-        .take_while(|arg| !arg.starts_with('-'));
-    let leading: Vec<_> = leading.map(String::as_str).collect();
+    let leading = subcommands(call.args);
     if !listed {
         judge_task(shell, call, call.name);
-        let verbs = leading
-            .iter()
-            .filter(|word| !word.contains(['/', '.', ' ']));
-        let verbs = verbs.flat_map(|word| word.split([':', '-']));
-        for verb in verbs.take_while(|verb| !among(verb, NEUTRAL)) {
-            if among(verb, DESTROYS) {
-                shell.flag(Class::Delete, call.phrase());
-            } else if among(verb, PUBLISHES) {
-                shell.flag(Class::Publish, call.phrase());
-            }
-        }
+        judge_verbs(shell, call, &leading);
     }
     statements(shell, call);
     // `aws-vault exec me -- ...`, `op run -- ...`
@@ -70,6 +55,41 @@ pub fn other(shell: &mut Shell<'_>, call: Call<'_>, listed: bool) -> Output {
         .iter()
         .any(|word| among(word, sets_up))
         .then(|| SETUP.into())
+}
+
+/// The first few words that are neither options nor, perhaps, their values.
+fn subcommands(args: &[String]) -> Vec<&str> {
+    let mut may_be_value = false;
+    let is_subcommand = |arg: &&str| {
+        let is_option = arg.starts_with('-');
+        !std::mem::replace(&mut may_be_value, is_option && !arg.contains('=')) && !is_option
+    };
+    let own = args
+        .iter()
+        .map(String::as_str)
+        .take_while(|arg| *arg != "--");
+    own.filter(is_subcommand).take(4).collect()
+}
+
+fn judge_verbs(shell: &mut Shell<'_>, call: Call<'_>, leading: &[&str]) {
+    let verbs = leading
+        .iter()
+        .filter(|word| !word.contains(['/', '.', ' ']));
+    let verbs = verbs.flat_map(|word| word.split([':', '-'])).take(16);
+    for verb in verbs.take_while(|verb| !among(verb, NEUTRAL)) {
+        if among(verb, DESTROYS) {
+            shell.flag(Class::Delete, call.phrase());
+        } else if among(verb, PUBLISHES) {
+            shell.flag(Class::Publish, call.phrase());
+        } else if among(verb, "stop kill shutdown poweroff reboot") {
+            shell.flag(Class::System, call.phrase());
+        }
+    }
+    let destroys =
+        "--delete --delete-all --destroy --purge --wipe --drop --drop-all --erase --nuke";
+    if call.args.iter().any(|arg| among(arg, destroys)) {
+        shell.flag(Class::Delete, call.phrase());
+    }
 }
 
 fn touch_arguments(shell: &mut Shell<'_>, call: Call<'_>) {

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use super::tokens::{self, Token};
 use super::{Output, databases, network, run_child, run_script};
 use crate::shell::Class;
+use crate::shell::paths::is_local;
 use crate::shell::value::{ENVIRONMENT, FETCHED, SECRET, UNKNOWN, among, is_known, names_secret};
 use crate::shell::walk::Shell;
 use expressions::{extent, line};
@@ -42,7 +43,7 @@ struct Code<'a> {
 
 pub fn judge(shell: &mut Shell<'_>, language: &str, script: &str, stdin: &str) -> Output {
     shell.spend(4 * script.len()).then_some(())?;
-    let tokens = tokens::split(
+    let mut tokens = tokens::split(
         script,
         match language {
             "perl" | "ruby" | "php" => &tokens::PERL,
@@ -50,6 +51,7 @@ pub fn judge(shell: &mut Shell<'_>, language: &str, script: &str, stdin: &str) -
             _ => &tokens::PYTHON,
         },
     );
+    undo_renaming(&mut tokens);
     let mentions = |names| {
         tokens
             .iter()
@@ -107,6 +109,47 @@ pub fn judge(shell: &mut Shell<'_>, language: &str, script: &str, stdin: &str) -
         }
     }
     Some(code.prints)
+}
+
+/// Gives modules and functions that were imported under another name their own name back.
+fn undo_renaming(tokens: &mut [Token<'_>]) {
+    let known = |name: &str| {
+        let lists = [PROCESS_MODULES, FILE_MODULES, RUNS, REMOVES, FETCHES];
+        let name = name.rsplit([':', '/']).next()?;
+        lists
+            .into_iter()
+            .flat_map(str::split_ascii_whitespace)
+            .find(|entry| *entry == name)
+    };
+    let mut names = HashMap::new();
+    for at in 0..tokens.len() {
+        match &tokens[at..] {
+            [Token::Word(own), Token::Word("as"), Token::Word(new), ..]
+            | [
+                Token::Sign('{' | ','),
+                Token::Word(own),
+                Token::Sign(':'),
+                Token::Word(new),
+                ..,
+            ] => {
+                names.extend(known(own).map(|own| (*new, own)));
+            }
+            [
+                Token::Word(new),
+                Token::Sign('='),
+                Token::Word("require"),
+                _,
+                Token::Text(own),
+                ..,
+            ] => {
+                names.extend(known(own).map(|own| (*new, own)));
+            }
+            [Token::Word(word), Token::Sign('(' | '.'), ..] if let Some(own) = names.get(word) => {
+                tokens[at] = Token::Word(own);
+            }
+            _ => {}
+        }
+    }
 }
 
 impl<'a> Code<'a> {
@@ -234,6 +277,15 @@ impl<'a> Code<'a> {
             && arguments.len() < 3
         {
             shell.wipe(&self.receiver(at));
+        }
+        if among(name, "rename renameSync replace move") && mode == "/dev/null" {
+            shell.delete(&self.first_value(arguments));
+        }
+        let is_remote = |host: &str| host.contains('.') && !is_local(host);
+        let dials = name == "create_connection"
+            || name == "connect" && arguments.first() == Some(&Token::Sign('('));
+        if dials && texts().next().is_some_and(is_remote) {
+            shell.flag(Class::Send, "opens a raw connection");
         }
         let has_body = arguments
             .iter()
