@@ -139,6 +139,9 @@ fn start(shell: &mut Shell<'_>, program: &str, call: Call<'_>) -> Output {
     {
         return interpreters::run_file(shell, &script, call);
     }
+    if program.starts_with("/etc/init.d/") {
+        return verbs::other(shell, call, false);
+    }
     let name = canonical(call.name);
     let call = Call { name, ..call };
     let listed = table::judge(shell, call);

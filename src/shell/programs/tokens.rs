@@ -81,6 +81,11 @@ pub fn split<'a>(mut rest: &'a str, language: &Language) -> Vec<Token<'a>> {
                 Token::Text(text)
             });
             rest = after;
+        } else if language.backquotes_run
+            && let Some((command, after)) = spelled_backquotes(rest)
+        {
+            tokens.push(Token::Command(command.into()));
+            rest = after;
         } else if rest.starts_with(language.line_comment) {
             rest = &rest[rest.find('\n').unwrap_or(rest.len())..];
         } else if language.block_comments && rest.starts_with("/*") {
@@ -95,6 +100,19 @@ pub fn split<'a>(mut rest: &'a str, language: &Language) -> Vec<Token<'a>> {
         }
     }
     tokens
+}
+
+/// Ruby's `%x(...)` and Perl's `qx(...)`.
+fn spelled_backquotes(text: &str) -> Option<(&str, &str)> {
+    let text = text.strip_prefix("%x").or(text.strip_prefix("qx"))?;
+    let close = match text.chars().next()? {
+        '(' => ')',
+        '{' => '}',
+        '[' => ']',
+        '/' => '/',
+        _ => return None,
+    };
+    Some(text[1..].split_once(close).unwrap_or((&text[1..], "")))
 }
 
 fn string<'a>(text: &'a str, quote: &str, language: &Language) -> Option<(String, &'a str)> {

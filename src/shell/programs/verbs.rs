@@ -15,7 +15,7 @@ pub const FAMILY: Family = &[
     // Their subcommands are about code and dependencies; the few that matter are in the table.
     (
         "cargo go pip gem rustup rustc gcc cc clang tsc pytest unittest jest vitest mocha eslint \
-      prettier ruff mypy black ctest dotnet swift nvm apt apt-get apt-cache brew",
+      prettier ruff mypy black coverage ctest dotnet swift nvm apt apt-get apt-cache brew",
         |shell, call| other(shell, call, true),
     ),
 ];

@@ -105,6 +105,10 @@ pub fn judge(shell: &mut Shell<'_>, language: &str, script: &str, stdin: &str) -
             Token::Text(script) if language == "awk" && code.is_piped(at) => {
                 run_script(shell, script, stdin);
             }
+            // PHP passes a function by its name.
+            Token::Text(name) if language == "php" && name == "unlink" => {
+                shell.delete(&UNKNOWN.to_string())
+            }
             _ => {}
         }
     }
@@ -218,7 +222,7 @@ impl<'a> Code<'a> {
             }
         } else if among(name, RUNS) && owner != Some("platform")
             || among(name, VAGUE_RUNS) && of(PROCESS_MODULES)
-            || among(name, "exec qx") && owner.is_none()
+            || name == "exec" && owner.is_none()
         {
             self.command(shell, arguments);
         } else if among(
