@@ -12,7 +12,7 @@ const MAX_WORDS: usize = 32;
 
 impl Policy {
     pub(super) fn decide_command(&self, command: &str, cwd: &Path, state: &State) -> Decision {
-        self.decide_command_but(command, cwd, state, |_| false)
+        self.decide_command_but(command, cwd, state, |_, _| false)
     }
 
     /// Whether all that a command needs a yes for are requests that the proxy will hold.
@@ -24,7 +24,7 @@ impl Policy {
                 == Verdict::Hold
         };
         let remotes = &self.subject.remotes;
-        let held = |finding: &Finding| match &finding.request {
+        let held = |finding: &Finding, _: &[PathBuf]| match &finding.request {
             Some(Request { method, url }) => Endpoint::of_url(url).is_ok_and(|endpoint| {
                 let request = (method.as_str(), url.path(), Intent::Send);
                 self.decide_request(&endpoint, request, state).verdict == Verdict::Hold
@@ -39,12 +39,37 @@ impl Policy {
             && self.decide_command_but(command, cwd, state, held).verdict == Verdict::Permit
     }
 
+    /// Whether all that a command needs a yes for is deleting project files that `is_new` accepts.
+    pub fn deletes_only(
+        &self,
+        command: &str,
+        cwd: &Path,
+        state: &State,
+        is_new: impl Fn(&Path) -> bool,
+    ) -> bool {
+        let is_spared = |path: &PathBuf| {
+            let is_pattern = path.to_string_lossy().contains(['*', '?', '[', '{']);
+            !is_pattern && (self.is_disposable(path) || self.in_project(path) && is_new(path))
+        };
+        let spared = |finding: &Finding, deletes: &[PathBuf]| {
+            // A finding that names none of the paths is about one that could not be worked out.
+            let word = finding
+                .what
+                .strip_prefix("deletes ")
+                .map(|word| word.trim_start_matches("./"));
+            finding.class == Class::Delete
+                && word.is_some_and(|word| deletes.iter().any(|path| path.ends_with(word)))
+                && deletes.iter().all(is_spared)
+        };
+        self.decide_command_but(command, cwd, state, spared).verdict == Verdict::Permit
+    }
+
     fn decide_command_but(
         &self,
         command: &str,
         cwd: &Path,
         state: &State,
-        skipped: impl Fn(&Finding) -> bool,
+        skipped: impl Fn(&Finding, &[PathBuf]) -> bool,
     ) -> Decision {
         let mut analysis = shell::analyse(
             command,
@@ -55,7 +80,9 @@ impl Policy {
                 is_secret: &|path| self.names_secret(path),
             },
         );
-        analysis.findings.retain(|finding| !skipped(finding));
+        analysis
+            .findings
+            .retain(|finding| !skipped(finding, &analysis.deletes));
         self.forgive_allowed_sends(&mut analysis, state);
         // The hold on deleting comes with the class, which knows more of what is worth keeping.
         let deletions = self.objections(Kinds::DELETE, "deletes", &analysis.deletes, state);

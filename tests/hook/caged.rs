@@ -92,7 +92,11 @@ fn the_runs_policy_decides_and_with_nobody_to_ask_a_hold_is_a_denial() {
         )
     };
     assert_eq!(judge(&[], shell_call(&world, "ls")), "");
-    assert_eq!(judge(&[], shell_call(&world, "rm a")), "deny");
+    world.write("a", "the owner's");
+    assert_eq!(judge(&[], shell_call(&world, "rm ./new.txt")), "");
+    for command in ["rm a", "rm new.txt a", "rm *", "rm new.txt \"$X\""] {
+        assert_eq!(judge(&[], shell_call(&world, command)), "deny", "{command}");
+    }
     let fetch = || call(&world, "WebFetch", json!({"url": "https://docs.example/"}));
     assert_eq!(judge(&[], fetch()), "deny");
     assert_eq!(judge(&["--allow-host", "docs.example"], fetch()), "");
@@ -105,6 +109,7 @@ fn an_approver_is_asked_once_by_the_hook_or_by_the_proxy() {
     world
         .bare("git remote add origin https://git.example/a.git")
         .ok();
+    world.write("a", "the owner's");
     world.configure("[approvals]\nwait = true\n");
     let hook = || world.cage(&["-p", "publicador"], HOOK);
     assert_eq!(verdict(&mut hook(), &shell_call(&world, "git push")), "");

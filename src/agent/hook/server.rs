@@ -1,7 +1,7 @@
 //! The supervisor's end of the cage's socket. Whatever arrives is the agent's word.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -29,7 +29,11 @@ pub async fn serve(listener: std::os::unix::net::UnixListener, gate: Arc<Gate>) 
     listener.set_nonblocking(true)?;
     let listener = UnixListener::from_std(listener)?;
     let adviser = Mutex::default();
-    let server = Arc::new(Server { gate, adviser });
+    let server = Arc::new(Server {
+        gate,
+        adviser,
+        started: SystemTime::now(),
+    });
     let mut calls = JoinSet::new();
     let mut paid_until = Instant::now();
     loop {
@@ -50,6 +54,7 @@ pub async fn serve(listener: std::os::unix::net::UnixListener, gate: Arc<Gate>) 
 struct Server {
     gate: Arc<Gate>,
     adviser: Mutex<Adviser>,
+    started: SystemTime,
 }
 
 /// What is to be done about a message.
@@ -104,7 +109,8 @@ impl Server {
         let previews = actions.into_iter().rev().filter_map(|action| {
             let preview = self.gate.preview(&action);
             let deferred = preview.verdict == Verdict::Hold && self.proxy_will_ask(&action);
-            (!self.cage_decides(&action, &preview)).then_some((preview, deferred, action))
+            (!self.cage_decides(&action, &preview) && !self.deletes_own_files(&action, &preview))
+                .then_some((preview, deferred, action))
         });
         let worst = previews.max_by_key(|(preview, deferred, _)| (preview.verdict, !deferred));
         let Some((preview, deferred, action)) = worst else {
@@ -128,6 +134,18 @@ impl Server {
         let project = &self.gate.policy().subject.project;
         decision.rule.is_none()
             && matches!(action, Action::Read(path) if !collapse(project, path).starts_with(project))
+    }
+
+    /// What the agent made in this run is its own to delete. The host's project lacks such a file
+    /// in a staged run, and has a young one in a live run. Settling holds whatever this misjudges.
+    fn deletes_own_files(&self, action: &Action, decision: &Decision) -> bool {
+        let is_new = |path: &std::path::Path| match path.symlink_metadata() {
+            Ok(found) => found.created().is_ok_and(|birth| birth > self.started),
+            Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+        };
+        let (policy, state) = (self.gate.policy(), self.gate.state());
+        decision.verdict == Verdict::Hold
+            && matches!(action, Action::Shell { command, cwd } if policy.deletes_only(command, cwd, &state, is_new))
     }
 
     /// The proxy asks about the exact request, so the hook's question would be the second one.
