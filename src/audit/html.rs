@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 
-use super::{Answer, Event, Reader, Record, Summary, verify};
+use super::{Answer, Event, Reader, Record, Summary, Via, verify};
 use crate::page::{self, escape};
 use crate::policy::Verdict;
 use crate::runs::Run;
@@ -32,7 +32,10 @@ impl Tone {
                 Verdict::Hold => Self::Held,
                 Verdict::Deny => Self::Denied,
             },
-            Event::Asked { .. } => Self::Held,
+            Event::Refusal {
+                via: Via::Workspace,
+                ..
+            } => Self::Held,
             Event::Refusal { .. } => Self::Denied,
             _ => Self::Plain,
         }
@@ -206,7 +209,13 @@ fn timeline(contents: &Contents) -> String {
         let class = match event {
             Event::Answered { answer, .. } if *answer == Answer::Approved => "good",
             Event::Answered { .. } | Event::TouchedSecret { .. } => "bad",
+            Event::Asked { .. } => "warn",
             _ => row.tone.class(),
+        };
+        let label = if row.tone == Tone::Held {
+            "hold"
+        } else {
+            event.label()
         };
         let doubt = record
             .reported_by_agent
@@ -216,7 +225,7 @@ fn timeline(contents: &Contents) -> String {
              <td><pre>{}</pre>{}</td></tr>\n",
             record.seq,
             row.seconds,
-            badge(class, event.label()),
+            badge(class, label),
             event.via().map(|via| via.to_string()).unwrap_or_default(),
             escape(&event.detail()),
             doubt.unwrap_or_default(),
@@ -284,7 +293,7 @@ fn changes(diff: &str) -> String {
             Some('+') if in_hunk => "good",
             Some('-') if in_hunk => "bad",
             Some(' ') if in_hunk => "same",
-            _ if line.starts_with("diff ") => "file",
+            _ if line.starts_with("# ") => "file",
             _ => "muted",
         };
         let kept = &line[..line.floor_char_boundary(MAX_LINE_BYTES)];

@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{Read, Write};
 use std::net::Shutdown;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::FileType;
 use serde_json::{Map, Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::net::unix::pipe;
 use tokio::task::JoinSet;
 
 use super::catalog::Catalog;
@@ -53,8 +56,25 @@ pub async fn serve_stdio(dirs: &Dirs, entry: &Entry, gate: Arc<Gate>) -> Result<
     let made = service(dirs, gate.policy(), entry);
     let (service, warning) = made.with_context(|| not_started(entry))?;
     warning.inspect(|warning| text::say(warning));
-    let (input, output) = (tokio::io::stdin(), tokio::io::stdout());
+    let input: Box<dyn AsyncRead + Unpin> = match pollable(std::io::stdin())? {
+        Some(stream) => Box::new(pipe::Receiver::from_owned_fd_unchecked(stream)?),
+        None => Box::new(tokio::io::stdin()),
+    };
+    let output: Box<dyn AsyncWrite + Unpin> = match pollable(std::io::stdout())? {
+        Some(stream) => Box::new(pipe::Sender::from_owned_fd_unchecked(stream)?),
+        None => Box::new(tokio::io::stdout()),
+    };
     service.serve(gate, input, output).await
+}
+
+/// A client's pipe or socket, made non-blocking. tokio's own stdio hands each message to a thread.
+fn pollable(stream: impl AsFd) -> Result<Option<OwnedFd>> {
+    let kind = FileType::from_raw_mode(rustix::fs::fstat(&stream)?.st_mode);
+    if !matches!(kind, FileType::Fifo | FileType::Socket) {
+        return Ok(None);
+    }
+    rustix::io::ioctl_fionbio(&stream, true)?;
+    Ok(Some(stream.as_fd().try_clone_to_owned()?))
 }
 
 /// The servers of one run.

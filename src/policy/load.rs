@@ -60,13 +60,30 @@ impl Policy {
         let configs = configs
             .iter()
             .filter_map(|path| Layer::read_if_present(path).transpose());
-        for layer in configs.chain(named.iter().map(|path| Layer::read(path))) {
-            let (mut layer, _) = trust::only_tighten(layer?, profile::DEFAULT);
+        let mut tighten = |layer| {
+            let (mut layer, _) = trust::only_tighten(layer, profile::DEFAULT);
             layer.flags.profile = None;
             stack.layers.push((layer, Rank::Untrusted));
+        };
+        let mut authorities = Vec::new();
+        for layer in configs {
+            let layer = layer?;
+            let files = layer
+                .sections
+                .get("network")
+                .and_then(|n| n.get("ca_files"));
+            authorities.extend(files.map(|files| files.clone().try_into::<Vec<PathBuf>>()));
+            tighten(layer);
+        }
+        for path in &named {
+            tighten(Layer::read(path)?);
         }
         stack.push_flags(&flags, &roots)?;
-        stack.build(dirs, subject, roots)
+        let mut policy = stack.build(dirs, subject, roots)?;
+        for files in authorities {
+            policy.sections.network.ca_files.extend(files?);
+        }
+        Ok(policy)
     }
 }
 

@@ -34,6 +34,7 @@ impl Call {
                 .get::<String>("name")
                 .filter(|name| name.len() <= 256);
             let name = name.context("`name` must be a string of at most 256 bytes")?;
+            all.remove("name");
             let arguments = all.remove("arguments").filter(|given| !given.is_null());
             (Some(name), arguments.unwrap_or(json!({})))
         } else {

@@ -41,6 +41,8 @@ pub struct Program {
     project: PathBuf,
     arguments: Vec<OsString>,
     variables: String,
+    /// The owner's PATH, less the folders in which the agent could plant a program.
+    host_path: OsString,
     /// An empty folder that stands in for the project, if the server does not get that.
     folder: Option<PathBuf>,
     pub has_hosts: bool,
@@ -96,6 +98,7 @@ impl Program {
             arguments,
             variables: serde_json::to_string(&variables)?,
             folder: (settings.project == Some(ProjectAccess::None)).then_some(folder),
+            host_path: policy.host_path(),
             has_hosts,
         })
     }
@@ -148,7 +151,7 @@ impl Program {
             .arg(flag("mcp-server", tag));
         if let Some(folder) = &self.folder {
             dirs::create_private(folder)?;
-            command.current_dir(folder);
+            command.current_dir(folder).env("PATH", &self.host_path);
         }
         command
             .args(&self.arguments)
