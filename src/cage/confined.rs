@@ -65,13 +65,6 @@ impl Confined {
         self
     }
 
-    pub fn cwd(self, cwd: impl Into<PathBuf>) -> Self {
-        Self {
-            cwd: cwd.into(),
-            ..self
-        }
-    }
-
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }

@@ -167,7 +167,7 @@ impl Args {
 
     fn setting(&self, wrappers: &[CommandLine]) -> Result<Setting> {
         let dirs = Dirs::from_env()?;
-        let mut programs = Programs::new(&dirs.home, Path::new(HOME));
+        let mut programs = Programs::new(&dirs.home, vec![Path::new(HOME)]);
         for name in wrappers
             .iter()
             .map(|wrapper| &wrapper.words[0])
