@@ -13,6 +13,7 @@ mod egress;
 mod envelope;
 mod gate;
 mod git;
+mod links;
 mod marking;
 mod mcp;
 mod mounts;

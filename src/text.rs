@@ -101,6 +101,10 @@ pub fn shell_word(word: &str) -> String {
     }
 }
 
+/// Undoes the terminal settings that could hide or garble what is written next: margins, colours,
+/// concealment, character sets, inserting and clipping. The cursor stays where it is.
+pub const LEGIBLE: &str = "\x1b7\x1b[?69l\x1b[r\x1b8\x1b[0m\x1b(B\x0f\x1b[4l\x1b[?7h";
+
 /// Prints one `blindado:` line on stderr.
 pub fn say(message: impl AsRef<str>) {
     tell(message.as_ref(), None);

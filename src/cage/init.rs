@@ -8,13 +8,13 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
+
+use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::thread::UnshareFlags;
 
 use super::channel::{Channel, Handle, Order, Report};
+use super::job::{self, Job};
 use super::tree::Tree;
 use super::{CageSpec, Layer, Limits, base, diagnosis, landlock, net, seccomp};
 use crate::sys::process::{start_as_job, unshare, watch_children};
@@ -76,8 +76,7 @@ fn run(channel: &Channel) -> Result<Report> {
         Err(error) => return Ok(not_started(&spec, &error)),
     };
     let status = job.attend(channel, &dialer, &children)?;
-    signal_all(Signal::KILL);
-    while retry_on_intr(|| process::wait(WaitOptions::empty())).is_ok() {}
+    job::end_all();
     Ok(Report::Exited(status))
 }
 
@@ -194,83 +193,4 @@ fn not_started(spec: &CageSpec, error: &io::Error) -> Report {
         io::ErrorKind::NotFound => Report::NotStarted(127, format!("{name}: command not found")),
         _ => Report::NotStarted(126, format!("{name}: {error}")),
     }
-}
-
-/// The command's process group.
-struct Job {
-    leader: Pid,
-    terminal: Option<OwnedFd>,
-}
-
-impl Job {
-    /// Serves the supervisor and reaps orphans, until the command ends.
-    fn attend(&self, channel: &Channel, dialer: &Channel, children: &OwnedFd) -> Result<u8> {
-        let mut dialling = true;
-        loop {
-            let mut fds = [children.as_fd(), channel.as_fd(), dialer.as_fd()]
-                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-            retry_on_intr(|| poll(&mut fds[..2 + usize::from(dialling)], None))?;
-            let [child_news, ordered, dialled] = fds.map(|fd| !fd.revents().is_empty());
-            if child_news {
-                let _ = rustix::io::read(children, &mut [0; 1024]);
-                if let Some(status) = self.reap(channel)? {
-                    return Ok(status);
-                }
-            }
-            if ordered {
-                self.obey(channel.receive()?.context("the supervisor is gone")?.0);
-            }
-            if dialled {
-                match dialer.receive()? {
-                    Some((ipv6, _)) => dialer.send(
-                        &(),
-                        net::tcp_socket(ipv6)
-                            .ok()
-                            .as_ref()
-                            .map(AsFd::as_fd)
-                            .as_slice(),
-                    )?,
-                    None => dialling = false,
-                }
-            }
-        }
-    }
-
-    fn reap(&self, channel: &Channel) -> Result<Option<u8>> {
-        loop {
-            match process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
-                Ok(None) | Err(Errno::CHILD) => return Ok(None),
-                Ok(Some((pid, _))) if pid != self.leader => {}
-                Ok(Some((_, status))) => match status
-                    .exit_status()
-                    .or(status.terminating_signal().map(|signal| 128 + signal))
-                {
-                    Some(code) => return Ok(Some(code as u8)),
-                    None if self.terminal.is_some() => channel.send(&Report::Stopped, &[])?,
-                    None => {}
-                },
-                Err(error) => return Err(error.into()),
-            }
-        }
-    }
-
-    fn obey(&self, order: Order) {
-        match order {
-            Order::Signal(number) => {
-                if let Some(signal) = Signal::from_named_raw(number) {
-                    // The command may have left its group.
-                    let _ = process::kill_process_group(self.leader, signal)
-                        .or_else(|_| process::kill_process(self.leader, signal));
-                }
-            }
-            Order::Freeze => signal_all(Signal::STOP),
-            Order::Thaw => signal_all(Signal::CONT),
-            Order::Build(_) | Order::Start => {}
-        }
-    }
-}
-
-/// `kill(-1)`: every other process of this pid namespace.
-fn signal_all(signal: Signal) {
-    let _ = process::kill_process_group(Pid::INIT, signal);
 }

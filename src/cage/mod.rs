@@ -11,6 +11,7 @@ pub mod diagnosis;
 pub mod environment;
 mod handle;
 pub mod init;
+mod job;
 mod landlock;
 mod net;
 mod netlink;

@@ -12,10 +12,9 @@ const PLAIN: &[(&str, &str)] = &[
     ),
     (
         "core",
-        "repositoryformatversion filemode logallrefupdates ignorecase precomposeunicode \
+        "filemode logallrefupdates ignorecase precomposeunicode \
               symlinks autocrlf eol safecrlf quotepath sparsecheckout sparsecheckoutcone untrackedcache",
     ),
-    ("extensions", "objectformat refstorage"),
     ("fetch", "prune"),
     ("index", "sparse version"),
     ("init", "defaultbranch"),
@@ -30,11 +29,12 @@ const PLAIN: &[(&str, &str)] = &[
 ];
 
 /// The name of a setting whose change needs a yes, or none if all that changed is harmless.
-pub fn risky_change<'a>(old: &'a Config, new: &'a Config) -> Option<String> {
-    let is_fresh = old.entries.is_empty();
+/// A new repository has no `old` config.
+pub fn risky_change<'a>(old: Option<&'a Config>, new: &'a Config) -> Option<String> {
     let weighty = |config: &'a Config| -> Vec<&'a Entry> {
         let remotes = remotes(config);
-        let harmless = |entry: &Entry| is_harmless(entry, &remotes) || is_fresh && is_origin(entry);
+        let harmless =
+            |entry: &Entry| is_harmless(entry, &remotes) || old.is_none() && is_founding(entry);
         config
             .entries
             .iter()
@@ -42,7 +42,7 @@ pub fn risky_change<'a>(old: &'a Config, new: &'a Config) -> Option<String> {
             .collect()
     };
     // Compared in order, since the last value of a key wins.
-    let (before, after) = (weighty(old), weighty(new));
+    let (before, after) = (old.map(weighty).unwrap_or_default(), weighty(new));
     let same = before
         .iter()
         .zip(&after)
@@ -80,16 +80,17 @@ fn is_harmless(entry: &Entry, remotes: &HashSet<&str>) -> bool {
     }
 }
 
-/// What `git clone` writes. In a repository that the owner had, it would redirect their pushes.
-fn is_origin(entry: &Entry) -> bool {
+/// What `git init` and `git clone` write. In a repository that the owner had, it would redirect
+/// their pushes, or keep git from finding its refs and objects.
+fn is_founding(entry: &Entry) -> bool {
     let value = entry.value.as_deref().unwrap_or("");
-    entry.section == "remote"
-        && match entry.key.as_str() {
-            "url" => ["https://", "http://"]
-                .iter()
-                .any(|scheme| value.starts_with(scheme)),
-            key => ["fetch", "tagopt", "promisor", "partialclonefilter"].contains(&key),
-        }
+    match (entry.section.as_str(), entry.key.as_str()) {
+        ("remote", "url") => value.starts_with("https://") || value.starts_with("http://"),
+        ("remote", "fetch" | "tagopt" | "promisor" | "partialclonefilter")
+        | ("core", "repositoryformatversion")
+        | ("extensions", "objectformat" | "refstorage") => true,
+        _ => false,
+    }
 }
 
 #[cfg(test)]
@@ -100,7 +101,7 @@ mod tests {
 
     fn risk(old: &str, new: &str) -> Option<String> {
         let parse = |text: &str| Config::parse(text.as_bytes()).unwrap();
-        risky_change(&parse(old), &parse(new))
+        risky_change((!old.is_empty()).then(|| parse(old)).as_ref(), &parse(new))
     }
 
     #[test]
@@ -118,6 +119,7 @@ mod tests {
             ("[branch \"x\"]\nremote=ext::sh", "branch.x.remote"),
             ("[remote \"b\"]\nurl=https://example.com/b", "remote.b.url"),
             ("[include]\npath=x", "include.path"),
+            ("[extensions]\nrefStorage=reftable", "extensions.refstorage"),
         ] {
             assert_eq!(risk(CLONED, &format!("{CLONED}{added}")).unwrap(), name);
         }

@@ -12,6 +12,8 @@ use super::config::{self, Config};
 use crate::{text, token};
 
 const SIZE_LIMIT: u64 = 1 << 30;
+/// For all the names that are kept. Version 4 can spell a long one in a few bytes.
+const NAMES_LIMIT: usize = 256 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tracked {
@@ -26,53 +28,59 @@ pub struct Tracked {
 pub fn read(repo: &Repo, paths: &[&Path]) -> Result<BTreeMap<PathBuf, Tracked>> {
     let config = Config::read(&repo.common_dir.join("config"))?;
     let format = config::value(&config.entries, "extensions", "objectformat");
-    let relative = paths
-        .iter()
-        .filter_map(|path| path.strip_prefix(&repo.work_tree).ok());
-    let mut search = Search {
-        id_length: if format == Some("sha256") { 32 } else { 20 },
-        wanted: relative.map(|path| path.as_os_str().as_bytes()).collect(),
-        everything: false,
-        work_tree: &repo.work_tree,
-        found: BTreeMap::new(),
-    };
+    let id_length = if format == Some("sha256") { 32 } else { 20 };
+    let mut search = Search::new(id_length, &repo.work_tree, Some(paths));
     if let Some(shared) = search.file(&repo.git_dir.join("index"))? {
         search.file(&repo.git_dir.join(format!("sharedindex.{shared}")))?;
     }
     Ok(search.found)
 }
 
+/// As [`read`], from the bytes of one index file.
+pub fn parse(
+    bytes: &[u8],
+    work_tree: &Path,
+    paths: Option<&[&Path]>,
+) -> Option<BTreeMap<PathBuf, Tracked>> {
+    [20, 32].into_iter().find_map(|id_length| {
+        let mut search = Search::new(id_length, work_tree, paths);
+        search.entries(bytes).map(|_| search.found)
+    })
+}
+
 /// Whether two index files stage the same contents, as they do before and after `git status`.
 pub fn same_entries(one: &[u8], other: &[u8]) -> bool {
-    let staged = |bytes, id_length| {
-        let mut search = Search {
-            id_length,
-            wanted: HashSet::new(),
-            everything: true,
-            work_tree: Path::new(""),
-            found: BTreeMap::new(),
-        };
-        search.entries(bytes)?;
-        let files = search.found.into_iter();
+    let staged = |bytes| {
+        let files = parse(bytes, Path::new(""), None)?.into_iter();
         Some(Vec::from_iter(
             files.map(|(path, file)| (path, file.mode, file.object_id)),
         ))
     };
-    let first = [20, 32]
-        .into_iter()
-        .find_map(|length| Some((length, staged(one, length)?)));
-    first.is_some_and(|(length, files)| staged(other, length) == Some(files))
+    staged(one).is_some_and(|files| staged(other) == Some(files))
 }
 
 struct Search<'a> {
     id_length: usize,
-    wanted: HashSet<&'a [u8]>,
-    everything: bool,
+    /// Without any, every file is wanted.
+    wanted: Option<HashSet<&'a [u8]>>,
     work_tree: &'a Path,
     found: BTreeMap<PathBuf, Tracked>,
+    room: usize,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(id_length: usize, work_tree: &'a Path, paths: Option<&[&'a Path]>) -> Self {
+        let relative =
+            |path: &&'a Path| Some(path.strip_prefix(work_tree).ok()?.as_os_str().as_bytes());
+        Self {
+            id_length,
+            wanted: paths.map(|paths| paths.iter().filter_map(relative).collect()),
+            work_tree,
+            found: BTreeMap::new(),
+            room: NAMES_LIMIT,
+        }
+    }
+
     /// Returns the id of the shared index, if this one is split.
     fn file(&mut self, path: &Path) -> Result<Option<String>> {
         let bytes = match text::read_bytes(path, SIZE_LIMIT) {
@@ -96,13 +104,19 @@ impl Search<'_> {
     fn entries<'b>(&mut self, bytes: &'b [u8]) -> Option<&'b [u8]> {
         let (version, count) = (number(bytes, 4)?, number(bytes, 8)?);
         (bytes.starts_with(b"DIRC") && (2..=4).contains(&version)).then_some(())?;
-        let lengths: HashSet<_> = self.wanted.iter().map(|path| path.len()).collect();
+        let lengths: HashSet<_> = self
+            .wanted
+            .iter()
+            .flatten()
+            .map(|path| path.len())
+            .collect();
         let lengths = Vec::from_iter(lengths);
         let mut rest = &bytes[12..];
         let mut name = Vec::new();
         for _ in 0..count {
             let entry = rest;
             let flags = 40 + self.id_length;
+            let stated = u16::from_be_bytes(*entry.get(flags..)?.first_chunk()?) & 0xfff;
             let extended = entry.get(flags)? & 0x40 != 0;
             rest = entry.get(flags + if extended { 4 } else { 2 }..)?;
             let dropped = if version == 4 {
@@ -113,6 +127,8 @@ impl Search<'_> {
             name.truncate(name.len().saturating_sub(dropped));
             let end = memchr::memchr(0, rest).filter(|end| name.len() + end <= 1 << 16)?;
             name.extend_from_slice(&rest[..end]);
+            // This also tells the two lengths of an id apart.
+            (name.len().min(0xfff) == usize::from(stated)).then_some(())?;
             let length = entry.len() - rest.len() + end + 1;
             rest = entry.get(
                 if version == 4 {
@@ -121,7 +137,8 @@ impl Search<'_> {
                     length.next_multiple_of(8)
                 }..,
             )?;
-            if self.everything || lengths.iter().any(|&length| self.is_wanted(&name, length)) {
+            if self.wanted.is_none() || lengths.iter().any(|&length| self.is_wanted(&name, length))
+            {
                 self.keep(&name, entry)?;
             }
         }
@@ -131,7 +148,10 @@ impl Search<'_> {
     /// Whether the first `length` bytes of `name` are a wanted file or folder.
     fn is_wanted(&self, name: &[u8], length: usize) -> bool {
         (name.len() == length || name.get(length) == Some(&b'/'))
-            && self.wanted.contains(&name[..length])
+            && self
+                .wanted
+                .as_ref()
+                .is_some_and(|wanted| wanted.contains(&name[..length]))
     }
 
     fn keep(&mut self, name: &[u8], entry: &[u8]) -> Option<()> {
@@ -139,6 +159,7 @@ impl Search<'_> {
         name.split(|&byte| byte == b'/')
             .all(|part| part != b"..")
             .then_some(())?;
+        self.room = self.room.checked_sub(name.len())?;
         let tracked = Tracked {
             mode: number(entry, 24)?,
             size: number(entry, 36)?,
@@ -169,6 +190,23 @@ fn varint(bytes: &mut &[u8]) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_index_that_unpacks_to_gigabytes_is_refused() {
+        let index = |count: u32| {
+            let entry = |name: &[u8]| [&[0; 60][..], &[0x0f, 0xff, 0], name, &[0]].concat();
+            let rest = entry(b"").repeat(count as usize - 1);
+            [
+                &b"DIRC\0\0\0\x04"[..],
+                &count.to_be_bytes(),
+                &entry(&[b'x'; 65_000]),
+                &rest,
+            ]
+            .concat()
+        };
+        assert!(parse(&index(10), Path::new(""), None).is_some());
+        assert!(parse(&index(100_000), Path::new(""), None).is_none());
+    }
 
     #[test]
     fn every_form_of_the_index_gives_the_same_files() {

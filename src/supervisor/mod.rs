@@ -3,6 +3,7 @@
 mod attend;
 mod blueprint;
 mod extras;
+mod feed;
 mod hints;
 mod ports;
 mod stdio;
@@ -101,7 +102,7 @@ impl Launch {
         };
         let mut spec = self.blueprint(&view, &caches, Some(&egress))?;
         let mounts = spec.mounts.clone();
-        let (streams, passed) = Streams::new(spec.user.dedicated)?;
+        let (streams, passed) = Streams::new(spec.user.dedicated, self.auxiliary.is_some())?;
         spec.on_terminal = streams.on_terminal;
         let dialer = cage.build(spec, passed)?;
 

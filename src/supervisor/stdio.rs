@@ -1,27 +1,32 @@
 //! The command's stdin, stdout and stderr.
 //!
 //! A terminal becomes the cage's own, and pipes stay pipes. A file or a network socket is relayed
-//! through a pipe: given its descriptor, the agent could reopen, truncate or redirect it.
+//! through a pipe: given its descriptor, the agent could reopen, truncate or redirect it. So is
+//! a pipe on stdin; [`Feed`] says why.
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use anyhow::Result;
 use rustix::fs::{FileType, Gid, Stat, Uid, fchown, fstat, fstatfs, makedev};
 use rustix::net::{AddressFamily, SocketType, sockopt};
 
+use super::feed::Feed;
+
 const PIPEFS_MAGIC: i64 = 0x5049_5045;
 
 pub struct Streams {
     pub on_terminal: [bool; 3],
-    input: Option<(File, io::PipeWriter)>,
+    /// With a pipe whose closing stops it.
+    input: Option<(Feed, (io::PipeReader, io::PipeWriter))>,
     outputs: Vec<(io::PipeReader, File)>,
 }
 
 impl Streams {
-    /// Also returns what the cage gets for each stream that is no terminal.
-    pub fn new(dedicated: Option<(u32, u32)>) -> Result<(Self, Vec<OwnedFd>)> {
+    /// Also returns what the cage gets for each stream that is no terminal. `own_stdin` says that
+    /// stdin was made for this run, and has no other reader.
+    pub fn new(dedicated: Option<(u32, u32)>, own_stdin: bool) -> Result<(Self, Vec<OwnedFd>)> {
         let ours = [
             rustix::stdio::stdin(),
             rustix::stdio::stdout(),
@@ -40,11 +45,12 @@ impl Streams {
             .filter(|(_, fd)| !fd.is_terminal())
         {
             let own = fd.try_clone_to_owned()?;
-            let theirs = if can_pass(fd, &fstat(fd)?) {
+            let is_shared_input = index == 0 && !own_stdin && is_pipe(fd);
+            let theirs = if can_pass(fd, &fstat(fd)?) && !is_shared_input {
                 own
             } else if index == 0 {
-                let (reader, writer) = io::pipe()?;
-                streams.input = Some((own.into(), writer));
+                let (feed, reader) = Feed::new(own.into())?;
+                streams.input = Some((feed, io::pipe()?));
                 reader.into()
             } else if let Some(stdout) = passed
                 .last()
@@ -68,11 +74,11 @@ impl Streams {
 
     /// Relays while `work` runs, which must end the cage, and then until the last output is written.
     pub fn relay_during<T>(self, work: impl FnOnce() -> T) -> T {
-        if let Some((mut source, mut pipe)) = self.input {
-            // Not waited for: the source may never end.
-            std::thread::spawn(move || io::copy(&mut source, &mut pipe));
-        }
         std::thread::scope(|scope| {
+            let _feeding = self.input.map(|(feed, (stop, feeding))| {
+                scope.spawn(move || feed.run(stop.as_fd()).ok());
+                feeding
+            });
             for (mut pipe, mut sink) in self.outputs {
                 // On an error the pipe closes, and the command sees that its output failed.
                 scope.spawn(move || io::copy(&mut pipe, &mut sink).ok());
@@ -96,6 +102,6 @@ fn can_pass(fd: BorrowedFd<'_>, stat: &Stat) -> bool {
     }
 }
 
-fn is_pipe(fd: impl std::os::fd::AsFd) -> bool {
+fn is_pipe(fd: impl AsFd) -> bool {
     fstatfs(fd).is_ok_and(|found| found.f_type == PIPEFS_MAGIC)
 }

@@ -8,6 +8,7 @@ use super::modes::Modes;
 
 const ESC: u8 = 0x1b;
 const BEL: u8 = 0x07;
+const SHIFT_OUT: u8 = 0x0e;
 /// A longer sequence is dropped.
 const MAX_SEQUENCE: usize = 4096;
 /// Titles, hyperlinks, the default colours and their resets, and prompt marks.
@@ -76,6 +77,7 @@ impl Filter {
                         b'7' | b'8' | b'D' | b'E' | b'H' | b'M' | b'=' | b'>' | b'c'
                     ) | ([b'(' | b')'], b'0' | b'A' | b'B')
                 ) {
+                    self.modes.styled = true;
                     output.extend([&[ESC], &self.held[..], &[byte]].concat());
                 }
                 self.enter(State::Text);
@@ -101,6 +103,7 @@ impl Filter {
             self.held.clear();
             // Of the controls, only the bell and those that move the cursor or shift the character set.
             if matches!(byte, 0x07..=0x0f | 0x20..=0x7e) {
+                self.modes.styled |= byte == SHIFT_OUT;
                 output.push(byte);
             }
             return;

@@ -12,6 +12,8 @@ const DISRUPTIVE: [u16; 13] = [
 pub struct Modes {
     on: BTreeSet<u16>,
     cursor_hidden: bool,
+    /// Whether anything but plain text was written.
+    pub styled: bool,
     /// Entries on the stack of kitty's keyboard protocol.
     keyboard_depth: u8,
 }
@@ -24,6 +26,7 @@ pub fn numbers(body: &[u8]) -> impl Iterator<Item = u16> {
 
 impl Modes {
     pub fn observe(&mut self, body: &[u8], last: u8) {
+        self.styled = true;
         match (body.first(), last) {
             (Some(b'?'), b'h' | b'l') => {
                 numbers(body).for_each(|mode| self.switch(mode, last == b'h'))
@@ -48,17 +51,21 @@ impl Modes {
         ALTERNATE_SCREENS.iter().any(|mode| self.on.contains(mode))
     }
 
-    /// What undoes all that is still on; nothing after a program that cleaned up.
+    /// What undoes all that is still on, so that nothing can hide what blindado says next.
     pub fn reset(&mut self) -> Vec<u8> {
         let Self {
             on,
             cursor_hidden,
+            styled,
             keyboard_depth,
         } = std::mem::take(self);
         let mut sequences = "\x1b[<u".repeat(keyboard_depth.into());
         sequences.extend(on.iter().map(|mode| format!("\x1b[?{mode}l")));
         if cursor_hidden {
             sequences.push_str("\x1b[?25h");
+        }
+        if styled {
+            sequences.push_str(crate::text::LEGIBLE);
         }
         sequences.into_bytes()
     }

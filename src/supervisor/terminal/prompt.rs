@@ -4,7 +4,7 @@
 //! terminal type it, and no keys that were meant for something else spell it.
 
 use crate::gate::Question;
-use crate::text::printable;
+use crate::text::{LEGIBLE, printable};
 
 const CTRL_C: u8 = 0x03;
 const MAX_TYPED: usize = 16;
@@ -41,8 +41,7 @@ impl Prompt {
         } else {
             "\x1b[?1049h"
         };
-        let mut screen =
-            format!("\x1b[?2026l{switch}\x1b[>0u\x1b[0m\x1b(B\x0f\x1b[r\x1b[?7h\x1b[H\x1b[2J\x07");
+        let mut screen = format!("\x1b[?2026l{switch}\x1b[>0u{LEGIBLE}\x1b[H\x1b[2J\x07");
         screen.push_str(&format!(
             "\x1b[1mblindado: the agent needs your approval\x1b[0m ({})\r\n\r\n",
             printable(&self.question.id)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Result};
+use std::io::{self, Read, Result};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -116,6 +116,11 @@ impl Files {
         }
     }
 
+    /// The content of a regular file of at most `limit` bytes.
+    pub fn bytes(&self, path: &Path, limit: u64) -> Option<Vec<u8>> {
+        contents(self.read(path).ok()?, limit)
+    }
+
     /// The mode that a folder gets at the end; until then it may have to stay open.
     pub fn leave_mode(&self, path: &Path, mode: u32) {
         self.modes().insert(path.to_owned(), mode);
@@ -200,6 +205,13 @@ impl Drop for Files {
             }
         }
     }
+}
+
+/// All of an open file, unless it has more than `limit` bytes.
+pub fn contents(file: File, limit: u64) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    (file.metadata().ok()?.len() <= limit).then_some(())?;
+    file.take(limit).read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
 pub fn split(path: &Path) -> Result<(&Path, &OsStr)> {

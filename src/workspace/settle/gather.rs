@@ -12,9 +12,10 @@ use super::files::Files;
 use super::ledger::{Ledger, Lock};
 use super::live;
 use super::node::Time;
-use super::record::{Change, Record, Status};
+use super::output::Output;
+use super::record::{Change, Record, Status, find};
 use super::report::tell_skipped;
-use super::repository::{self, StartingIndex};
+use super::repository::{self, INDEX_LIMIT, StartingIndex};
 use super::snapshot::{Skipped, Snapshot};
 use super::store::Store;
 use super::stored;
@@ -96,7 +97,13 @@ impl Start {
         if let Some(index) = memory.index {
             index.settle_contest(&store, &mut changes);
         }
+        let paths = changes.iter().map(|change| change.path.as_path());
+        let output = Output::among(paths, policy, &files, |index| match find(&changes, index) {
+            Some(at) => store.bytes(changes[at].before.as_ref()?, INDEX_LIMIT),
+            None => files.bytes(index, INDEX_LIMIT),
+        });
         let facts = Facts {
+            output: &output,
             files: &files,
             store: &store,
             policy,
@@ -157,7 +164,7 @@ impl Start {
             None => stored::read(&live::starting_point(run))?.context("its snapshot is gone")?,
         };
         let (mut changes, mut skipped) =
-            live::changes(run, layer.project, &start, policy, self.extent);
+            live::changes(run, layer.project, &start, policy, self.extent)?;
         for aside in view::set_aside(run)?.iter().rev() {
             if layer.project.contains(&aside.path) && aside.kept_at.symlink_metadata().is_ok() {
                 // It may be a hard link to a file that is still in the project, so it is copied.
@@ -176,8 +183,10 @@ impl Start {
     }
 
     /// Removes what the record has made needless, and last the mark of an unsettled run.
-    pub fn close(&self, run: &Run, has_record: bool) -> Result<()> {
-        for overlay in self.overlays.iter().filter(|_| has_record) {
+    pub fn close(&self, run: &Run) -> Result<()> {
+        // Empty ones are left to pruning, which spares a short run the time.
+        let used = !self.left_no_trace();
+        for overlay in self.overlays.iter().filter(|_| used) {
             erase(overlay).with_context(|| format!("cannot remove {}", overlay.display()))?;
         }
         stored::remove(&Ledger::of(run).marker(run))?;

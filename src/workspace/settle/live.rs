@@ -9,9 +9,11 @@ use bytesize::ByteSize;
 use super::files::{Files, is_disk_full};
 use super::ledger::{Ledger, Lock};
 use super::node::Node;
+use super::output::Output;
 use super::prompt::Terminal;
 use super::record::Change;
 use super::report::tell_skipped;
+use super::repository::INDEX_LIMIT;
 use super::snapshot::{self, Scan, Skipped, Snapshot};
 use super::stored::{self, Flush};
 use crate::policy::Policy;
@@ -42,12 +44,17 @@ pub fn before(
         mut snapshot,
         differs,
         mut skipped,
-    } = last.rescan(files);
-    let mut unsaved = within(*extent, policy, snapshot.unsaved());
+    } = last
+        .rescan(files)
+        .context("cannot take the snapshot; --staged needs none")?;
+    let mut unsaved = snapshot.unsaved();
     let bytes = ByteSize(unsaved.iter().map(|(_, node)| node.bytes).sum());
     if extent.is_none() && bytes > policy.sections.workspace.snapshot_limit {
-        *extent = Some(choose(policy, &unsaved, bytes)?);
-        unsaved = within(*extent, policy, unsaved);
+        *extent = Some(choose(policy, files, &unsaved, bytes)?);
+    }
+    if *extent == Some(Extent::Sources) {
+        let is_source = sources(policy, files, &unsaved);
+        unsaved.retain(|(path, _)| is_source(path));
     }
     let (saved, failed) = snapshot::save(&ledger.store, files, unsaved);
     if let Some((_, error)) = failed.iter().find(|(_, error)| is_disk_full(error)) {
@@ -81,18 +88,24 @@ pub fn changes(
     start: &Snapshot,
     policy: &Policy,
     extent: Option<Extent>,
-) -> (Vec<Change>, Vec<Skipped>) {
+) -> Result<(Vec<Change>, Vec<Skipped>)> {
     let Scan {
         mut snapshot,
         differs,
         mut skipped,
-    } = start.rescan(files);
+    } = start.rescan(files)?;
     // What could not be read at the start was reported then.
     skipped.retain(|(path, _)| start.get(path).is_none() || start.has_listing(path));
     if !differs {
-        return (Vec::new(), skipped);
+        return Ok((Vec::new(), skipped));
     }
-    let mut unsaved = within(extent, policy, snapshot.unsaved());
+    let mut unsaved = snapshot.unsaved();
+    if extent == Some(Extent::Sources) {
+        let is_source = sources(policy, files, &unsaved);
+        unsaved.retain(|(path, _)| {
+            is_source(path) || start.get(path).and_then(Node::digest).is_some()
+        });
+    }
     unsaved.retain(|(path, node)| {
         start
             .get(path)
@@ -100,26 +113,29 @@ pub fn changes(
     });
     skipped.extend(snapshot::save(&Ledger::of(run).store, files, unsaved).1);
     let roots: Vec<_> = files.roots().map(Path::to_owned).collect();
-    (start.changes(&snapshot, &roots), skipped)
+    Ok((start.changes(&snapshot, &roots), skipped))
 }
 
-fn within<'a>(extent: Option<Extent>, policy: &Policy, mut files: Unsaved<'a>) -> Unsaved<'a> {
-    if extent == Some(Extent::Sources) {
-        files.retain(|(path, _)| !policy.is_build_output(path));
-    }
-    files
+/// What `--snapshot sources` saves: all that a held change might have to put back.
+fn sources<'a>(
+    policy: &'a Policy,
+    files: &Files,
+    among: &Unsaved,
+) -> impl Fn(&Path) -> bool + use<'a> {
+    let paths = among.iter().map(|(path, _)| path.as_path());
+    let output = Output::among(paths, policy, files, |index| {
+        files.bytes(index, INDEX_LIMIT)
+    });
+    move |path| !output.has_file(path) || policy.is_protected(path, false)
 }
 
 /// States the size, and asks what to save.
-fn choose(policy: &Policy, unsaved: &Unsaved, bytes: ByteSize) -> Result<Extent> {
+fn choose(policy: &Policy, files: &Files, unsaved: &Unsaved, bytes: ByteSize) -> Result<Extent> {
     let project = &policy.subject.project;
+    let is_source = sources(policy, files, unsaved);
     let (mut sources, mut tops) = (0, HashMap::new());
     for (path, node) in unsaved {
-        sources += if policy.is_build_output(path) {
-            0
-        } else {
-            node.bytes
-        };
+        sources += if is_source(path) { node.bytes } else { 0 };
         let top = path
             .ancestors()
             .find(|above| above.parent() == Some(project));

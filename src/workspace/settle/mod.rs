@@ -15,6 +15,7 @@ mod ledger;
 mod live;
 mod mover;
 mod node;
+mod output;
 mod past;
 mod pending;
 mod place;

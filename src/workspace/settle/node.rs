@@ -94,6 +94,16 @@ impl Node {
         matches!(self.body, Body::File { .. })
     }
 
+    pub fn is_socket(&self) -> bool {
+        matches!(
+            self.body,
+            Body::Special {
+                format: libc::S_IFSOCK,
+                ..
+            }
+        )
+    }
+
     pub fn size(&self) -> u64 {
         match self.body {
             Body::File { size, .. } => size,

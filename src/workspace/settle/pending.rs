@@ -98,7 +98,7 @@ impl Pending {
                     .decide(&ledger, &start, policy, ask)
                     .with_context(|| format!("cannot settle run {}", self.run.id))?,
             };
-            start.close(&self.run, changed.is_some())?;
+            start.close(&self.run)?;
             outcome = changed.unwrap_or_default();
         }
         if let Err(error) = prune::when_due(policy, &ledger, &self.run) {
@@ -149,11 +149,11 @@ impl Drop for Pending {
             return;
         };
         let is_as_it_was = |snapshot: &Snapshot| {
-            let later = Files::open(&start.roots).map(|files| snapshot.rescan(&files).snapshot);
-            later.is_ok_and(|later| snapshot.changes(&later, &start.roots).is_empty())
+            let later = Files::open(&start.roots).and_then(|files| snapshot.rescan(&files));
+            later.is_ok_and(|later| snapshot.changes(&later.snapshot, &start.roots).is_empty())
         };
         if start.left_no_trace() || self.memory.snapshot.as_ref().is_some_and(is_as_it_was) {
-            let _ = start.close(&self.run, false);
+            let _ = start.close(&self.run);
         }
     }
 }

@@ -12,7 +12,7 @@ use super::diff::{self, Form};
 use super::record::Record;
 use super::report::{self, Item, count, shortened};
 use super::store::Store;
-use crate::text::printable_block;
+use crate::text::{LEGIBLE, printable_block};
 
 const CTRL_C: u8 = 3;
 
@@ -24,11 +24,14 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn open() -> Option<Self> {
-        let file = File::options()
+        let mut file = File::options()
             .read(true)
             .write(true)
             .open("/dev/tty")
             .ok()?;
+        // Through a pipe, as to `tee`, the agent's output reaches the terminal unfiltered. What it
+        // wrote below the cursor could pass for a part of the question.
+        write!(file, "{LEGIBLE}\x1b[J").ok()?;
         Some(Self { file, left: false })
     }
 

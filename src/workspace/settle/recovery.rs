@@ -75,7 +75,7 @@ fn salvage(lock: &Lock, run: &Run, policy: &Policy) -> Result<()> {
     if let Some(record) = &record {
         report::tell_interrupted(run, record);
     }
-    start.close(run, record.is_some())
+    start.close(run)
 }
 
 /// Gives up a killed run whose changes could not be read. Returns whether it was one.
@@ -86,7 +86,7 @@ pub fn abandon(run: &Run) -> Result<bool> {
     }
     let _lock = ledger.lock()?;
     match stored::read::<Start>(&ledger.marker(run)) {
-        Ok(Some(start)) => start.close(run, true)?,
+        Ok(Some(start)) => start.close(run)?,
         _ => stored::remove(&ledger.marker(run))?,
     }
     text::say(format!("gave up the unread changes of run {}", run.id));

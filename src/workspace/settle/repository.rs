@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::Read;
+
 use std::path::{Path, PathBuf};
 
-use super::files::Files;
+use super::files::{Files, contents};
 use super::node::Node;
 use super::record::{Change, Record, find};
 use super::store::Store;
 use crate::git::{Repo, index};
 
-const INDEX_LIMIT: u64 = 256 << 20;
+pub const INDEX_LIMIT: u64 = 256 << 20;
 /// What in a git folder can name an object.
 const NAMES_OBJECTS: [&str; 7] = [
     "HEAD",
@@ -41,17 +41,13 @@ fn is_index(change: &Change) -> bool {
     change.in_git().is_some() && change.path.ends_with("index")
 }
 
-fn read_index(file: impl Read) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
-    file.take(INDEX_LIMIT)
-        .read_to_end(&mut bytes)
-        .ok()
-        .map(|_| bytes)
-}
-
 /// Editors run `git status` all the time, which rewrites the index and stages nothing.
 pub fn is_same_index(files: &Files, store: &Store, change: &Change, version: &Node) -> bool {
-    let both = || read_index(files.read(&change.path).ok()?).zip(store.bytes(version, INDEX_LIMIT));
+    let both = || {
+        files
+            .bytes(&change.path, INDEX_LIMIT)
+            .zip(store.bytes(version, INDEX_LIMIT))
+    };
     is_index(change) && both().is_some_and(|(now, then)| index::same_entries(&now, &then))
 }
 
@@ -76,7 +72,7 @@ impl StartingIndex {
         let Some(at) = find(changes, &self.path).filter(|at| changes[*at].contested) else {
             return;
         };
-        let start = read_index(self.file).unwrap_or_default();
+        let start = contents(self.file, INDEX_LIMIT).unwrap_or_default();
         let staged_nothing = |version: &Option<Node>| {
             let bytes = version
                 .as_ref()

@@ -12,7 +12,7 @@ use super::files::{self, Files, LONGEST_PATH};
 use super::node::{Body, Digest, Node, Time};
 use super::record::{Change, Status};
 use super::store::Store;
-use super::work::{Progress, spread};
+use super::work::{Budget, Progress, spread};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -48,7 +48,8 @@ impl Folder {
 
 impl Snapshot {
     /// Looks at every entry, and reads no content: an untouched file keeps the digest it has here.
-    pub fn rescan(&self, files: &Files) -> Scan {
+    pub fn rescan(&self, files: &Files) -> anyhow::Result<Scan> {
+        let mut budget = Budget::default();
         let mut scan = Scan {
             snapshot: Self {
                 taken: Time::of_files(),
@@ -63,6 +64,7 @@ impl Snapshot {
             for (folder, path) in spread(std::mem::take(&mut level), read) {
                 match folder {
                     Ok((folder, differs)) => {
+                        budget.spend(&path, folder.entries.len())?;
                         let inner = folder.entries.iter().filter(|(_, node)| node.is_folder());
                         level.extend(inner.map(|(name, _)| path.join(name)));
                         scan.differs |= differs;
@@ -74,7 +76,7 @@ impl Snapshot {
             }
         }
         scan.differs |= scan.snapshot.folders.len() != self.folders.len();
-        scan
+        Ok(scan)
     }
 
     fn reread(&self, files: &Files, path: &Path) -> io::Result<(Folder, bool)> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Result};
+use std::io::{self, ErrorKind, Result};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, SeekFrom};
 use rustix::io::Errno;
 
-use super::files::{Files, split};
+use super::files::{Files, contents, split};
 use super::node::{Body, Digest, Node};
 use crate::token::hex;
 
@@ -103,9 +103,7 @@ impl Store {
 
     /// The content of a file of at most `limit` bytes.
     pub fn bytes(&self, node: &Node, limit: u64) -> Option<Vec<u8>> {
-        let mut bytes = Vec::new();
-        let mut file = self.open(node).ok().filter(|_| node.size() <= limit)?;
-        file.read_to_end(&mut bytes).ok().map(|_| bytes)
+        contents(self.open(node).ok()?, limit)
     }
 
     pub fn copy_out(&self, node: &Node, to: &File) -> Result<()> {

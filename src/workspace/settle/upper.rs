@@ -12,7 +12,7 @@ use super::node::{Body, Node, Time};
 use super::record::{Change, Status};
 use super::snapshot::Skipped;
 use super::store::Store;
-use super::work::{Progress, spread};
+use super::work::{Budget, Progress, spread};
 use crate::text::printable_path;
 
 /// A layer of the agent's files that lies over `target` in the project.
@@ -83,7 +83,7 @@ impl Layer<'_> {
             .look(top.unwrap_or(self.target))?
             .context("the project is gone")?
             .owner;
-        let mut changes = Vec::new();
+        let (mut changes, mut budget) = (Vec::new(), Budget::default());
         let mut left = vec![Visit {
             path: self.target.to_owned(),
             before: self.project.look(self.target)?,
@@ -102,7 +102,13 @@ impl Layer<'_> {
                 continue;
             }
             match self.entries(layer, &visit) {
-                Ok(entries) => left.extend(entries),
+                Ok(entries) => {
+                    budget.spend(&visit.path, entries.len())?;
+                    left.extend(entries.into_iter().map(|entry| Visit {
+                        path: visit.path.join(&entry.path),
+                        ..entry
+                    }));
+                }
                 Err(error) => skipped.push((visit.path.clone(), error)),
             }
             if let Some(after) = &mut visit.after {
@@ -120,6 +126,7 @@ impl Layer<'_> {
         Ok(changes)
     }
 
+    /// What is in a folder, each with only its name for a path.
     fn entries(&self, layer: &Files, visit: &Visit) -> std::io::Result<Vec<Visit>> {
         let is_folder = |node: &Option<Node>| node.as_ref().is_some_and(Node::is_folder);
         let (mut opaque, mut above) = (true, Vec::new());
@@ -139,7 +146,7 @@ impl Layer<'_> {
                     .is_err()
                 {
                     entries.push(Visit {
-                        path: visit.path.join(name),
+                        path: name.into(),
                         before: Some(node),
                         after: None,
                         opaque,
@@ -151,13 +158,12 @@ impl Layer<'_> {
             .then(|| self.project.folder(&visit.path))
             .transpose()?;
         for (name, node) in above {
-            let path = visit.path.join(&name);
             let before = match &folder {
                 Some(folder) => files::look_in(folder.as_fd(), &name)?,
                 None => None,
             };
             entries.push(Visit {
-                path,
+                path: name.into(),
                 before,
                 after: Some(node),
                 opaque,

@@ -1,11 +1,16 @@
-//! Long work on many files: spread over the cores, with a progress bar once it proves slow.
+//! Long work on many files: bounded, spread over the cores, and with a progress bar once it proves slow.
 
 use std::io::{IsTerminal, Write};
+use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use anyhow::{Result, ensure};
 use bytesize::ByteSize;
+
+use super::report::shortened;
+use crate::text::printable_path;
 
 /// Fewer items than this are done before a thread would have started.
 const WORTH_THREADS: usize = 32;
@@ -39,6 +44,25 @@ pub fn spread<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync) -> 
         }
         results
     })
+}
+
+/// Keeps a flood of files from taking all of this process's memory.
+#[derive(Default)]
+pub struct Budget(u64);
+
+impl Budget {
+    /// For the paths of all files together: some ten million of the usual length.
+    const LIMIT: u64 = 1 << 30;
+
+    pub fn spend(&mut self, folder: &Path, entries: usize) -> Result<()> {
+        self.0 += (folder.as_os_str().len() as u64 + 32) * entries as u64;
+        ensure!(
+            self.0 <= Self::LIMIT,
+            "there are too many files: their paths pass the limit of 1 GiB in {}",
+            shortened(&printable_path(folder))
+        );
+        Ok(())
+    }
 }
 
 pub struct Progress {

@@ -1,6 +1,7 @@
 //! The files that stand in for secrets. Those of one root form a sparse copy of its tree in the
 //! run's folder: the top layer of its overlay, or else the sources of binds.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, FileTimes, Permissions};
 use std::io::Write;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
@@ -19,7 +20,7 @@ pub struct Layer {
     /// The root's owner, when root starts the cage.
     owner: Option<(u32, u32)>,
     /// The real folders that have a counterpart here.
-    folders: Vec<PathBuf>,
+    folders: BTreeSet<PathBuf>,
 }
 
 impl Layer {
@@ -32,7 +33,7 @@ impl Layer {
             root: root.to_owned(),
             dir: store.join("masks"),
             owner,
-            folders: Vec::new(),
+            folders: BTreeSet::new(),
         })
     }
 
@@ -73,11 +74,12 @@ impl Layer {
 
     pub fn folder(&mut self, path: &Path) -> Result<()> {
         let source = self.source(path);
-        if !source.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        // Asking the disk would follow a link that a forged index had put on the way.
+        if !self.folders.contains(path) {
             self.parents(path)?;
             fs::create_dir(&source)?;
             self.give(&source)?;
-            self.folders.push(path.to_owned());
+            self.folders.insert(path.to_owned());
         }
         Ok(())
     }

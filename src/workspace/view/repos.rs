@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::survey::{Cause, Survey, resolve};
+use super::survey::{Cause, Survey};
 use crate::dirs::Dirs;
 use crate::git::index::{self, Tracked};
 use crate::git::settings::Settings;
 use crate::git::{Repo, config};
+use crate::links::resolve;
 use crate::secrets::git_config;
 use crate::text;
 

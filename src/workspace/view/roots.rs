@@ -5,9 +5,10 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::Kind;
-use super::survey::{Root, resolve};
+use super::survey::Root;
 use crate::dirs::Dirs;
 use crate::git::Repo;
+use crate::links::resolve;
 use crate::mounts::Access;
 use crate::policy::{Policy, Treatment};
 use crate::text::printable_path;

@@ -14,7 +14,7 @@ use crate::dirs::Dirs;
 use crate::git::Repo;
 use crate::mounts::Access;
 use crate::policy::{Policy, Treatment};
-use crate::{secrets, text};
+use crate::{links, secrets, text};
 
 /// A host file or folder that the cage shows.
 #[derive(Clone, Debug)]
@@ -118,9 +118,8 @@ impl Survey {
 
     /// Protects what `path` leads to, whether or not that exists, and the links on the way.
     pub fn imply(&mut self, path: &Path) {
-        let links = path.ancestors().filter(|above| above.is_symlink());
-        let links = links.filter_map(|link| Some(resolve(link.parent()?).join(link.file_name()?)));
-        for found in links.chain([resolve(path)]) {
+        let way = links::on_host(path);
+        for found in way.links.into_iter().map(|(link, _)| link).chain([way.end]) {
             if self.is_inside(&found) {
                 self.implied.insert(found);
             }
@@ -166,7 +165,7 @@ impl Survey {
         }: Notable,
     ) {
         let real = match kind {
-            FileType::Symlink => resolve(&path),
+            FileType::Symlink => links::resolve(&path),
             FileType::Socket | FileType::Fifo => {
                 self.masked.insert(path, Cause::Unknown);
                 return;
@@ -175,6 +174,13 @@ impl Survey {
         };
         if let Some(cause) = cause(&real, treatment).filter(|_| self.is_inside(&real)) {
             self.masked.insert(real, cause);
+            // With one of these links changed, the next run would not know the file for a secret.
+            if kind == FileType::Symlink {
+                for (link, _) in links::on_host(&path).links {
+                    let keeps = link != path && self.is_inside(&link);
+                    self.implied.extend(keeps.then_some(link));
+                }
+            }
         } else if treatment == Treatment::ReadOnly && self.is_inside(&real) {
             self.read_only.extend([path, real]);
         } else if treatment == Treatment::Protected
@@ -278,30 +284,4 @@ pub fn in_build(policy: &Policy, path: &Path) -> bool {
         .filter(|above| above.ends_with(".git"))
         .last();
     policy.is_build_output(git_dir.and_then(Path::parent).unwrap_or(path))
-}
-
-/// The canonical form of a path whose end need not exist, and may be a dangling link.
-pub fn resolve(path: &Path) -> PathBuf {
-    fn follow(path: &Path, links: &mut u32) -> PathBuf {
-        let split = || Some((path.parent()?, path.file_name()?));
-        match (path.canonicalize(), split()) {
-            (Ok(real), _) => real,
-            (Err(_), None) => path.to_owned(),
-            (Err(_), Some((parent, name))) => {
-                let parent = follow(parent, links);
-                match parent.join(name).read_link() {
-                    Ok(target) if *links < 8 && target.iter().count() < 64 => {
-                        *links += 1;
-                        follow(&parent.join(target), links)
-                    }
-                    _ => parent.join(name),
-                }
-            }
-        }
-    }
-    if path.as_os_str().len() > 4096 {
-        path.to_owned()
-    } else {
-        follow(path, &mut 0)
-    }
 }

@@ -48,7 +48,7 @@ pub fn role(inner: &Path) -> Role {
         }
         ["logs", "refs", "stash"] => Role::History,
         ["logs" | "rr-cache", ..]
-        | ["lfs", "tmp" | "cache", ..]
+        | ["lfs", "tmp" | "cache" | "incomplete" | "logs", ..]
         | ["gc.log" | "gc.pid"]
         | ["info", "refs"] => Role::Scratch,
         [name] if is_state(name) || name.starts_with("sharedindex.") || name.ends_with(".lock") => {
@@ -89,6 +89,8 @@ pub fn mark(changes: &mut [Change], facts: &Facts) {
         let nearest = change.path.ancestors().find_map(|up| known.get(up));
         let mut within = nearest.cloned().flatten();
         for folder in new.into_iter().rev() {
+            // The project may be a worktree that lies in its own bare repository.
+            within.take_if(|_| folder == facts.start.project);
             let is_worktree = within
                 .as_ref()
                 .is_some_and(|git| folder.parent() == Some(&git.join("worktrees")));
@@ -151,6 +153,9 @@ pub fn hold_new_ones_whole(changes: &mut [Change], facts: &Facts) {
                 &folder,
                 "is a bare git repository, whose settings git would obey there",
             );
+        } else if splits_project(changes, facts, &folder) {
+            let reason = "makes a folder of yours a project of its own, without this one's rules";
+            hold_together(changes, &folder, reason);
         } else if changes[below(changes, &folder)]
             .iter()
             .any(|change| change.hold.is_some())
@@ -162,6 +167,17 @@ pub fn hold_new_ones_whole(changes: &mut [Change], facts: &Facts) {
             );
         }
     }
+}
+
+/// A later run that starts in there would take the new work tree for its project, and so miss the
+/// `blindado.toml` that hides its files.
+fn splits_project(changes: &[Change], facts: &Facts, git: &Path) -> bool {
+    let top = git.parent().filter(|top| *top != facts.start.project);
+    git.ends_with(".git")
+        && top.is_some_and(|top| {
+            facts.node(changes, top, When::Before).is_some()
+                && !facts.policy.is_build_output(&top.join("-"))
+        })
 }
 
 /// Holds all changes to a repository that the run destroyed. Returns whether the project's is one.

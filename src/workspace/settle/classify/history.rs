@@ -47,6 +47,8 @@ enum Finding {
     /// These refs are deleted, and nothing else is amiss.
     Deletes(Vec<String>),
     Rewrites(String),
+    /// Adds a replace ref, which `packed-refs` or a reftable hides from a look at file names.
+    Replaces,
     /// The refs are sound, but the objects that stay do not hold all that the owner had.
     LosesObjects,
 }
@@ -72,6 +74,13 @@ pub fn hold(changes: &mut [Change], facts: &Facts) {
                 &folder,
                 &format!("drops commits from {}", in_words(&name)),
             ),
+            Ok(Finding::Replaces) => {
+                hold_together(
+                    changes,
+                    &folder,
+                    "has git show one object in place of another",
+                );
+            }
             Ok(Finding::LosesObjects) => hold_where(
                 changes,
                 &folder,
@@ -124,6 +133,14 @@ fn examine(changes: &[Change], facts: &Facts, folder: &Path) -> Result<Finding> 
             .collect()
     };
     let (old, new) = (side(), side());
+    let replaces = |(name, id)| is_under(name, "refs/replace") && old.get(name) != Some(id);
+    if new
+        .iter()
+        .map(|(name, id)| (name.as_str(), id))
+        .any(replaces)
+    {
+        return Ok(Finding::Replaces);
+    }
     let (deleted, moved) = compare(&old, &new);
     if let Some(name) = first_rewritten(&probe, &moved)? {
         return Ok(Finding::Rewrites(name));

@@ -4,12 +4,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::{Facts, When};
+use crate::links;
 use crate::policy::Treatment;
 use crate::workspace::settle::node::{Body, Node};
 use crate::workspace::settle::record::Change;
-
-/// As many as the kernel follows.
-const MOST_LINKS: usize = 40;
 
 pub fn reason(changes: &[Change], link: &Path, facts: &Facts) -> Option<&'static str> {
     let after = |path: &Path| facts.node(changes, path, When::After);
@@ -27,16 +25,20 @@ pub fn reason(changes: &[Change], link: &Path, facts: &Facts) -> Option<&'static
     ) else {
         return Some("is a link that points out of the project");
     };
+    if doubles_back(after(link)) {
+        return Some("is a link that could come to point out of the project");
+    }
     let is_secret = |path: &Path| {
         facts.is_masked(path) || facts.policy.treatment(path, false) == Treatment::Masked
     };
     if is_secret(&target) || is_secret(&other) {
         return Some("is a link to a secret file");
     }
-    if [&target, &other]
-        .iter()
-        .any(|path| path.iter().any(|part| part == ".git"))
-    {
+    if [&target, &other].iter().any(|path| {
+        path.iter()
+            .skip(project.iter().count())
+            .any(|part| part == ".git")
+    }) {
         return Some("is a link into a git folder");
     }
     // Protected names are matched as they are spelled, and `.config -> x` gives `x/*` another.
@@ -50,30 +52,26 @@ pub fn reason(changes: &[Change], link: &Path, facts: &Facts) -> Option<&'static
 
 /// The path that `link` ends at, unless its way leaves the project. A loop ends where it starts.
 fn resolve(link: &Path, project: &Path, node: &dyn Fn(&Path) -> Option<Node>) -> Option<PathBuf> {
-    let mut at = link.parent()?.to_owned();
-    let mut left = vec![link.file_name()?.to_owned()];
-    let mut followed = 0;
-    while let Some(part) = left.pop() {
-        match part.as_bytes() {
-            b"." => continue,
-            b".." => drop(at.pop()),
-            _ => at.push(part),
+    let mut leaves = false;
+    let way = links::trace(link, |step| {
+        leaves |= !step.starts_with(project) && !project.starts_with(step);
+        match node(step)?.body {
+            Body::Link(to) => Some(to.into()),
+            _ => None,
         }
-        if !at.starts_with(project) && !project.starts_with(&at) {
-            return None;
-        }
-        if let Some(Node {
-            body: Body::Link(to),
-            ..
-        }) = node(&at)
-        {
-            followed += 1;
-            if followed > MOST_LINKS {
-                return Some(link.to_owned());
-            }
-            at.pop();
-            left.extend(Path::new(&to).iter().rev().map(ToOwned::to_owned));
-        }
-    }
-    at.starts_with(project).then_some(at)
+    });
+    let end = way.map_or_else(|| link.to_owned(), |way| way.end);
+    (!leaves && end.starts_with(project)).then_some(end)
+}
+
+/// Whether a link goes down and then up, as `a/../b` does. Where that leads changes when a later
+/// run makes `a` a link.
+fn doubles_back(link: Option<Node>) -> bool {
+    let Some(Body::Link(to)) = link.map(|node| node.body) else {
+        return false;
+    };
+    let mut down = Path::new(&to)
+        .iter()
+        .skip_while(|part| *part == ".." || *part == ".");
+    down.any(|part| part == "..")
 }

@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use super::files::Files;
 use super::gather::Start;
 use super::node::Node;
+use super::output::Output;
 use super::record::{Area, Change, Hold, Status, find};
 use super::repository::is_stale_lock;
 use super::store::Store;
@@ -26,6 +27,7 @@ pub struct Facts<'a> {
     pub files: &'a Files,
     pub store: &'a Store,
     pub policy: &'a Policy,
+    pub output: &'a Output<'a>,
     pub start: &'a Start,
     pub masked: &'a BTreeSet<PathBuf>,
     pub secrets: &'a Known,
@@ -53,18 +55,17 @@ impl Facts<'_> {
     }
 
     fn is_build_output(&self, change: &Change) -> bool {
-        let is_inside = |folder: &Path| self.policy.is_build_output(&folder.join("-"));
-        if change.only_folders() {
-            return is_inside(&change.path);
+        match change.only_folders() {
+            true => self.output.has_folder(&change.path),
+            false => self.output.has_file(&change.path),
         }
-        // `build` may be a script, and `target` a link.
-        self.policy.is_build_output(&change.path)
-            && (change.path.parent().is_some_and(is_inside) || !is_inside(&change.path))
     }
 }
 
 /// Gives each of the sorted changes its area and, if it needs a yes, the reason.
 pub fn classify(changes: &mut Vec<Change>, facts: &Facts) {
+    // A socket holds nothing, and in a live run a server of the owner's may be listening on it.
+    changes.retain(|change| !change.nodes().all(Node::is_socket));
     // The agent cannot write a masked file, so in a live run that is the owner's work.
     changes.retain(|change| !facts.is_masked(&change.path) || losses::loses_content(change, facts));
     git_folders::mark(changes, facts);

@@ -134,13 +134,7 @@ fn risky_setting(change: &Change, facts: &Facts) -> Option<String> {
     };
     // A worktree's config overrides the shared one, so even a new one can redirect a remote.
     let is_first = change.before.is_none() && change.path.ends_with("config");
-    let redirects = || {
-        new.entries
-            .iter()
-            .find(|entry| entry.section == "remote")
-            .filter(|_| old.entries.is_empty() && !is_first)
-    };
-    let setting = config::risky_change(&old, &new).or_else(|| Some(redirects()?.name()))?;
+    let setting = config::risky_change((!is_first).then_some(&old), &new)?;
     Some(format!("changes the git setting {}", shortened(&setting)))
 }
 

@@ -3,6 +3,7 @@
 //! git reads what the agent wrote, so it runs confined, on two stand-in git folders that hold only
 //! refs and objects under a config of ours.
 
+use std::cell::Cell;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -26,7 +27,8 @@ const REFS: [&str; 6] = [
     "shallow",
     "logs/refs/stash",
 ];
-const FILE_LIMIT: u64 = 256 << 20;
+/// For all that is copied to the stand-ins. A sparse file costs the agent nothing.
+const COPY_LIMIT: u64 = 512 << 20;
 /// Checking every object after a repack takes as long as the repack did.
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 /// Both folders get these as functions. A forged cache must not speak for the objects.
@@ -42,6 +44,7 @@ pub struct Probe<'a> {
     facts: &'a Facts<'a>,
     folder: &'a Path,
     dir: PathBuf,
+    copied: Cell<u64>,
 }
 
 impl<'a> Probe<'a> {
@@ -52,6 +55,7 @@ impl<'a> Probe<'a> {
             facts,
             folder,
             dir: facts.run.dir.join("probe"),
+            copied: Cell::new(0),
         };
         let objects = facts.files.look(&folder.join("objects"))?;
         ensure!(
@@ -102,20 +106,19 @@ impl<'a> Probe<'a> {
 
     pub fn read(&self, when: When, inner: impl AsRef<Path>) -> Option<Vec<u8>> {
         let path = self.folder.join(inner);
+        let (files, store) = (self.facts.files, self.facts.store);
         match find(self.changes, &path) {
-            Some(at) => self
-                .facts
-                .store
-                .bytes(Self::version(&self.changes[at], when)?, FILE_LIMIT),
-            None => {
-                let mut bytes = Vec::new();
-                let mut file = std::io::Read::take(self.facts.files.read(&path).ok()?, FILE_LIMIT);
-                std::io::copy(&mut file, &mut bytes).ok().map(|_| bytes)
-            }
+            Some(at) => store.bytes(Self::version(&self.changes[at], when)?, COPY_LIMIT),
+            None => files.bytes(&path, COPY_LIMIT),
         }
     }
 
     pub fn write(&self, when: When, inner: impl AsRef<Path>, contents: &[u8]) -> Result<()> {
+        self.copied.update(|copied| copied + contents.len() as u64);
+        ensure!(
+            self.copied.get() <= COPY_LIMIT,
+            "its refs are larger than the limit of 512 MiB"
+        );
         Ok(fs::write(self.place(when, inner.as_ref())?, contents)?)
     }
 

@@ -183,12 +183,7 @@ impl Covers {
         let read = |path: &Path| config::read_open(self.cage.open(path, OFlags::NONBLOCK)?.into());
         let (shown, edited) = (read(path)?, read(&lock)?);
         let (old, new) = (Config::parse(&shown)?, Config::parse(&edited)?);
-        let remote = || {
-            new.entries
-                .iter()
-                .find(|entry| entry.section == "remote" && old.entries.is_empty())
-        };
-        if let Some(name) = config::risky_change(&old, &new).or_else(|| Some(remote()?.name())) {
+        if let Some(name) = config::risky_change(Some(&old), &new) {
             bail!("the git setting {name} cannot be changed in a live run");
         }
         let open =

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use crate::git::Repo;
 use crate::git::config::{Config, risky_change};
+use crate::links::resolve;
 use crate::workspace::view::plan::is_operation;
-use crate::workspace::view::survey::resolve;
 
 /// git runs no sample hook, and only lists the path in a worktree's `gitdir`.
 pub fn by_name(path: &Path) -> bool {
@@ -42,11 +42,9 @@ pub fn by_content(path: &Path, bytes: &[u8], repos: &[Repo]) -> bool {
             .map(|target| folder.join(OsStr::from_bytes(target)));
         bytes.is_empty() || target.is_some_and(|target| is_worktree(&resolve(&target)))
     } else {
-        Config::parse(bytes).is_ok_and(|config| {
-            let overrides_remote = config.entries.iter().any(|entry| entry.section == "remote")
-                && !path.ends_with("config");
-            !overrides_remote && risky_change(&Config::default(), &config).is_none()
-        })
+        // A worktree's config overrides the shared one, so it founds nothing.
+        let old = (!path.ends_with("config")).then(Config::default);
+        Config::parse(bytes).is_ok_and(|new| risky_change(old.as_ref(), &new).is_none())
     }
 }
 

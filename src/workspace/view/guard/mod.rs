@@ -3,11 +3,11 @@
 mod aside;
 mod covers;
 mod folders;
+mod frozen;
 mod harmless;
 mod patrol;
 mod renames;
 
-use std::collections::BTreeMap;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -20,14 +20,13 @@ use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 pub use self::aside::set_aside;
 use self::covers::Covers;
+use self::frozen::Frozen;
 use self::patrol::Patrol;
 use self::renames::Renames;
-use super::plan::Cover;
 use super::walk::open_plain;
 use super::{Inside, Kind, Tree, View, staged};
 use crate::gate::Gate;
-use crate::git::Repo;
-use crate::git::index::{self, Tracked};
+
 use crate::text::{self, printable_path};
 
 /// A running cage's first process and its file tree.
@@ -148,51 +147,5 @@ fn serve(stop: &OwnedFd, mut renames: Option<Renames>, patrol: &mut Patrol) -> R
             _ if !renamed.is_empty() => renames = None,
             _ => {}
         }
-    }
-}
-
-/// The tracked files that a live view makes read-only, as git's index had them at the start.
-struct Frozen {
-    repo: Repo,
-    paths: Vec<PathBuf>,
-    tracked: BTreeMap<PathBuf, Tracked>,
-}
-
-impl Frozen {
-    fn of(view: &View) -> Option<Self> {
-        let repo = view.survey.repo_of(&view.trees.first()?.root)?.clone();
-        let read_only = view.covers.iter().filter(|(path, cover)| {
-            **cover == Cover::ReadOnly && !path.starts_with(&repo.common_dir)
-        });
-        let paths: Vec<_> = read_only.map(|(path, _)| path.clone()).collect();
-        let mut frozen = Self {
-            repo,
-            paths,
-            tracked: BTreeMap::new(),
-        };
-        frozen.tracked = frozen.read()?;
-        Some(frozen)
-    }
-
-    fn read(&self) -> Option<BTreeMap<PathBuf, Tracked>> {
-        let paths: Vec<_> = self.paths.iter().map(PathBuf::as_path).collect();
-        (!paths.is_empty()).then(|| index::read(&self.repo, &paths).ok())?
-    }
-
-    /// A file whose entry changed, as in a switch of branches, without git having written it.
-    fn left_behind(self) -> Option<PathBuf> {
-        let now = self.read()?;
-        let is_stale = |(path, entry): &(&PathBuf, &Tracked)| {
-            let changed = self
-                .tracked
-                .get(*path)
-                .is_none_or(|old| old.object_id != entry.object_id);
-            changed
-                && !path
-                    .metadata()
-                    .is_ok_and(|file| file.len() == u64::from(entry.size))
-        };
-        let (path, _) = now.iter().find(is_stale)?;
-        Some(path.strip_prefix(&self.repo.work_tree).ok()?.to_owned())
     }
 }
