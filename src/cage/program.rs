@@ -3,13 +3,11 @@
 use std::ffi::OsStr;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::base;
+use crate::links::{self, Trace};
 use crate::mounts::{Access, Mount};
-
-/// The kernel's own limit on links in one path.
-const MAX_LINKS: usize = 40;
 
 /// Collects the mounts that make host programs reachable by their own paths.
 pub struct Programs<'a> {
@@ -41,9 +39,8 @@ impl<'a> Programs<'a> {
     /// Shows a file or folder and the links that lead to it. Returns its real path. Never shows
     /// a folder that holds the home or the project.
     pub fn show(&mut self, path: &Path) -> Option<PathBuf> {
-        let (real, links) = Some(path)
-            .filter(|path| path.is_absolute())
-            .and_then(trace)?;
+        (path.is_absolute() && path.exists()).then_some(())?;
+        let Trace { end: real, links } = links::on_host(path);
         // A link that the agent could have written must not open a door.
         let is_agents = |path: &Path| self.writable.iter().any(|folder| path.starts_with(folder));
         if is_agents(&real) || links.iter().any(|(link, _)| is_agents(link)) {
@@ -129,29 +126,4 @@ fn interpreter(script: &Path) -> Option<PathBuf> {
         .filter(|word| !word.is_empty());
     let program = words.find(|word| !word.ends_with(b"/env") && !word.starts_with(b"-"))?;
     Some(OsStr::from_bytes(program).into())
-}
-
-/// Resolves an absolute path, and lists each link on the way with what it says.
-fn trace(path: &Path) -> Option<(PathBuf, Vec<(PathBuf, PathBuf)>)> {
-    let (mut real, mut rest, mut links) = (PathBuf::new(), path.to_owned(), Vec::new());
-    while links.len() <= MAX_LINKS {
-        let mut components = rest.components();
-        let Some(component) = components.next() else {
-            return Some((real, links));
-        };
-        let mut next = components.as_path().to_owned();
-        match component {
-            Component::ParentDir => drop(real.pop()),
-            Component::CurDir => {}
-            _ => real.push(component),
-        }
-        if real.symlink_metadata().ok()?.is_symlink() {
-            let to = real.read_link().ok()?;
-            next = to.join(next);
-            links.push((real.clone(), to));
-            real.pop();
-        }
-        rest = next;
-    }
-    None
 }

@@ -63,7 +63,9 @@ impl Attendance {
         let status = runtime.block_on(self.serve(cage));
         // A name look-up that is still under way must not hold up the end.
         runtime.shutdown_background();
-        restore_default(&FORWARDED);
+        // Settling comes next. One Ctrl-C too many, or a closed window, must not cut it short and
+        // leave a live run's held changes in the project, so those two signals stay caught.
+        restore_default(&[Signal::QUIT, Signal::TERM]);
         status
     }
 

@@ -1,7 +1,5 @@
 //! From a launch to the description of its cage.
 
-use std::io::IsTerminal;
-
 use anyhow::{Result, ensure};
 
 use super::{Launch, extras};
@@ -187,7 +185,7 @@ impl Launch {
 
     /// What `--dry-run` prints. Nothing is written or started, and no credential is fetched.
     pub fn describe(&self) -> Result<Vec<String>> {
-        let attended = !self.negar && std::io::stdin().is_terminal();
+        let attended = self.is_attended(super::Terminal::find()?.as_ref());
         let view = View::prepare(&self.dirs, &self.policy, None, self.view_kind(attended))?;
         let spec = self.blueprint(
             &view,

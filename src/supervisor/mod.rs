@@ -74,7 +74,7 @@ impl Launch {
     /// Runs the command in `cage`, which has only just been spawned, and settles its changes.
     pub fn run(mut self, mut cage: Cage) -> Result<Summary> {
         let terminal = Terminal::find()?;
-        let attended = !self.negar && terminal.as_ref().is_some_and(Terminal::has_keyboard);
+        let attended = self.is_attended(terminal.as_ref());
         self.services.push(Service {
             path: hook::SOCKET.into(),
             serve: Box::new(|listener, gate| Box::pin(hook::serve(listener, gate))),
@@ -174,6 +174,10 @@ impl Launch {
                 .for_each(say);
         }
         guarded.and(ended).map(|_| summary)
+    }
+
+    fn is_attended(&self, terminal: Option<&Terminal>) -> bool {
+        !self.negar && terminal.is_some_and(Terminal::has_keyboard)
     }
 
     fn view_kind(&self, attended: bool) -> Kind {

@@ -120,3 +120,30 @@ fn a_program_in_the_home_is_found_with_its_links_and_nothing_beside_it() {
             .exits(127);
     });
 }
+
+#[test]
+fn the_command_cannot_write_into_the_pipe_that_the_owners_shell_reads() {
+    for_each_user(|world| {
+        let script = |cage: &str| {
+            let inject = "sh -c 'echo touch ../injected > /proc/self/fd/0'";
+            world.bare(&format!("echo \"{cage} {inject}\" | bash")).ok();
+            world.exists("../injected")
+        };
+        assert!(!script("blindado run --"));
+        assert!(script(""));
+    });
+}
+
+#[test]
+fn input_that_the_command_does_not_read_is_left_for_the_next() {
+    for_each_user(|world| {
+        world.write("../lines", "1\n2\n3\n");
+        let readers = "{ blindado run -- true; blindado run -- sh -c 'read x; echo got $x'; cat; }";
+        for script in [
+            format!("cat ~/lines | {readers}"),
+            format!("{readers} < ~/lines"),
+        ] {
+            assert_eq!(world.bare(&script).ok().stdout, "got 1\n2\n3\n");
+        }
+    });
+}

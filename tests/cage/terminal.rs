@@ -115,3 +115,12 @@ fn only_the_owners_code_answers_a_question() {
         ["/first"]
     );
 }
+
+#[test]
+fn concealment_that_the_command_leaves_on_does_not_hide_the_summary() {
+    let world = World::new();
+    let mut pty = Pty::start(world.cage(&[], r"echo > new; printf '\033[8m'"));
+    for text in ["\x1b[8m", "\x1b[0m", "applied"] {
+        pty.expect(text);
+    }
+}

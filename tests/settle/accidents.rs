@@ -210,3 +210,24 @@ fn a_full_state_disk_starts_no_live_run_and_lands_no_staged_one() {
         Tree::of(world).is(&before);
     });
 }
+
+#[test]
+fn ctrl_c_and_a_closed_window_do_not_cut_settling_short() {
+    use std::io::BufRead;
+
+    let world = World::new();
+    world.write("notes", "mine");
+    let mut run = Paused::after(&world, &["--live", "--negar", "-q"], "rm notes");
+    // While the test holds the project's lock, the run waits after the cage's end.
+    let lock = std::fs::File::open(runs(&world)[0].join("../../workspace")).unwrap();
+    lock.lock().unwrap();
+    run.release();
+    let stderr = std::io::BufReader::new(run.0.child().stderr.as_mut().unwrap());
+    let first = stderr.lines().next().unwrap().unwrap();
+    assert!(first.contains("waiting for another"), "{first}");
+    run.0.signal(Signal::INT);
+    run.0.signal(Signal::HUP);
+    lock.unlock().unwrap();
+    run.0.finish().ok().says("notes: deletes your file");
+    assert_eq!(world.read("notes"), "mine");
+}

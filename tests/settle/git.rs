@@ -244,3 +244,101 @@ fn upstream_tracking_lands_and_a_branch_with_editor_settings_says_what_is_held()
         );
     });
 }
+
+#[test]
+fn a_commit_cannot_carry_what_the_work_tree_could_not() {
+    let cases = [
+        (".github/workflows/ci.yml", "echo x >"),
+        ("tools/hooks/pre-push", "echo id >"),
+        ("package.json", r#"echo '{"scripts":{"prepare":"id"}}' >"#),
+        ("out", "ln -s ../elsewhere"),
+        (".claude", "ln -s settings"),
+    ];
+    // The work tree ends as it began, and a later checkout would bring the file.
+    let script = |(path, how): (&str, &str)| {
+        format!(
+            "set -e; git clone -q . /tmp/copy; cd /tmp/copy; mkdir -p $(dirname {path}); {how} {path}
+            git add -A; git commit -qm x; git commit -q --allow-empty -m innocent
+            cd - >/dev/null; git fetch -q /tmp/copy main:review"
+        )
+    };
+    let control = World::new();
+    furnish(&control);
+    let bare = script(cases[0]).replace("/tmp/copy", "~/copy");
+    control.bare(&(bare + "; git switch -q review")).ok();
+    assert!(control.exists(cases[0].0));
+
+    each_view(|world, view| {
+        furnish(world);
+        world.bare("git config core.hooksPath tools/hooks").ok();
+        let before = refs(world);
+        for case in cases {
+            let run = world.caged(&[view, "--negar"], &script(case)).ok();
+            run.says(&format!("commits a change to {} ", case.0));
+            assert_eq!(refs(world), before);
+        }
+        blindado(world, "apply --held").ok();
+        assert!(refs(world).contains("refs/heads/review"));
+    });
+}
+
+#[test]
+fn a_merge_is_judged_by_what_it_adds_to_its_parents() {
+    let world = World::new();
+    furnish(&world);
+    let side =
+        "git switch -q side; echo x > AGENTS.md; git add -A; git commit -qm x; git switch -q main";
+    world.bare(side).ok();
+    let merge = "git switch -qC merged main; git merge -q --no-commit side";
+    let end = "git commit -qm merge; git switch -q main";
+    let smuggle = format!("{merge}; echo y > .envrc; git add -A; {end}");
+    let run = world.caged(&["--negar"], &smuggle).ok();
+    run.says("commits a change to .envrc");
+    lands(&world, "--staged", &format!("{merge}; {end}"));
+}
+
+#[test]
+fn committing_the_owners_own_protected_edits_needs_no_yes() {
+    each_view(|world, view| {
+        world.write("AGENTS.md", "old");
+        furnish(world);
+        let edits = r#"rm AGENTS.md; echo mine > CLAUDE.md; ln -s /etc out
+            echo '{"scripts":{"prepare":"husky"}}' > package.json"#;
+        world.bare(edits).ok();
+        let work = r#"sed -i 's/^{/{"name":"app",/' package.json; ln -s file in"#;
+        lands(world, view, &format!("{work}; {COMMIT}"));
+    });
+}
+
+#[test]
+fn settings_that_hide_history_are_held() {
+    let cases = [
+        (
+            "git replace HEAD~ HEAD; git pack-refs --all",
+            "one object in place of another",
+        ),
+        (
+            "git config extensions.refStorage reftable",
+            "extensions.refstorage",
+        ),
+    ];
+    each_view(|world, view| {
+        furnish(world);
+        let before = refs(world);
+        for (script, reason) in cases {
+            world.caged(&[view, "--negar"], script).says(reason);
+            assert_eq!(refs(world), before, "{script}");
+        }
+    });
+}
+
+#[test]
+fn a_repository_in_a_folder_of_the_owners_is_held() {
+    each_view(|world, view| {
+        world.write("lib/file", "");
+        world.commit();
+        let run = world.caged(&[view, "--negar"], "git init -q lib").ok();
+        run.says("a project of its own");
+        assert!(!world.exists("lib/.git"));
+    });
+}

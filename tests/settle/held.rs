@@ -85,6 +85,7 @@ fn what_the_host_would_run_is_held_at_any_depth() {
         ),
         ("a/.config", "ln -s b"),
         ("a/inner", "ln -s ../.git/logs"),
+        ("a/back", "ln -s b/../c"),
         ("a/pipe", "mkfifo"),
     ];
     each_view(|world, view| {
@@ -221,4 +222,18 @@ fn a_setuid_bit_and_a_closed_file_of_the_owners_are_held() {
         .says("tool: has the setuid")
         .says("notes: takes away");
     Tree::of(&world).is(&before);
+}
+
+#[test]
+fn tracked_sources_in_a_folder_named_like_build_output_are_the_owners() {
+    each_view(|world, view| {
+        world.write("src/build/rules.py", "rules");
+        world.write("dist/.gitkeep", "");
+        world.commit();
+        world.write("dist/app.js", "output");
+        let script = "git rm -rq --cached src; rm -r src/build dist/app.js";
+        let run = world.caged(&[view, "--negar"], script).ok();
+        run.says("src/build/rules.py: deletes your file");
+        assert!(world.exists("src/build/rules.py") && !world.exists("dist/app.js"));
+    });
 }

@@ -94,6 +94,14 @@ impl Node {
         matches!(self.body, Body::File { .. })
     }
 
+    /// What a link says.
+    pub fn link(&self) -> Option<std::path::PathBuf> {
+        match &self.body {
+            Body::Link(to) => Some(to.into()),
+            _ => None,
+        }
+    }
+
     pub fn is_socket(&self) -> bool {
         matches!(
             self.body,

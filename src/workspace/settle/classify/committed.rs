@@ -10,7 +10,6 @@ use super::losses::DELETES;
 use super::probe::Probe;
 use super::{Facts, When};
 use crate::git::Repo;
-use crate::workspace::settle::node::Node;
 use crate::workspace::settle::record::{Change, Hold};
 use crate::{text, token};
 
@@ -51,20 +50,25 @@ fn restorable(changes: &[Change], facts: &Facts) -> Result<Vec<usize>> {
     let same = deleted
         .into_iter()
         .zip(ids.lines())
-        .filter(|((_, old), id)| is_blob(old, id, facts).unwrap_or(false));
+        .filter(|((_, old), id)| {
+            let file = facts.store.open(old);
+            file.and_then(|file| is_blob(old.size(), file, id))
+                .unwrap_or(false)
+        });
     Ok(same.map(|((at, _), _)| at).collect())
 }
 
-fn is_blob(node: &Node, id: &str, facts: &Facts) -> std::io::Result<bool> {
+/// Whether git gives this content the name `id`.
+pub fn is_blob(size: u64, mut content: impl Read, id: &str) -> std::io::Result<bool> {
     let algorithm = if id.len() == 64 {
         &digest::SHA256
     } else {
         &digest::SHA1_FOR_LEGACY_USE_ONLY
     };
     let mut hash = digest::Context::new(algorithm);
-    hash.update(format!("blob {}\0", node.size()).as_bytes());
-    let (mut file, mut block) = (facts.store.open(node)?, vec![0; 64 * 1024]);
-    while let length @ 1.. = file.read(&mut block)? {
+    hash.update(format!("blob {size}\0").as_bytes());
+    let mut block = vec![0; 64 * 1024];
+    while let length @ 1.. = content.read(&mut block)? {
         hash.update(&block[..length]);
     }
     Ok(token::hex(hash.finish().as_ref()) == id)

@@ -1,14 +1,15 @@
 //! Changes to a repository that drop commits, branches, tags or stashes that the owner had.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
 
 use super::git_folders::{self, Role, hold_together, is_repository, role};
 use super::probe::{Probe, holds_objects};
-use super::{Facts, When};
+use super::{Facts, When, commits};
+use crate::text::printable_path;
 use crate::workspace::settle::record::{Change, Hold, below};
 use crate::workspace::settle::report::shortened;
 
@@ -49,6 +50,8 @@ enum Finding {
     Rewrites(String),
     /// Adds a replace ref, which `packed-refs` or a reftable hides from a look at file names.
     Replaces,
+    /// A new commit changes this path, which needs a yes.
+    Plants(PathBuf),
     /// The refs are sound, but the objects that stay do not hold all that the owner had.
     LosesObjects,
 }
@@ -80,6 +83,11 @@ pub fn hold(changes: &mut [Change], facts: &Facts) {
                     &folder,
                     "has git show one object in place of another",
                 );
+            }
+            Ok(Finding::Plants(path)) => {
+                let name = shortened(&printable_path(&path));
+                let reason = format!("commits a change to {name} that needs a yes");
+                hold_together(changes, &folder, &reason);
             }
             Ok(Finding::LosesObjects) => hold_where(
                 changes,
@@ -144,6 +152,11 @@ fn examine(changes: &[Change], facts: &Facts, folder: &Path) -> Result<Finding> 
     let (deleted, moved) = compare(&old, &new);
     if let Some(name) = first_rewritten(&probe, &moved)? {
         return Ok(Finding::Rewrites(name));
+    }
+    if let Some(tips) = new_work(&old, &new)
+        && let Some(path) = commits::first_planted(changes, facts, &probe, folder, &tips)?
+    {
+        return Ok(Finding::Plants(path));
     }
     if !deleted.is_empty() {
         return Ok(Finding::Deletes(deleted));
@@ -210,6 +223,23 @@ fn compare(old: &Refs, new: &Refs) -> (Vec<String>, String) {
         }
     }
     (deleted, moved)
+}
+
+/// What selects the commits that are new to a branch, a stash or a detached HEAD. Tags and remote
+/// branches are left out, since every fetch brings other people's commits to them.
+fn new_work(old: &Refs, new: &Refs) -> Option<String> {
+    let known: HashSet<_> = old.values().collect();
+    let is_fetched = |name: &str| {
+        ["refs/tags", "refs/remotes", "refs/prefetch"]
+            .iter()
+            .any(|top| is_under(name, top))
+    };
+    let tips: String = new
+        .iter()
+        .filter(|(name, id)| !is_fetched(name) && !known.contains(id))
+        .map(|(_, id)| format!("{id}\n"))
+        .collect();
+    (!tips.is_empty()).then(|| tips + &String::from_iter(known.iter().map(|id| format!("^{id}\n"))))
 }
 
 fn is_under(name: &str, prefix: &str) -> bool {

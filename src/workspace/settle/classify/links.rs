@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{Facts, When};
 use crate::links;
 use crate::policy::Treatment;
-use crate::workspace::settle::node::{Body, Node};
+use crate::workspace::settle::node::Node;
 use crate::workspace::settle::record::Change;
 
 pub fn reason(changes: &[Change], link: &Path, facts: &Facts) -> Option<&'static str> {
@@ -20,12 +20,16 @@ pub fn reason(changes: &[Change], link: &Path, facts: &Facts) -> Option<&'static
     };
     let project = &facts.start.project;
     let (Some(target), Some(other)) = (
-        resolve(link, project, &after),
-        resolve(link, project, &mixed),
+        resolve(link, project, |path| after(path)?.link()),
+        resolve(link, project, |path| mixed(path)?.link()),
     ) else {
         return Some("is a link that points out of the project");
     };
-    if doubles_back(after(link)) {
+    if after(link)
+        .as_ref()
+        .and_then(Node::link)
+        .is_some_and(|to| doubles_back(&to))
+    {
         return Some("is a link that could come to point out of the project");
     }
     let is_secret = |path: &Path| {
@@ -50,15 +54,25 @@ pub fn reason(changes: &[Change], link: &Path, facts: &Facts) -> Option<&'static
         .then_some("is a link in the place of a settings folder")
 }
 
+/// Whether a link that said `to` could lead out of the project.
+pub fn would_leave(changes: &[Change], link: &Path, to: &Path, facts: &Facts) -> bool {
+    let read_link = |path: &Path| match path == link {
+        true => Some(to.to_owned()),
+        false => facts.node(changes, path, When::After)?.link(),
+    };
+    doubles_back(to) || resolve(link, &facts.start.project, read_link).is_none()
+}
+
 /// The path that `link` ends at, unless its way leaves the project. A loop ends where it starts.
-fn resolve(link: &Path, project: &Path, node: &dyn Fn(&Path) -> Option<Node>) -> Option<PathBuf> {
+fn resolve(
+    link: &Path,
+    project: &Path,
+    read_link: impl Fn(&Path) -> Option<PathBuf>,
+) -> Option<PathBuf> {
     let mut leaves = false;
     let way = links::trace(link, |step| {
         leaves |= !step.starts_with(project) && !project.starts_with(step);
-        match node(step)?.body {
-            Body::Link(to) => Some(to.into()),
-            _ => None,
-        }
+        read_link(step)
     });
     let end = way.map_or_else(|| link.to_owned(), |way| way.end);
     (!leaves && end.starts_with(project)).then_some(end)
@@ -66,12 +80,7 @@ fn resolve(link: &Path, project: &Path, node: &dyn Fn(&Path) -> Option<Node>) ->
 
 /// Whether a link goes down and then up, as `a/../b` does. Where that leads changes when a later
 /// run makes `a` a link.
-fn doubles_back(link: Option<Node>) -> bool {
-    let Some(Body::Link(to)) = link.map(|node| node.body) else {
-        return false;
-    };
-    let mut down = Path::new(&to)
-        .iter()
-        .skip_while(|part| *part == ".." || *part == ".");
+fn doubles_back(to: &Path) -> bool {
+    let mut down = to.iter().skip_while(|part| *part == ".." || *part == ".");
     down.any(|part| part == "..")
 }

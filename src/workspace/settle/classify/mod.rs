@@ -1,5 +1,6 @@
 //! Which changes land by themselves, and which need a yes.
 
+mod commits;
 mod committed;
 mod git_folders;
 mod history;
@@ -47,6 +48,14 @@ impl Facts<'_> {
             (Some(at), When::Before) => changes[at].before.clone(),
             (Some(at), When::After) => changes[at].after.clone(),
             (None, _) => self.files.look(path).ok().flatten(),
+        }
+    }
+
+    /// The regular file that was at any path before the run.
+    fn open_before(&self, changes: &[Change], path: &Path) -> Option<std::fs::File> {
+        match find(changes, path) {
+            Some(at) => self.store.open(changes[at].before.as_ref()?).ok(),
+            None => self.files.read(path).ok(),
         }
     }
 

@@ -12,7 +12,8 @@ use crate::workspace::settle::report::shortened;
 use crate::workspace::settle::repository::is_stale_lock;
 
 const PROTECTED: &str = "the host would run it, or an agent obey it, later";
-const MANIFEST_LIMIT: u64 = 16 << 20;
+const UNCHECKED: &str = "cannot be checked for install scripts";
+pub const MANIFEST_LIMIT: u64 = 16 << 20;
 /// The scripts that `npm install`, pnpm and yarn run unasked.
 const INSTALL_SCRIPTS: [&str; 11] = [
     "preinstall",
@@ -72,6 +73,13 @@ fn by_mode(change: &Change, in_build: bool) -> Option<&'static str> {
     }
 }
 
+/// By the policy's names, or by what git's config or a link says of it.
+pub fn is_protected(path: &Path, is_folder: bool, facts: &Facts) -> bool {
+    let covers = |named: &Path| path.starts_with(named) || !is_folder && named.starts_with(path);
+    facts.policy.is_protected(path, is_folder)
+        || facts.start.protected.iter().any(|named| covers(named))
+}
+
 fn by_name(change: &Change, facts: &Facts) -> Option<String> {
     let (path, policy) = (&change.path, facts.policy);
     // A folder that comes or goes is judged by what is in it.
@@ -79,18 +87,8 @@ fn by_name(change: &Change, facts: &Facts) -> Option<String> {
         return None;
     }
     let is_folder = change.only_folders();
-    let named_by_git =
-        |protected: &Path| path.starts_with(protected) || !is_folder && protected.starts_with(path);
     let reason = match policy.treatment(path, is_folder) {
-        _ if policy.is_protected(path, is_folder) => PROTECTED,
-        _ if facts
-            .start
-            .protected
-            .iter()
-            .any(|protected| named_by_git(protected)) =>
-        {
-            PROTECTED
-        }
+        _ if is_protected(path, is_folder, facts) => PROTECTED,
         Treatment::Protected => PROTECTED,
         Treatment::ReadOnly => "a rule denies changing it",
         Treatment::Masked => "has the name of a secret file",
@@ -139,22 +137,33 @@ fn risky_setting(change: &Change, facts: &Facts) -> Option<String> {
 }
 
 fn install_scripts(change: &Change, facts: &Facts) -> Option<String> {
-    let scripts = |node: &Node| {
-        let bytes = facts.store.bytes(node, MANIFEST_LIMIT)?;
-        let text = String::from_utf8_lossy(&bytes);
-        match serde_json::from_str::<serde_json::Value>(text.trim_start_matches('\u{feff}')) {
-            Ok(manifest) => Some(manifest.get("scripts").cloned().unwrap_or_default()),
-            // npm reads some texts that this parser refuses, but finds no key that is not there.
-            Err(_) => (!text.contains("scripts") && !text.contains("\\u"))
-                .then_some(serde_json::Value::Null),
-        }
+    let read = |node: &Node| facts.store.bytes(node, MANIFEST_LIMIT);
+    let Some(new) = read(change.after.as_ref().filter(|node| !node.is_folder())?) else {
+        return Some(UNCHECKED.to_owned());
     };
-    let Some(new) = scripts(change.after.as_ref().filter(|node| !node.is_folder())?) else {
-        return Some("cannot be checked for install scripts".to_owned());
+    let old = change.before.as_ref().and_then(read).unwrap_or_default();
+    new_install_script(&new, &[&old])
+}
+
+/// Why a `package.json` needs a yes, given the versions of it that need none.
+pub fn new_install_script(manifest: &[u8], accepted: &[&[u8]]) -> Option<String> {
+    let Some(new) = scripts(manifest) else {
+        return Some(UNCHECKED.to_owned());
     };
-    let old = change.before.as_ref().and_then(scripts).unwrap_or_default();
-    let script = INSTALL_SCRIPTS
-        .iter()
-        .find(|name| new.get(name).is_some() && new.get(name) != old.get(name))?;
+    let accepted: Vec<_> = accepted.iter().filter_map(|old| scripts(old)).collect();
+    let script = INSTALL_SCRIPTS.iter().find(|name| {
+        new.get(name).is_some() && accepted.iter().all(|old| old.get(name) != new.get(name))
+    })?;
     Some(format!("sets the script `{script}`, which an install runs"))
+}
+
+fn scripts(manifest: &[u8]) -> Option<serde_json::Value> {
+    let text = String::from_utf8_lossy(manifest);
+    match serde_json::from_str::<serde_json::Value>(text.trim_start_matches('\u{feff}')) {
+        Ok(manifest) => Some(manifest.get("scripts").cloned().unwrap_or_default()),
+        // npm reads some texts that this parser refuses, but finds no key that is not there.
+        Err(_) => {
+            (!text.contains("scripts") && !text.contains("\\u")).then_some(serde_json::Value::Null)
+        }
+    }
 }

@@ -202,6 +202,10 @@ impl<'a> Probe<'a> {
 
     /// The output of a shell script that calls `before` and `after` in place of `git`.
     pub fn ask(&self, script: &str, input: &[u8]) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.ask_bytes(script, input)?).into_owned())
+    }
+
+    pub fn ask_bytes(&self, script: &str, input: &[u8]) -> Result<Vec<u8>> {
         let show = |source, target: &str| Mount::Bind {
             source,
             target: target.into(),
@@ -219,7 +223,7 @@ impl<'a> Probe<'a> {
             "{}",
             complaint.lines().last().unwrap_or("git failed")
         );
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        Ok(output.stdout)
     }
 }
 
