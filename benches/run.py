@@ -1,0 +1,70 @@
+#!/usr/bin/python3
+"""Runs the benchmarks, and prints their results as Markdown. docs/performance.md has the method.
+
+BLINDADO names the executable; without it, a release build is made.
+"""
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+sys.dont_write_bytecode = True
+
+import gateway
+import hook
+import peers
+import workspace
+from harness import CHECKOUT, Bench
+
+SUITES: dict[str, Callable[[Bench], None]] = {
+    "start": peers.start,
+    "network": peers.network,
+    "hook": hook.run,
+    "gateway": gateway.run,
+    "workspace": workspace.run,
+}
+PEERS = ["start", "network"]
+ISOLATED = "BLINDADO_BENCH_ISOLATED"
+
+
+def isolate() -> None:
+    """Starts again in new mount and network namespaces, where only loopback exists."""
+    if "BLINDADO" not in os.environ:
+        subprocess.run(["cargo", "build", "--release", "--locked"], cwd=CHECKOUT, check=True)
+    user = [] if os.getuid() == 0 else ["--map-current-user", "--keep-caps"]
+    os.environ[ISOLATED] = "1"
+    os.execvp("unshare", ["unshare", "--mount", "--net", *user, sys.executable, *sys.argv])
+
+
+def machine() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    model = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
+    return f"{len(os.sched_getaffinity(0))} cores of {model}, Linux {platform.release()}, load {os.getloadavg()[0]:.1f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    choices = ", ".join(SUITES)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{choices}, or peers for the first two [all]")
+    parser.add_argument("--files", type=int, default=50_000, help="in the large repository [50000]")
+    parser.add_argument("--effort", type=float, default=1, help="multiplies the number of rounds [1]")
+    parser.add_argument("--without", action="append", default=[], choices=peers.OPTIONAL, help="leave out a peer")
+    options = parser.parse_args()
+    names = [name for word in options.suites or SUITES for name in (PEERS if word == "peers" else [word])]
+    if unknown := set(names) - set(SUITES):
+        parser.error(f"there is no suite {min(unknown)}")
+    if ISOLATED not in os.environ:
+        isolate()
+    print(machine(), flush=True)
+    with Bench.open(options.files, options.effort, options.without) as bench:
+        for name in names:
+            SUITES[name](bench)
+        bench.print_targets()
+
+
+if __name__ == "__main__":
+    main()
