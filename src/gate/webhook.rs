@@ -40,13 +40,8 @@ impl Webhook {
             .expand(path)
             .context("webhook_secret_file")?;
         let key = text::read(&path, 4096).context("webhook_secret_file")?;
-        let real = path.canonicalize()?;
-        let mut shown = (policy.readable.iter())
-            .chain(&policy.writable)
-            .chain(&policy.allowed_secrets)
-            .chain([&policy.subject.project]);
         ensure!(
-            !shown.any(|folder| real.starts_with(folder)),
+            !policy.cage_may_see(&path),
             "the agent could read {}; keep webhook_secret_file beside config.toml",
             path.display()
         );

@@ -18,6 +18,13 @@ impl Policy {
         open.any(|folder| path.starts_with(folder) || real.starts_with(folder))
     }
 
+    /// Whether this absolute path is, or leads, where a cage sees the owner's files, masked or not.
+    pub fn cage_may_see(&self, path: &Path) -> bool {
+        let real = real_path(path);
+        let mut shown = self.readable.iter().chain(&self.allowed_secrets);
+        self.cage_may_change(path) || shown.any(|folder| real.starts_with(folder))
+    }
+
     /// PATH for a command of the owner's that runs on the host during a run. It leaves out folders
     /// such as the project's `.venv/bin`, where the agent could plant a program of the same name.
     pub fn host_path(&self) -> std::ffi::OsString {

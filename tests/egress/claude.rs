@@ -187,6 +187,68 @@ fn two_runs_at_once_spend_the_refresh_token_once() {
 }
 
 #[test]
+fn the_cage_cannot_spend_the_owner_s_login_again_and_again() {
+    let net = Net::new();
+    let server = provider(&net);
+    owner_has_an_expired_login(&net);
+    let answers = as_claude(&net, &[REFRESH; 3].join("\n")).run().ok().stdout;
+    assert_eq!(answers.matches("expires_in").count(), 3);
+    assert_eq!(grants(&server), 1);
+    net.bare("blindado log").prints("own file outside the cage");
+}
+
+#[test]
+fn a_refresh_keeps_what_the_agent_outside_wrote_meanwhile() {
+    for (from, to, renewed) in [("kept", "newer", true), ("-0\"", "-relogin\"", false)] {
+        let net = Net::new();
+        owner_has_an_expired_login(&net);
+        let (file, text) = (net.world.path(OWNERS_LOGIN), net.world.read(OWNERS_LOGIN));
+        let _server = net.https(move |_| {
+            std::fs::write(&file, text.replace(from, to)).unwrap();
+            respond(
+                200,
+                "application/json",
+                r#"{"access_token":"renewed-token"}"#,
+            )
+        });
+        as_claude(&net, REFRESH).run().ok().prints("placeholder");
+        let now = net.world.read(OWNERS_LOGIN);
+        assert!(
+            now.contains(to) && now.contains("renewed-token") == renewed,
+            "{now}"
+        );
+    }
+}
+
+#[test]
+fn a_login_whose_mask_a_refresh_would_drop_is_not_lent() {
+    let net = Net::new();
+    let server = provider(&net);
+    owner_has_an_expired_login(&net);
+    let before = net.world.read(OWNERS_LOGIN);
+    net.world.bare("mv ~/.claude ~/settings").ok();
+    let script = format!("{REFRESH}; cat ~/settings/.credentials.json");
+    for flag in ["--allow-read", "--allow-write"] {
+        let mut run = net.cage(
+            &format!("--agent claude --live {flag} ../settings"),
+            &script,
+        );
+        let run = run
+            .env("CLAUDE_CONFIG_DIR", net.world.path("../settings"))
+            .run();
+        assert!(
+            !run.ok()
+                .says("not lent")
+                .prints("invalid_grant")
+                .stdout
+                .contains(MARK)
+        );
+    }
+    assert_eq!(grants(&server), 0);
+    assert_eq!(net.world.read("../settings/.credentials.json"), before);
+}
+
+#[test]
 fn the_cage_cannot_swap_the_owner_s_account_for_another() {
     let net = Net::new();
     let server = provider(&net);

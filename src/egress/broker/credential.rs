@@ -90,12 +90,8 @@ impl Credential {
             network::Source::File(path) => {
                 let path = dirs.expand(path)?;
                 let real = path.canonicalize().unwrap_or_else(|_| path.clone());
-                let shown = policy.cage_may_change(&path)
-                    || policy
-                        .readable
-                        .iter()
-                        .any(|folder| real.starts_with(folder));
-                let hidden = !shown || policy.treatment(&real, false) == Treatment::Masked;
+                let hidden = !policy.cage_may_see(&path)
+                    || policy.treatment(&real, false) == Treatment::Masked;
                 ensure!(
                     hidden,
                     "the cage can read {}; keep it where the cage does not see it",

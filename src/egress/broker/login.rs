@@ -1,7 +1,7 @@
 //! The agent's OAuth token endpoint: logging in and refreshing, with the tokens kept outside.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -21,11 +21,14 @@ use crate::egress::body::{self, Body};
 use crate::egress::exchange::Client;
 use crate::egress::refusal::Refusal;
 use crate::egress::{AgentAccess, Site};
+use crate::policy::Policy;
 
 /// Other runs wait for the lock meanwhile.
 const EXCHANGE_TIME: Duration = Duration::from_secs(45);
 /// Agents refresh some minutes early; a token with less left is not worth handing on.
 const FRESH_MS: u64 = 10 * 60 * 1000;
+/// Each renewal spends the token that the owner's other sessions hold.
+const RENEWAL_PAUSE: Duration = Duration::from_secs(300);
 const MAX_REQUEST: usize = 64 * 1024;
 
 type Fields = Map<String, Value>;
@@ -37,6 +40,8 @@ pub struct Login {
     has_key: bool,
     /// The access token that this run's cage was last told of.
     told: Mutex<Option<String>>,
+    /// When this run last renewed the login.
+    renewed: Mutex<Option<Instant>>,
     /// A refresh token that the provider has rejected.
     rejected: Mutex<Option<String>>,
 }
@@ -49,9 +54,15 @@ struct Asked {
 }
 
 impl Login {
-    pub fn new(dirs: &Dirs, agent: &AgentAccess, oauth: &OAuth, has_key: bool) -> Result<Self> {
+    pub fn new(
+        dirs: &Dirs,
+        policy: &Policy,
+        agent: &AgentAccess,
+        oauth: &OAuth,
+        has_key: bool,
+    ) -> Result<Self> {
         let url = Url::parse(&oauth.token_url).context("api.login.token_url")?;
-        let store = Store::new(dirs, &agent.name, oauth)?;
+        let store = Store::new(dirs, policy, &agent.name, oauth)?;
         let saved = store.load()?;
         store.show(saved.as_ref(), &agent.state.0)?;
         Ok(Self {
@@ -60,6 +71,7 @@ impl Login {
             path: url.path().to_owned(),
             has_key,
             told: Mutex::new(saved.map(|saved| saved.access)),
+            renewed: Mutex::default(),
             rejected: Mutex::default(),
         })
     }
@@ -139,7 +151,9 @@ impl Login {
             .expires_ms(&saved)
             .map(|end| end.saturating_sub(now_ms()));
         let renewed_elsewhere = self.told.lock().unwrap().as_ref() != Some(&saved.access);
-        if renewed_elsewhere && left.is_none_or(|left| left > FRESH_MS) {
+        let just_renewed =
+            (self.renewed.lock().unwrap()).is_some_and(|at| at.elapsed() < RENEWAL_PAUSE);
+        if (renewed_elsewhere || just_renewed) && left.is_none_or(|left| left > FRESH_MS) {
             let mut grant = Fields::from_iter([("token_type".into(), "Bearer".into())]);
             grant.extend(left.map(|left| ("expires_in".into(), (left / 1000).into())));
             grant.extend(
@@ -189,10 +203,15 @@ impl Login {
         secrets.extend(old.as_ref().map(|old| old.access.clone()));
         let response = match text("access_token") {
             Some(access) if status.is_success() => {
-                if old.is_none() {
-                    let text = "the agent logged in; its later runs use that account".into();
-                    client.proxy.gate.record(Event::Note { text });
-                }
+                let text = match &old {
+                    None => "the agent logged in; its later runs use that account",
+                    Some(old) if old.borrowed => {
+                        "the login was renewed, in the agent's own file outside the cage"
+                    }
+                    Some(_) => "the login was renewed",
+                };
+                client.proxy.gate.record(Event::Note { text: text.into() });
+                *self.renewed.lock().unwrap() = old.is_some().then(Instant::now);
                 self.store.save(old, &answer).map_err(Refusal::failure)?;
                 self.tell(access, answer)
             }

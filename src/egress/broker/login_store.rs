@@ -16,6 +16,7 @@ use serde_json::{Map, Value, json};
 use super::credential::placeholder;
 use crate::dirs::{self, Dirs};
 use crate::egress::api::OAuth;
+use crate::policy::Policy;
 use crate::text;
 
 const VERSION: u64 = 1;
@@ -24,13 +25,15 @@ const MAX_FILE: u64 = 1 << 20;
 pub struct Store {
     pub oauth: OAuth,
     own: PathBuf,
-    owners: PathBuf,
+    /// None if the cage is shown that place.
+    owners: Option<PathBuf>,
 }
 
 /// A login, in the form of the agent's own file.
 pub struct Saved {
     document: Value,
-    borrowed: bool,
+    /// It is in the agent's own file, outside the cage.
+    pub borrowed: bool,
     pub access: String,
     pub refresh: Option<String>,
 }
@@ -41,7 +44,7 @@ pub fn now_ms() -> u64 {
 }
 
 impl Store {
-    pub fn new(dirs: &Dirs, agent: &str, oauth: &OAuth) -> Result<Self> {
+    pub fn new(dirs: &Dirs, policy: &Policy, agent: &str, oauth: &OAuth) -> Result<Self> {
         ensure!(
             !oauth.file.contains('/'),
             "api.login.file is a name, not a path"
@@ -51,9 +54,20 @@ impl Store {
             Some(folder) => folder.into(),
             None => dirs.expand(&oauth.owner_folder)?,
         };
+        let own = dirs.state.join("logins").join(format!("{agent}.json"));
+        let owners = std::path::absolute(folder.join(&oauth.file))?;
+        // A refresh replaces the file, which drops its mask, and the cage can ask for one at will.
+        let shown = policy.cage_may_see(&owners);
+        if shown && owners.exists() && !own.exists() {
+            text::warn(format!(
+                "warning: your login is not lent to the agent, since the cage is shown the folder of {}; \
+                 show only the subfolders that it needs",
+                owners.display()
+            ));
+        }
         Ok(Self {
-            own: dirs.state.join("logins").join(format!("{agent}.json")),
-            owners: folder.join(&oauth.file),
+            own,
+            owners: (!shown).then_some(owners),
             oauth: oauth.clone(),
         })
     }
@@ -80,7 +94,7 @@ impl Store {
             return Ok(self.saved(own["login"].take(), false));
         }
         // The agent takes a file of its own that it cannot read for no login, and so do we.
-        let owners = read_json(&self.owners).unwrap_or_default();
+        let owners = self.owners.as_ref().and_then(|file| read_json(file).ok()?);
         Ok(owners.and_then(|document| self.saved(document, true)))
     }
 
@@ -119,8 +133,14 @@ impl Store {
 
     /// Records a token endpoint's answer, as the renewal of `old` or as a new login.
     pub fn save(&self, old: Option<Saved>, grant: &Map<String, Value>) -> Result<()> {
-        let (mut document, borrowed) =
-            old.map_or((json!({}), false), |old| (old.document, old.borrowed));
+        let (mut document, borrowed) = match old {
+            None => (json!({}), false),
+            // The agent outside takes no lock of ours, and may have written since `old` was read.
+            Some(old) => match self.load()?.filter(|now| now.refresh == old.refresh) {
+                Some(now) => (now.document, now.borrowed),
+                None => return Ok(()),
+            },
+        };
         let fields = &self.oauth.fields;
         let lifetime = grant.get("expires_in").and_then(Value::as_u64);
         let expires =
@@ -145,11 +165,8 @@ impl Store {
                 put(&mut document, pointer, value);
             }
         }
-        if borrowed {
-            return dirs::write_private(
-                &self.owners.canonicalize()?,
-                document.to_string().as_bytes(),
-            );
+        if let Some(owners) = self.owners.as_ref().filter(|_| borrowed) {
+            return dirs::write_private(&owners.canonicalize()?, document.to_string().as_bytes());
         }
         let own = json!({"version": VERSION, "login": document});
         dirs::write_private(&self.own, own.to_string().as_bytes())

@@ -59,7 +59,7 @@ impl Broker {
             broker.credentials.push(credential?);
         }
         if let Some(agent) = agent {
-            broker.add_agent(dirs, agent)?;
+            broker.add_agent(dirs, policy, agent)?;
         }
         for remote in remotes::of_project(policy)? {
             broker.git_config.extend(remote.rewrite(policy));
@@ -68,7 +68,7 @@ impl Broker {
         Ok(broker)
     }
 
-    fn add_agent(&mut self, dirs: &Dirs, agent: &AgentAccess) -> Result<()> {
+    fn add_agent(&mut self, dirs: &Dirs, policy: &Policy, agent: &AgentAccess) -> Result<()> {
         for key in &agent.api.keys {
             self.credentials.extend(Credential::agent_key(agent, key)?);
         }
@@ -78,7 +78,7 @@ impl Broker {
                 .credentials
                 .iter()
                 .any(|key| key.sites.contains(&model));
-            let login = Arc::new(Login::new(dirs, agent, oauth, has_key)?);
+            let login = Arc::new(Login::new(dirs, policy, agent, oauth, has_key)?);
             let sites = self.agent_hosts.iter().map(|host| agent.site(host));
             self.credentials
                 .push(Credential::of_login(login.clone(), sites.collect()));
