@@ -31,6 +31,21 @@ pub fn streamed(body: Incoming) -> Body {
     body.map_err(io::Error::other).boxed()
 }
 
+/// Removes the content encoding of a body that has to be read, and says whether it was gzip.
+pub fn take_gzip(headers: &mut HeaderMap) -> Result<bool, Refusal> {
+    let gzipped = match Vec::from_iter(headers.get_all(CONTENT_ENCODING))[..] {
+        [] => false,
+        [only] if only == "identity" => false,
+        [only] if only == "gzip" || only == "x-gzip" => true,
+        _ => {
+            let reason = "this body has to be read, and its content encoding is not gzip";
+            return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, reason));
+        }
+    };
+    headers.remove(CONTENT_ENCODING);
+    Ok(gzipped)
+}
+
 pub struct Budget(Arc<Semaphore>);
 
 impl Default for Budget {
@@ -67,20 +82,10 @@ impl Budget {
     /// Reads a body and undoes its content encoding, so that the server gets what was checked.
     pub async fn decoded(&self, headers: &mut HeaderMap, body: Body) -> Result<Bytes, Refusal> {
         let bytes = self.collect(body).await?;
-        let encodings: Vec<_> = headers.get_all(CONTENT_ENCODING).iter().collect();
-        let decoded = match encodings[..] {
-            [] => return Ok(bytes),
-            [only] if only == "identity" => bytes,
-            [only] if only == "gzip" || only == "x-gzip" => self.gunzip(&bytes)?,
-            _ => {
-                return Err(Refusal::new(
-                    StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                    "this body has to be read, and its content encoding is not gzip",
-                ));
-            }
-        };
-        headers.remove(CONTENT_ENCODING);
-        Ok(decoded)
+        match take_gzip(headers)? {
+            true => self.gunzip(&bytes),
+            false => Ok(bytes),
+        }
     }
 
     fn gunzip(&self, packed: &[u8]) -> Result<Bytes, Refusal> {

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use hyper::body::{Body as _, Incoming};
-use hyper::header::CONTENT_TYPE;
 use hyper::http::request::Parts;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Request, Response, StatusCode};
@@ -12,16 +10,14 @@ use hyper_util::rt::TokioIo;
 use tokio::io::split;
 use tokio::sync::{Mutex, OwnedSemaphorePermit};
 
+use super::authorize::Target;
 use super::body::{self, Body};
 use super::broker::Scrubber;
-use super::intent::{self, Kind};
 use super::refusal::Refusal;
 use super::relay::pump;
 use super::upstream::Link;
-use super::{Proxy, Site, guard, head, push};
-use crate::audit::Via;
-use crate::gate::Particulars;
-use crate::policy::{Action, Endpoint, Intent, Verdict};
+use super::{Proxy, Site, guard, head};
+use crate::policy::Endpoint;
 
 /// One connection from the cage, and the connection upstream that its requests reuse.
 pub struct Client {
@@ -67,7 +63,12 @@ impl Client {
             guard::check_transport(&agent.site(&site.endpoint), site, &head)?;
         }
         let claims = proxy.broker.claims(site, &path, &mut head)?;
-        let mut body = authorize(self, site, &path, &mut head, body).await?;
+        let target = Target {
+            client: self,
+            site,
+            path: &path,
+        };
+        let mut body = target.authorize(&mut head, body).await?;
         if let Some(login) = proxy.broker.login_at(site, &path) {
             return login.exchange(self.clone(), head, body).await;
         }
@@ -136,92 +137,5 @@ impl Client {
             _ = both => {}
             () = self.proxy.gate.closed(&endpoint) => {}
         }
-    }
-}
-
-/// Asks the gate, and waits out a hold. Returns the body to send.
-async fn authorize(
-    client: &Client,
-    site: &Site,
-    path: &str,
-    head: &mut Parts,
-    body: Incoming,
-) -> Result<Body, Refusal> {
-    let (proxy, endpoint) = (&client.proxy, &site.endpoint);
-    let gate = &proxy.gate;
-    let action = |method: &str, intent| Action::Request {
-        endpoint: endpoint.clone(),
-        method: method.to_owned(),
-        path: path.to_owned(),
-        intent,
-    };
-    // The server may obey an override or ignore it, so both methods have to be permitted.
-    match &intent::overrides(head)[..] {
-        [] => {}
-        [method] => {
-            Refusal::unless_permitted(gate.decide(Via::Proxy, &action(method, Intent::Send)))?
-        }
-        _ => {
-            return Err(Refusal::malformed(
-                "the method is overridden more than once",
-            ));
-        }
-    }
-    let (intent, body) = match intent::classify(head, path, !body.is_end_stream()) {
-        Kind::Push => return push::review(client, site, path, head, body).await,
-        Kind::Known(intent) => (intent, body::streamed(body)),
-        Kind::ReadIf(reads) => {
-            let bytes = proxy
-                .memory
-                .decoded(&mut head.headers, body::streamed(body))
-                .await?;
-            let intent = if reads(&bytes) {
-                Intent::Read
-            } else {
-                Intent::Send
-            };
-            (intent, body::full(bytes))
-        }
-    };
-    let action = action(head.method.as_str(), intent);
-    if gate.preview(&action).verdict != Verdict::Hold {
-        return Refusal::unless_permitted(gate.decide(Via::Proxy, &action)).map(|()| body);
-    }
-    let bytes = proxy.memory.collect(body).await?;
-    let decision = gate
-        .authorize(Via::Proxy, &action, &particulars(head, &bytes))
-        .await;
-    Refusal::unless_permitted(decision).map(|()| body::full(bytes))
-}
-
-/// What the owner is shown of a held request. The digest covers its query, headers and body.
-fn particulars(head: &Parts, body: &Bytes) -> Particulars {
-    let mut digest = blake3::Hasher::new();
-    digest.update(format!("{}\n", head.uri).as_bytes());
-    for (name, value) in &head.headers {
-        digest.update(&[name.as_str().as_bytes(), b":", value.as_bytes(), b"\n"].concat());
-    }
-    digest.update(b"\n").update(body);
-
-    let mut lines = Vec::from_iter(head.uri.query().map(|query| format!("query: {query}")));
-    if head::is_websocket(&head.headers) {
-        lines.push("opens a WebSocket: what it then sends is not asked about".into());
-    }
-    if !body.is_empty() {
-        let kind = head
-            .headers
-            .get(CONTENT_TYPE)
-            .and_then(|kind| kind.to_str().ok());
-        lines.push(format!(
-            "body: {} bytes of {}",
-            body.len(),
-            kind.unwrap_or("no stated type")
-        ));
-        let start = String::from_utf8_lossy(&body[..body.len().min(400)]);
-        lines.push(format!("starts: {start}"));
-    }
-    Particulars {
-        lines,
-        payload_digest: digest.finalize().to_hex().to_string(),
     }
 }

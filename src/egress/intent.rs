@@ -3,6 +3,7 @@
 use hyper::Method;
 use hyper::header::CONTENT_TYPE;
 use hyper::http::request::Parts;
+use serde::de::IgnoredAny;
 
 use super::head::{is_among, is_websocket, query_pairs};
 use crate::policy::Intent;
@@ -13,9 +14,10 @@ const METHOD_OVERRIDES: [&str; 3] = [
     "x-method-override",
 ];
 /// How the lines of a fetch start, in versions 0 to 2 of git's protocol.
-const FETCH_WORDS: &str = "agent command=bundle-uri command=fetch command=ls-refs deepen done filter \
-    have include-tag no-progress object-format ofs-delta packfile-uris peel promisor-remote \
-    ref-prefix server-option session-id shallow sideband-all symrefs thin-pack unborn wait-for-done want";
+const FETCH_WORDS: &str = "agent command=bundle-uri command=fetch command=ls-refs deepen \
+    deepen-not deepen-relative deepen-since done filter have include-tag no-progress object-format \
+    ofs-delta packfile-uris peel promisor-remote ref-prefix server-option session-id shallow \
+    sideband-all symrefs thin-pack unborn wait-for-done want want-ref";
 
 /// What the head of a request tells.
 pub enum Kind {
@@ -44,10 +46,12 @@ pub fn classify(head: &Parts, path: &str, has_body: bool) -> Kind {
         });
     }
     let posts = |suffix: &str, content_type: &str| {
-        let sent = head.headers.get(CONTENT_TYPE);
+        // Under a second type, a server could read the same bytes as a form.
+        let sent = Vec::from_iter(head.headers.get_all(CONTENT_TYPE));
+        let with_charset = format!("{content_type}; charset=utf-8");
         (head.method == Method::POST && plain && head.uri.query().is_none())
             && path.ends_with(suffix)
-            && sent.is_some_and(|sent| sent.as_bytes().starts_with(content_type.as_bytes()))
+            && matches!(sent[..], [only] if only == content_type || *only == with_charset)
     };
     if posts("/git-upload-pack", "application/x-git-upload-pack-request") {
         Kind::ReadIf(is_git_fetch)
@@ -78,7 +82,10 @@ fn is_git_fetch(mut body: &[u8]) -> bool {
         let Some((line, rest)) = split else {
             return false;
         };
-        let known = |word: &str| line.starts_with(word.as_bytes());
+        let known = |word: &str| {
+            let rest = line.strip_prefix(word.as_bytes());
+            matches!(rest, Some([] | [b' ' | b'=' | b'\n', ..]))
+        };
         if !line.is_empty() && (line.len() > 1024 || !FETCH_WORDS.split(' ').any(known)) {
             return false;
         }
@@ -87,12 +94,25 @@ fn is_git_fetch(mut body: &[u8]) -> bool {
     body.is_empty()
 }
 
+/// Only the fields of Git LFS: a JSON API that answers below its own path would obey any other.
 fn is_lfs_download(body: &[u8]) -> bool {
     #[derive(serde::Deserialize)]
-    struct Batch<'a> {
-        operation: &'a str,
+    #[serde(deny_unknown_fields)]
+    #[expect(dead_code, reason = "only their presence and types are checked")]
+    struct Batch {
+        operation: String,
+        objects: Vec<Object>,
+        transfers: Option<Vec<String>>,
+        r#ref: Option<IgnoredAny>,
+        hash_algo: Option<String>,
     }
-    serde_json::from_slice(body).is_ok_and(|batch: Batch| batch.operation == "download")
+    #[derive(serde::Deserialize)]
+    struct Object {
+        oid: String,
+    }
+    let is_id = |object: &Object| object.oid.bytes().all(|byte| byte.is_ascii_hexdigit());
+    serde_json::from_slice(body)
+        .is_ok_and(|batch: Batch| batch.operation == "download" && batch.objects.iter().all(is_id))
 }
 
 #[cfg(test)]
@@ -138,6 +158,13 @@ mod tests {
         );
         assert_eq!(fetch("000astolen0000"), Intent::Send);
         assert_eq!(fetch("0000PACK"), Intent::Send);
+        assert_eq!(fetch("0010want&title=x"), Intent::Send);
+        let form = ("content-type", "application/x-www-form-urlencoded");
+        let joined = format!("{}, {}", git[0].1, form.1);
+        for types in [&[git[0], form][..], &[("content-type", &joined)]] {
+            let sent = intent("POST", "/r/git-upload-pack", types, "0012agent=&title=x");
+            assert_eq!(sent, Intent::Send);
+        }
         let discovery = intent("GET", "/r/info/refs?service=git%2Dreceive-pack", &[], "");
         assert_eq!(discovery, Intent::PushDiscovery);
         assert_eq!(
@@ -153,12 +180,15 @@ mod tests {
             "application/vnd.git-lfs+json; charset=utf-8",
         )];
         let batch = |body| intent("POST", "/r/info/lfs/objects/batch", &lfs, body);
+        let real = r#"{"operation":"download","objects":[{"oid":"4d7a","size":1}],
+            "transfers":["lfs-standalone-file","basic","ssh"],"ref":{"name":"refs/heads/main"},"hash_algo":"sha256"}"#;
+        assert_eq!(batch(real), Intent::Read);
         assert_eq!(
-            batch(r#"{"operation":"download","objects":[]}"#),
-            Intent::Read
+            batch(r#"{"operation":"download","objects":[],"query":"mutation {}"}"#),
+            Intent::Send
         );
         assert_eq!(
-            batch(r#"{"operation":"download","operation":"upload"}"#),
+            batch(r#"{"operation":"download","objects":[],"operation":"upload"}"#),
             Intent::Send
         );
     }

@@ -4,6 +4,7 @@
 //! by request (`inspect`, `exchange`). Every byte leaves through `upstream`.
 
 mod api;
+mod authorize;
 mod body;
 mod broker;
 mod dns;

@@ -3,7 +3,7 @@
 use crate::net::{NAMES, Net, git_backend, paths, served_repository};
 use crate::support::{Run, Server, wait_until};
 
-const SENDS: [&str; 7] = [
+const SENDS: [&str; 8] = [
     "-d data https://a.test/",
     "-X DELETE https://a.test/",
     "-X GET -d data https://a.test/",
@@ -11,6 +11,7 @@ const SENDS: [&str; 7] = [
     "-H 'X-HTTP-Method-Override: DELETE' https://a.test/",
     "'https://a.test/?_method=PUT'",
     "-H 'Content-Type: application/x-git-upload-pack-request' -d data https://a.test/git-upload-pack",
+    r#"-H 'Content-Type: application/vnd.git-lfs+json' -d '{"operation":"download","objects":[],"query":"x"}' https://a.test/graphql/info/lfs/objects/batch"#,
 ];
 
 #[test]
@@ -35,7 +36,8 @@ fn writing_needs_allow_send_however_it_is_spelled() {
         .iter()
         .map(|request| request.text())
         .collect();
-    assert_eq!(bodies, ["data", "", "data", "data", "", "", "data"]);
+    assert_eq!(bodies[..7], ["data", "", "data", "data", "", "", "data"]);
+    assert!(bodies[7].contains("query"));
 }
 
 #[test]

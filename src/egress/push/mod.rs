@@ -9,12 +9,10 @@ mod survey;
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper::header::{
-    ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING, USER_AGENT,
-};
+use hyper::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING, USER_AGENT};
 use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 use tokio::sync::{Mutex, Semaphore};
@@ -23,6 +21,7 @@ use self::account::Account;
 use self::spool::Spool;
 use self::survey::Survey;
 use super::Site;
+use super::authorize::Target;
 use super::body::{self, Body};
 use super::exchange::Client;
 use super::refusal::Refusal;
@@ -39,13 +38,8 @@ static SPOOLS: Semaphore = Semaphore::const_new(4);
 static UNPACKING: Mutex<()> = Mutex::const_new(());
 
 /// Decides a `git-receive-pack` request, and returns the body to send.
-pub async fn review(
-    client: &Client,
-    site: &Site,
-    path: &str,
-    head: &mut Parts,
-    body: Incoming,
-) -> Result<Body, Refusal> {
+pub async fn review(target: Target<'_>, head: &mut Parts, body: Incoming) -> Result<Body, Refusal> {
+    let Target { client, site, path } = target;
     let repository = (path.strip_suffix(SERVICE))
         .filter(|_| head.method == Method::POST && head.uri.query().is_none())
         .ok_or_else(|| Refusal::malformed(format!("a push is a POST to REPOSITORY{SERVICE}")))?;
@@ -116,13 +110,7 @@ impl Review<'_> {
 
     /// The body without its encoding and read up to the pack, its digest, and what it asks for.
     async fn receive(&self, head: &mut Parts, body: Incoming) -> Result<(Spool, String, Push)> {
-        let encodings: Vec<_> = head.headers.get_all(CONTENT_ENCODING).iter().collect();
-        let gzipped = match encodings[..] {
-            [] => false,
-            [only] if only == "gzip" || only == "x-gzip" => true,
-            _ => bail!("its content encoding is not gzip"),
-        };
-        head.headers.remove(CONTENT_ENCODING);
+        let gzipped = body::take_gzip(&mut head.headers)?;
         let folder = self.gate.run().dir.clone();
         let mut spool = Spool::receive(body, &folder).await?;
         let read = move || {
