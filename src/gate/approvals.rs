@@ -74,6 +74,9 @@ pub(super) struct Approvals {
 impl Approvals {
     pub(super) fn new(policy: &Policy, asking: Asking) -> Result<Self> {
         let settings = &policy.sections.approvals;
+        if let Some(command) = settings.command.as_ref().filter(|_| !asking.never) {
+            approver::check_command(command, policy)?;
+        }
         Ok(Self {
             asking,
             owner_attends: asking.terminal || settings.wait,

@@ -1,5 +1,6 @@
 //! Who may approve, what an approver's answer must say, and the approver command.
 
+use std::path::Path;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
@@ -8,6 +9,8 @@ use serde::Deserialize;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::Hold;
+use crate::dirs::Dirs;
+use crate::policy::Policy;
 
 pub(super) const ANSWER_LIMIT: usize = 64 << 10;
 
@@ -75,6 +78,25 @@ fn login_name() -> Option<String> {
         .lines()
         .find(|line| line.split(':').nth(2) == Some(&uid))?;
     line.split(':').next().map(str::to_owned)
+}
+
+/// Refuses a command that names a file which the agent could rewrite, to approve itself and to run
+/// on the host.
+pub(super) fn check_command(command: &str, policy: &Policy) -> Result<()> {
+    let dirs = Dirs::from_env()?;
+    let command = command.replace("${HOME}", "~").replace("$HOME", "~");
+    let words = shlex::split(&command).unwrap_or_default();
+    let pieces = words
+        .iter()
+        .flat_map(|word| word.split([';', '|', '&', '<', '=']));
+    for path in pieces.filter_map(|piece| dirs.expand(Path::new(piece)).ok()) {
+        ensure!(
+            path.is_dir() || !policy.cage_may_change(&path),
+            "the agent could rewrite {}, which `command` under [approvals] names; keep it outside the project",
+            path.display()
+        );
+    }
+    Ok(())
 }
 
 /// Ends a command and what it started, when the hold ends before it does.

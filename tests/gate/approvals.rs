@@ -144,6 +144,24 @@ fn an_approver_command_counts_only_with_a_clear_yes_for_this_digest() {
 }
 
 #[test]
+fn an_approver_command_that_the_agent_could_rewrite_stops_the_run() {
+    let world = World::new();
+    world.write("ask", "");
+    world.bare("ln -s project/ask ~/link").ok();
+    for script in [
+        "sh ~/project/ask",
+        "sh \"$HOME/project/ask\"; true",
+        "true;~/link",
+    ] {
+        world.configure(&command(script));
+        let run = world.caged(PUBLISHING, "true");
+        run.exits(125).says("the agent could rewrite");
+    }
+    world.configure(&command("~/bin/ask --about ~/project"));
+    world.caged(PUBLISHING, "true").ok();
+}
+
+#[test]
 fn only_a_rules_approvers_can_say_yes() {
     let world = World::new();
     let server = Server::hello("127.0.0.1:80");

@@ -4,6 +4,7 @@ mod allow;
 mod approvals;
 mod forge;
 mod log;
+mod prompt;
 mod push;
 mod secret;
 #[path = "../support/mod.rs"]
