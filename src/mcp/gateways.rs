@@ -8,6 +8,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::FileType;
@@ -32,6 +33,8 @@ use crate::text;
 /// Inside the cage. A client names a server in one line, and gets an empty line or a refusal.
 pub const SOCKET: &str = "/run/blindado/mcp.sock";
 const MAX_SESSIONS: usize = 64;
+/// Each connection starts a cage, which leaves a log. Beyond these, a run gets one a second.
+const FREE_SESSIONS: u64 = 256;
 const MAX_NAME: usize = 128;
 
 /// A server's gateway, and what the owner should hear about it.
@@ -153,10 +156,13 @@ impl Gateways {
         listener.set_nonblocking(true)?;
         let listener = tokio::net::UnixListener::from_std(listener)?;
         let (this, mut sessions) = (Arc::new(self), JoinSet::new());
+        let (begun, mut started) = (Instant::now(), 0);
         loop {
             tokio::select! {
                 accepted = listener.accept(), if sessions.len() < MAX_SESSIONS => {
-                    sessions.spawn(this.clone().session(accepted?.0, gate.clone()));
+                    let in_time = started < FREE_SESSIONS + begun.elapsed().as_secs();
+                    started += u64::from(in_time);
+                    sessions.spawn(this.clone().session(accepted?.0, gate.clone(), in_time));
                 }
                 Some(_) = sessions.join_next() => {}
             }
@@ -167,6 +173,7 @@ impl Gateways {
         self: Arc<Self>,
         stream: tokio::net::UnixStream,
         gate: Arc<Gate>,
+        in_time: bool,
     ) -> Result<()> {
         let (input, mut output) = stream.into_split();
         let (mut input, mut name) = (BufReader::new(input), String::new());
@@ -174,6 +181,10 @@ impl Gateways {
             .take(MAX_NAME as u64 + 1)
             .read_line(&mut name)
             .await?;
+        if !in_time {
+            let refusal = b"servers were started too often in this run; wait a second\n";
+            return Ok(output.write_all(refusal).await?);
+        }
         let Some(service) = self.services.get(name.trim_end_matches('\n')) else {
             let names: Vec<_> = self.services.keys().collect();
             let refusal = format!("this run's MCP servers are {names:?}\n");
@@ -207,7 +218,10 @@ pub fn connect(name: &str) -> Result<()> {
     (&stream).read_exact(&mut first)?;
     if first != *b"\n" {
         let refusal = std::io::read_to_string(Read::chain(&first[..], &stream))?;
-        bail!("there is no server `{name}`: {refusal}");
+        bail!(
+            "cannot connect to the server `{name}`: {}",
+            refusal.trim_end()
+        );
     }
     let to_server = stream.try_clone()?;
     std::thread::spawn(move || {

@@ -60,9 +60,12 @@ impl Policy {
         let configs = configs
             .iter()
             .filter_map(|path| Layer::read_if_present(path).transpose());
-        let mut tighten = |layer| {
+        // A server's cage has no hook to switch off, so any layer may hide system files in it.
+        let mut tighten = |layer: Layer| {
+            let mut secret = layer.names.secret.clone();
+            secret.retain(|name| !name.starts_with('!'));
             let (mut layer, _) = trust::only_tighten(layer, profile::DEFAULT);
-            layer.flags.profile = None;
+            (layer.flags.profile, layer.names.secret) = (None, secret);
             stack.layers.push((layer, Rank::Untrusted));
         };
         let mut authorities = Vec::new();
@@ -80,6 +83,9 @@ impl Policy {
         }
         stack.push_flags(&flags, &roots)?;
         let mut policy = stack.build(dirs, subject, roots)?;
+        for rule in &mut policy.rules {
+            rule.untrusted = false;
+        }
         for files in authorities {
             policy.sections.network.ca_files.extend(files?);
         }
@@ -166,7 +172,7 @@ impl Stack {
         layers.find_map(|(at, (layer, _))| Some((layer.flags.profile.as_deref()?, at)))
     }
 
-    fn build(self, dirs: &Dirs, subject: Subject, roots: Roots) -> Result<Policy> {
+    fn build(mut self, dirs: &Dirs, subject: Subject, roots: Roots) -> Result<Policy> {
         // A whole policy takes the profile's place, unless a profile is named along with it or
         // after it. An untrusted file that asks for one could otherwise bring its permits back.
         let names_profile = |(layer, rank): &(Layer, Rank)| {
@@ -185,6 +191,9 @@ impl Stack {
                 profile::chain(dirs, name).with_context(|| self.layers[at].0.source("profile"))?,
             ),
         };
+        let origins = chain.iter().map(|layer| Path::new(&layer.origin));
+        let owners = origins.filter(|origin| origin.is_absolute());
+        self.files.extend(owners.flat_map(Path::canonicalize));
         let mut builder = Builder::new(name, subject, roots, whole.is_some());
         builder.policy.awaits_trust = self.awaits_trust;
         builder.policy.warnings = self.warnings;

@@ -132,7 +132,7 @@ pub struct Policy {
     pub writable: Vec<PathBuf>,
     /// Secret files that the agent may read, at the price of its egress.
     pub allowed_secrets: Vec<PathBuf>,
-    /// The project's policy files, and those that a config file or a flag named.
+    /// The config, policy and profile files that this policy was made from.
     pub named_files: Vec<PathBuf>,
     /// Variables that pass into the cage beside the built-in list.
     pub env: Vec<String>,

@@ -52,6 +52,46 @@ fn a_server_sees_only_its_own_files_and_variables() {
 }
 
 #[test]
+fn a_credential_among_a_server_s_arguments_stays_out_of_its_results() {
+    let world = World::new();
+    let more = "', 'postgres://app:dbpassword1@db.test/app', '--token=${FORGE_TOKEN}']";
+    let [python, script, _] = install_forge(&world);
+    world.configure(&format!(
+        "[mcp.servers.forge]\ncommand = '{python}'\nargs = ['{script}', '/dev/null{more}"
+    ));
+    let mut gateway = world.blindado(&["mcp", "--name", "forge"]);
+    gateway.env("FORGE_TOKEN", "0123456789");
+    let seen = Client::connect(gateway).shell("cat /proc/$PPID/cmdline");
+    assert!(
+        seen.contains("app:***********@db.test") && seen.contains("--token=**********"),
+        "{seen}"
+    );
+}
+
+#[test]
+fn the_owner_s_denials_of_system_paths_and_those_of_their_profile_hold_for_a_server() {
+    let world = forge_world("project = 'read'");
+    world.write("diary", "text of the diary");
+    let script = "cat diary; for f in /usr/bin/cmp /usr/bin/comm; do head -c 4 $f; done";
+    let seen = |world: &World| {
+        let seen = Client::of_forge(world).shell(script);
+        (seen.matches("ELF").count(), seen.contains("text of"))
+    };
+    assert_eq!(seen(&world), (2, true));
+    let deny = |path| {
+        format!("[[rule]]\nname = 'no'\nverdict = 'deny'\naction = 'fs.read'\npath = '{path}'\n")
+    };
+    let profile = format!("extends = 'escritor'\n{}", deny("diary"));
+    world.write("../.config/blindado/profiles/mine.toml", profile);
+    world.configure(&format!(
+        "profile = 'mine'\nnames.secret = ['/usr/bin/comm']\n{}{}project = 'read'",
+        deny("/usr/bin/cmp"),
+        forge_table(&world, "forge")
+    ));
+    assert_eq!(seen(&world), (0, false));
+}
+
+#[test]
 fn a_server_reaches_only_its_own_hosts() {
     let world = World::new();
     let (own, agents) = (

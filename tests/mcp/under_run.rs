@@ -146,6 +146,21 @@ fn any_agent_reaches_the_configured_servers_and_no_others() {
 }
 
 #[test]
+fn the_agent_cannot_start_servers_without_end() {
+    let world = forge_world("");
+    let flood = r#"python3 -c '
+import socket
+for count in range(100000):
+    with socket.socket(socket.AF_UNIX) as client:
+        client.connect("/run/blindado/mcp.sock")
+        client.sendall(b"none\n")
+        if b"too often" in client.recv(200):
+            exit(count < 256)
+exit(2)'"#;
+    world.caged(&[], flood).ok();
+}
+
+#[test]
 fn a_server_with_hosts_closes_once_a_secret_was_read() {
     let world = World::new();
     world.write(".env", "KEY=hunter2hunter2");

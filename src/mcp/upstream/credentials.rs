@@ -22,7 +22,7 @@ pub fn expand(text: &str) -> Result<String> {
     expand_with(text, |name| std::env::var(name).ok())
 }
 
-fn expand_with(mut text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<String> {
+fn expand_with(mut text: &str, mut variable: impl FnMut(&str) -> Option<String>) -> Result<String> {
     let mut expanded = String::new();
     while let Some((before, rest)) = text.split_once("${")
         && let Some((inside, after)) = rest.split_once('}')
@@ -43,19 +43,39 @@ pub struct Credentials(Vec<String>);
 
 impl Credentials {
     /// Expands variables or headers, and remembers those whose names tell of a credential.
-    pub fn expand(&mut self, table: &BTreeMap<String, String>) -> Result<Vec<(String, String)>> {
+    pub fn expand_table(
+        &mut self,
+        table: &BTreeMap<String, String>,
+    ) -> Result<Vec<(String, String)>> {
         let mut expanded = Vec::new();
         for (name, value) in table {
-            let (value, upper) = (expand(value)?, name.to_uppercase());
-            let is_path = value.starts_with('/') && std::path::Path::new(&value).exists();
-            if TELLING_WORDS.iter().any(|word| upper.contains(word)) && !is_path {
-                self.remember(value.strip_prefix("Bearer ").unwrap_or(&value));
-            }
-            let url = url::Url::parse(&value).ok();
-            self.remember(url.as_ref().and_then(url::Url::password).unwrap_or(""));
+            let value = self.expand(value)?;
+            self.consider(name, &value);
             expanded.push((name.clone(), value));
         }
         Ok(expanded)
+    }
+
+    /// Expands a value, an argument or an address, and remembers the credentials in it.
+    pub fn expand(&mut self, text: &str) -> Result<String> {
+        let expanded = expand_with(text, |name| {
+            let value = std::env::var(name).ok()?;
+            self.consider(name, &value);
+            Some(value)
+        })?;
+        if let Ok(url) = url::Url::parse(&expanded) {
+            self.remember(url.password().unwrap_or(""));
+            (url.query_pairs()).for_each(|(name, value)| self.consider(&name, &value));
+        }
+        Ok(expanded)
+    }
+
+    fn consider(&mut self, name: &str, value: &str) {
+        let name = name.to_uppercase();
+        let is_path = value.starts_with('/') && std::path::Path::new(value).exists();
+        if TELLING_WORDS.iter().any(|word| name.contains(word)) && !is_path {
+            self.remember(value.strip_prefix("Bearer ").unwrap_or(value));
+        }
     }
 
     fn remember(&mut self, value: &str) {
@@ -96,10 +116,13 @@ mod tests {
         ];
         let mut credentials = Credentials::default();
         let table = table.map(|(name, value)| (name.into(), value.into()));
-        credentials.expand(&table.into()).unwrap();
+        credentials.expand_table(&table.into()).unwrap();
+        credentials
+            .expand("https://a.example/?apiKey=klmnopqrst&region=eu-west-1a")
+            .unwrap();
         assert_eq!(
-            credentials.hide(b"0123456789 abcdefghij eu-west-1a".into()),
-            b"********** ********** eu-west-1a"
+            credentials.hide(b"0123456789 abcdefghij klmnopqrst eu-west-1a".into()),
+            b"********** ********** ********** eu-west-1a"
         );
     }
 }

@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use super::cage_log::CageLog;
-use super::{Arrivals, Credentials, GRACE, Outgoing, expand};
+use super::{Arrivals, Credentials, GRACE, Outgoing};
 use crate::dirs::{self, Dirs};
 use crate::gate::Gate;
 use crate::mcp::inventory::{in_project, own_file};
@@ -57,8 +57,6 @@ impl Program {
         variables: Vec<(String, String)>,
     ) -> Result<Self> {
         let settings = &entry.settings;
-        let command = command.iter().map(|word| expand(word));
-        let command = command.collect::<Result<Vec<_>>>()?;
         let writes = settings.project == Some(ProjectAccess::Write) && policy.project_writable();
         let mut arguments: Vec<OsString> = ["--agent=none", "--negar", "--quiet"]
             .map(Into::into)
@@ -67,7 +65,7 @@ impl Program {
         arguments.extend(writes.then(|| "--live".into()));
         arguments.extend(policy.named_files.iter().map(|file| flag("policy", file)));
 
-        let script = own_file(&command).filter(|file| !in_project(policy, file));
+        let script = own_file(command).filter(|file| !in_project(policy, file));
         let script = script
             .filter(|file| !file.ends_with(&command[0]))
             .map(with_its_packages);

@@ -83,17 +83,19 @@ impl Upstream {
         let transport = match &entry.launch {
             Launch::Unusable(reason) => bail!("{reason}"),
             Launch::Local(command) => {
-                let variables = credentials.expand(&entry.settings.env)?;
+                let variables = credentials.expand_table(&entry.settings.env)?;
+                let command = command.iter().map(|word| credentials.expand(word));
+                let command = command.collect::<Result<Vec<_>>>()?;
                 Transport::Local(local::Program::new(
-                    dirs, policy, entry, command, variables,
+                    dirs, policy, entry, &command, variables,
                 )?)
             }
             Launch::Remote(url) => {
-                let headers = credentials.expand(&entry.settings.headers)?;
+                let headers = credentials.expand_table(&entry.settings.headers)?;
                 let client = http::Client::new(
                     dirs,
                     policy,
-                    &expand(url)?,
+                    &credentials.expand(url)?,
                     &entry.settings.resolve,
                     headers,
                 )?;
