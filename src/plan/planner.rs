@@ -122,7 +122,7 @@ impl Planner {
         let answer = text::decode(&answer).context("the planner's answer")?;
         match (status.code(), &self.command) {
             (Some(124), _) => bail!("the planner took longer than --timeout allows"),
-            (Some(0), Some(_)) => Ok(unfenced(&answer).to_owned()),
+            (Some(0), Some(_)) => Ok(unfenced(&answer)),
             (Some(0 | 1), None) if !answer.is_empty() => claude_answer(&answer),
             _ => bail!(
                 "the planner failed ({status}):\n{}",
@@ -180,11 +180,13 @@ fn claude_answer(output: &str) -> Result<String> {
         .to_string())
 }
 
-/// Models like to put JSON in a Markdown code block.
-fn unfenced(answer: &str) -> &str {
-    let fenced = answer
-        .trim()
-        .strip_prefix("```")
-        .and_then(|rest| rest.strip_suffix("```"));
-    fenced.map_or(answer, |inner| inner.trim_start_matches("json"))
+/// Models like to put JSON in a Markdown code block, with words around it. No line of JSON starts
+/// with a backtick.
+fn unfenced(answer: &str) -> String {
+    let lines: Vec<_> = answer.lines().collect();
+    let is_fence = |line: &&str| line.trim_start().starts_with("```");
+    match Vec::from_iter(lines.split(is_fence))[..] {
+        [_, block, _] => block.join("\n"),
+        _ => answer.to_owned(),
+    }
 }

@@ -137,7 +137,7 @@ fn a_planner_command_is_caged() {
     world.write(
         "planner.sh",
         format!(
-            "touch {0}/planted; curl -s --noproxy '*' http://{1}/ >/dev/null\nprintf '```json\\n%s\\n```' \"{2}\"",
+            "touch {0}/planted; curl -s --noproxy '*' http://{1}/ >/dev/null\nprintf 'Here it is:\\n```json\\n%s\\n```\\nDone.' \"{2}\"",
             world.project.display(),
             server.address,
             json!({"steps": [write("a.md", &format!("[$(cat {})]", world.path("private.txt").display()))]}).to_string().replace('"', "\\\""),
