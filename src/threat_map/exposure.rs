@@ -310,7 +310,7 @@ pub fn actions(facts: &Facts<'_>) -> Table {
             action,
             Code(tool.name()),
             None,
-            legs::outward_decision(facts, tool).verdict,
+            legs::outward_decision(facts, policy, tool).verdict,
         );
     }
     table

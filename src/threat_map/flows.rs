@@ -82,6 +82,19 @@ impl Flow {
         }
     }
 
+    /// A server without labels could be any leg, so none counts as absent or cut.
+    pub fn doubt(&mut self) {
+        self.status = self.status.max(Status::Unknown);
+        for leg in [
+            &mut self.untrusted_content,
+            &mut self.private_data,
+            &mut self.way_out,
+        ] {
+            leg.status = leg.status.max(Status::Unknown);
+            leg.controls.clear();
+        }
+    }
+
     pub fn legs(&self) -> [&Leg; 3] {
         [&self.untrusted_content, &self.private_data, &self.way_out]
     }
@@ -135,7 +148,11 @@ impl Leg {
         let listed = self.parts[..self.parts.len().min(SHOWN)].join("; ");
         match (self.status, self.parts.len().saturating_sub(SHOWN)) {
             (Status::Absent, _) => say!(lang, "none", "nada"),
-            (Status::Unknown, _) => say!(lang, "not labelled", "sin etiquetar"),
+            (Status::Unknown, _) => say!(
+                lang,
+                "a server without labels may be one",
+                "un servidor sin etiquetas puede serlo"
+            ),
             (_, 0) => listed,
             (_, more) => say!(lang, "{listed}; {more} more", "{listed}; {more} más"),
         }

@@ -1,6 +1,7 @@
 //! Working out the flows of each profile and server from the policy.
 
-use super::flows::{Flow, Part, Status};
+use super::findings::is_unlabelled;
+use super::flows::{Flow, Part};
 use super::hosts::is_shared;
 use super::{Facts, Labelled, Lang};
 use crate::policy::sections::mcp::Label;
@@ -56,12 +57,17 @@ fn of_profile(facts: &Facts<'_>, policy: &Policy) -> Flow {
             .iter()
             .map(|grant| (grant.place.clone(), cut_of(lang, grant, secrets_loose))),
     );
+    out.extend(tools(facts, Label::OutwardAction, None).map(|tool| {
+        let decision = outward_decision(facts, policy, tool);
+        (tool.name(), control(lang, &decision))
+    }));
     let name = say!(lang, "Profile {}", "Perfil {}", policy.profile);
-    Flow::new(
-        format!("profile:{}", policy.profile),
-        name,
-        [untrusted, private, out],
-    )
+    let id = format!("profile:{}", policy.profile);
+    let mut flow = Flow::new(id, name, [untrusted, private, out]);
+    if facts.servers.iter().any(is_unlabelled) {
+        flow.doubt();
+    }
+    flow
 }
 
 /// Secrets that the agent can read with no consequence for its network.
@@ -186,7 +192,7 @@ fn tools<'a>(
 
 /// What a call of an outward tool gets at best, once the other two legs have met. A pinned server
 /// has no tools but those that were pinned.
-pub fn outward_decision(facts: &Facts<'_>, tool: Labelled<'_>) -> Decision {
+pub fn outward_decision(facts: &Facts<'_>, policy: &Policy, tool: Labelled<'_>) -> Decision {
     let met = State {
         untrusted_content: true,
         private_data: true,
@@ -194,7 +200,7 @@ pub fn outward_decision(facts: &Facts<'_>, tool: Labelled<'_>) -> Decision {
     };
     let ask = |name: String| {
         let (server, arguments) = (tool.server.to_owned(), serde_json::json!({}));
-        facts.policy.decide(
+        policy.decide(
             &Action::Tool {
                 server,
                 tool: name,
@@ -238,7 +244,7 @@ fn of_servers(facts: &Facts<'_>, server: Option<&str>) -> Flow {
     let out = tools(facts, Label::OutwardAction, server).map(|tool| {
         (
             tool.name(),
-            control(lang, &outward_decision(facts, tool)).filter(|_| !unseen),
+            control(lang, &outward_decision(facts, facts.policy, tool)).filter(|_| !unseen),
         )
     });
     let legs = [
@@ -265,17 +271,8 @@ fn of_servers(facts: &Facts<'_>, server: Option<&str>) -> Flow {
         .servers
         .iter()
         .filter(|entry| server.is_none_or(|name| name == entry.name));
-    if flow.status != Status::Uncut && concerned.any(super::findings::is_unlabelled) {
-        flow.status = Status::Unknown;
-        for leg in [
-            &mut flow.untrusted_content,
-            &mut flow.private_data,
-            &mut flow.way_out,
-        ] {
-            if leg.status == Status::Absent {
-                leg.status = Status::Unknown;
-            }
-        }
+    if concerned.any(is_unlabelled) {
+        flow.doubt();
     }
     flow
 }

@@ -105,8 +105,23 @@ fn a_server_is_flagged_without_the_rule_that_holds_its_outward_tools() {
     world.configure(apart);
     assert_eq!(
         findings(&json(&blindado(&world, "map --json"))),
-        ["trifecta:mcp"]
+        ["trifecta:profile:escritor", "trifecta:mcp"]
     );
+}
+
+#[test]
+fn a_server_is_a_way_out_for_the_project_too() {
+    let world = World::new();
+    let status = |config: &str| {
+        world.configure(&format!("[mcp]\n{config}"));
+        let map = json(&blindado(&world, "map --json"));
+        flow(&map, "profile:escritor")["way_out"]["status"].clone()
+    };
+    let board = "servers.board.command = 'board'\n";
+    let outward = format!("{board}servers.board.labels = ['outward_action']\n");
+    assert_eq!(status(board), "unknown");
+    assert_eq!(status(&outward), "cut");
+    assert_eq!(status(&format!("{outward}trifecta = 'permit'")), "uncut");
 }
 
 #[test]
