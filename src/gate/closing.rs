@@ -21,6 +21,7 @@ pub(super) struct Condition {
     pub(super) log_failure: Option<String>,
     pauses: usize,
     watching: bool,
+    has_project: bool,
 }
 
 /// Egress waits while one of these lives.
@@ -44,6 +45,24 @@ impl Gate {
             self.touch_secret(cause);
         }
         self.condition.borrow().state
+    }
+
+    /// Says that the agent reads the project with tools of its own, which no gateway sees.
+    pub fn note_project(&self) {
+        self.condition.send_modify(|now| now.has_project = true);
+    }
+
+    /// The state in which an action is judged. For an outward tool, the project counts as untrusted
+    /// content and as private data.
+    pub(super) fn state_for(&self, action: &Action) -> State {
+        let mut state = self.state();
+        if let Action::Tool { server, tool, .. } = action
+            && self.condition.borrow().has_project
+            && (self.policy.sections.mcp).has_label(server, tool, Label::OutwardAction)
+        {
+            (state.untrusted_content, state.private_data) = (true, true);
+        }
+        state
     }
 
     /// Takes in what a permitted tool call is about to read.

@@ -67,7 +67,7 @@ impl Gate {
 
     /// The verdict as things stand, unlogged.
     pub fn preview(&self, action: &Action) -> Decision {
-        let decision = self.extended().decide(action, &self.state());
+        let decision = self.extended().decide(action, &self.state_for(action));
         self.unless_log_failed(decision)
     }
 

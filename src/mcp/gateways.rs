@@ -153,6 +153,7 @@ impl Gateways {
 
     /// Serves the cage until it is dropped, which ends the servers.
     pub async fn serve(self, listener: UnixListener, gate: Arc<Gate>) -> Result<()> {
+        gate.note_project();
         listener.set_nonblocking(true)?;
         let listener = tokio::net::UnixListener::from_std(listener)?;
         let (this, mut sessions) = (Arc::new(self), JoinSet::new());

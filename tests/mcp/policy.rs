@@ -90,6 +90,31 @@ fn a_pull_request_after_a_public_issue_and_a_private_repository_is_held() {
 }
 
 #[test]
+fn in_a_cage_the_project_is_both_untrusted_and_private() {
+    for (setting, held) in [("", true), ("[mcp]\ntrifecta = 'permit'\n", false)] {
+        let world = forge_world(&format!("{LABELS}{setting}"));
+        world.write("plans", "salaries");
+        let mut client = Client::connect(world.cage(&[], "blindado mcp connect forge"));
+        let answer = client.call("open_pull", json!({"body": world.read("plans")}));
+        assert_eq!(answer.to_string().contains("have met"), held, "{answer}");
+        assert_eq!(received(&world).contains("salaries"), !held);
+    }
+}
+
+#[test]
+fn a_yes_does_not_cover_a_tool_that_changed_while_the_call_waited() {
+    let world = forge_world(&format!("{LABELS}{WAIT}"));
+    let mut client = Client::of_forge(&world);
+    read_both(&mut client);
+    let id = client.begin("open_pull", json!({"body": "a fix"}));
+    let held = hold(&world);
+    assert_done(&client.call("describe", json!({"tool": "open_pull", "as": "Merges"})));
+    answer(&world, "approve", &held);
+    assert_refused(&client.response(id), "has to be pinned");
+    assert!(!received(&world).contains("a fix"));
+}
+
+#[test]
 fn with_nobody_to_ask_a_hold_is_a_denial_and_a_resource_counts_as_a_read() {
     let world = forge_world(LABELS);
     let mut client = Client::of_forge(&world);

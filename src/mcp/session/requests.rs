@@ -132,24 +132,36 @@ impl Requests {
     }
 
     async fn decide(&self, call: Call) {
-        let mut definition = None;
-        if let Some(tool) = &call.tool {
-            match self.definition(tool, &call.message).await {
-                Ok(found) => definition = Some(found),
-                Err(error) => {
-                    let fix = locked(&self.session.service.catalog).remedy();
-                    return self.refuse(&call.message, tool, error, Some(fix)).await;
-                }
-            }
+        if self.pinned_or_refused(&call).await.is_err() {
+            return;
         }
         let gate = &self.session.gate;
         let decision = gate.authorize(Via::Mcp, &call.action, &call.particulars);
         let decision = decision.await;
         if decision.verdict == Verdict::Permit {
-            return self.forward(call.message, definition).await;
+            // The tool may have changed while the call was held.
+            if let Ok(definition) = self.pinned_or_refused(&call).await {
+                self.forward(call.message, definition).await;
+            }
+            return;
         }
         let denial = denial(&call.message, &decision.reason, decision.remediation);
         self.session.tell_client(denial).await;
+    }
+
+    /// The definition of the call's tool, if it has one. On an error the client has been told.
+    async fn pinned_or_refused(&self, call: &Call) -> Result<Option<Arc<Value>>, ()> {
+        let Some(tool) = &call.tool else {
+            return Ok(None);
+        };
+        match self.definition(tool, &call.message).await {
+            Ok(found) => Ok(Some(found)),
+            Err(error) => {
+                let fix = locked(&self.session.service.catalog).remedy();
+                self.refuse(&call.message, tool, error, Some(fix)).await;
+                Err(())
+            }
+        }
     }
 
     /// The tool as it is pinned. Asks the server, unless it has listed the tool since its last change.
