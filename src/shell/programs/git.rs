@@ -46,6 +46,11 @@ fn setting(shell: &mut Shell<'_>, key: &str, value: &str, args: &[String]) {
         run_script(shell, &format!("{script} {}", quoted(args)), "");
     } else if among(&key, "core.hookspath core.sshcommand") && !value.starts_with("ssh ") {
         shell.flag(Class::System, format!("changes what git runs, by {key}"));
+    } else if key.starts_with("credential.") && key.ends_with(".helper") && !value.is_empty() {
+        shell.flag(
+            Class::Secret,
+            format!("redirects git's passwords, by {key}"),
+        );
     } else if among(&key, COMMANDS) {
         run_script(shell, value, "");
     } else if key.starts_with("remote.")

@@ -3,7 +3,7 @@
 use super::{Call, Family, Output, code, run_child, verbs};
 use crate::shell::Class;
 use crate::shell::options::Options;
-use crate::shell::value::{CONTENT, FETCHED, among, base_name};
+use crate::shell::value::{CONTENT, FETCHED, among, base_name, is_known};
 use crate::shell::variables::ARGUMENTS;
 use crate::shell::walk::Shell;
 
@@ -128,7 +128,10 @@ fn interpret(shell: &mut Shell<'_>, call: Call<'_>, inline: &str, valued: &str) 
     };
     let args: Vec<String> = call.args.iter().map(plain).collect();
     let (options, rest) = Options::leading(&args, &format!("{inline} {valued}"));
-    let script = options.values(inline).join("\n");
+    let mut script = options.values(inline).join("\n");
+    if inline.contains("print") && options.value("p print").is_some() && is_known(&script) {
+        script = format!("console.log({script})");
+    }
     match rest {
         files if !script.is_empty() => {
             let mut input = call.stdin.to_owned();

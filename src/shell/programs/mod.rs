@@ -189,7 +189,11 @@ fn quoted(words: &[String]) -> String {
 pub fn variable_set(shell: &mut Shell<'_>, name: &str, value: &str) {
     let runs = "PAGER GIT_PAGER EDITOR VISUAL GIT_EDITOR GIT_SEQUENCE_EDITOR GIT_EXTERNAL_DIFF \
         PROMPT_COMMAND";
-    if among(name, runs) && is_known(value) {
+    let connects = among(
+        name,
+        "GIT_SSH_COMMAND GIT_PROXY_COMMAND GIT_ASKPASS SSH_ASKPASS RSYNC_RSH",
+    );
+    if (among(name, runs) || connects && !network::is_ssh(value)) && is_known(value) {
         run_script(shell, value, "");
     }
 }

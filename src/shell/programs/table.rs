@@ -90,8 +90,9 @@ fn follows(terms: &[&str], args: &[String]) -> bool {
 fn is_one_of(arg: &str, choices: &str) -> bool {
     choices.split('|').any(|choice| match choice.as_bytes() {
         [b'*', .., b'*'] => arg.contains(choice.trim_matches('*')),
-        [b'*', ..] => arg.ends_with(&choice[1..]),
-        [.., b'*'] => arg.starts_with(choice.trim_end_matches('*')),
+        _ if let Some((start, end)) = choice.split_once('*') => arg
+            .strip_prefix(start)
+            .is_some_and(|rest| rest.ends_with(end)),
         // One letter, also among others as in `-af`.
         [b'-', letter] => {
             arg.len() < 6

@@ -13,6 +13,7 @@ use crate::shell::value::{ENVIRONMENT, FETCHED, SECRET, UNKNOWN, among, is_known
 use crate::shell::walk::Shell;
 use expressions::{extent, line};
 
+const JAVASCRIPTS: &str = "node nodejs tsx ts-node zx bun";
 const REMOVES: &str = "rmtree unlink unlinkSync rmSync rmdirSync removeSync removedirs remove_tree \
     rm_rf rm_r rm_f remove_dir remove_entry remove_entry_secure emptyDirSync emptyDir rimraf \
     rimrafSync send2trash";
@@ -47,7 +48,7 @@ pub fn judge(shell: &mut Shell<'_>, language: &str, script: &str, stdin: &str) -
         script,
         match language {
             "perl" | "ruby" | "php" => &tokens::PERL,
-            "node" | "nodejs" | "tsx" | "ts-node" | "zx" | "bun" => &tokens::JAVASCRIPT,
+            _ if among(language, JAVASCRIPTS) => &tokens::JAVASCRIPT,
             _ => &tokens::PYTHON,
         },
     );
@@ -104,6 +105,13 @@ pub fn judge(shell: &mut Shell<'_>, language: &str, script: &str, stdin: &str) -
             Token::Command(script) => drop(run_script(shell, script, "")),
             Token::Text(script) if language == "awk" && code.is_piped(at) => {
                 run_script(shell, script, stdin);
+            }
+            // Bun, zx and execa run a template that is tagged with `$`.
+            Token::Text(script)
+                if matches!(tokens[..at], [.., Token::Sign('$')])
+                    && among(language, JAVASCRIPTS) =>
+            {
+                run_script(shell, script, "");
             }
             // PHP passes a function by its name.
             Token::Text(name) if language == "php" && name == "unlink" => {
