@@ -1,30 +1,27 @@
 //! An agent's preset, applied to this owner and this project.
 
-use std::net::IpAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use url::Url;
+use anyhow::{Context, Result};
 
-use super::preset::{Hook, Preset};
+use super::hook::{Flags, Protocol};
+use super::managed;
+use super::model::{self, Model};
+use super::preset::Preset;
 use super::state::State;
+use super::template::Facts;
 use crate::dirs::Dirs;
 use crate::egress::AgentAccess;
 use crate::mounts::Mount;
-use crate::policy::{AgentHost, Endpoint, Host};
-
-/// The cage's name for a model that the owner runs on the host's loopback, or names by address.
-const HOST_ALIAS: &str = "host.blindado.internal";
+use crate::policy::{AgentHost, Endpoint, Policy};
 
 pub struct Agent {
     pub name: String,
     preset: Preset,
-    state: State,
-    /// The model's address, as the cage dials it.
-    model: Url,
-    /// What the owner wrote, if they named another address than the preset's.
-    owners_model: Option<Endpoint>,
-    pinned: Option<IpAddr>,
+    states: Vec<State>,
+    models: Vec<Model>,
+    home: PathBuf,
+    cwd: PathBuf,
 }
 
 impl Agent {
@@ -36,70 +33,59 @@ impl Agent {
         named: Option<&str>,
         command: &std::ffi::OsStr,
     ) -> Result<Option<Self>> {
-        let Some((name, preset)) = Preset::choose(dirs, named, command)? else {
+        let Some((name, mut preset)) = Preset::choose(dirs, named, command)? else {
             return Ok(None);
         };
-        let variable = preset.model.variable.as_deref();
-        let owners = variable
-            .and_then(|variable| std::env::var(variable).ok())
-            .filter(|url| !url.is_empty());
-        let source = variable.filter(|_| owners.is_some()).unwrap_or("model.url");
-        let mut model = parse_address(owners.as_deref().unwrap_or(&preset.model.url))
-            .with_context(|| format!("{source} is not usable"))?;
-        let endpoint = Endpoint::of_url(&model)?;
-        let pinned = match &endpoint.host {
-            Host::Address(address) => Some(*address),
-            Host::Name(name) => (name == "localhost").then_some(IpAddr::from([127, 0, 0, 1])),
+        let kept = dirs.project_state(project).join("agents");
+        let state = |(index, state): (usize, super::preset::State)| {
+            let on_host = match index {
+                0 => kept.join(&name),
+                _ => kept.join(format!("{name}+{}", state.folder.replace('/', "+"))),
+            };
+            State::new(dirs, on_host, state)
         };
-        if pinned.is_some() {
-            model.set_host(Some(HOST_ALIAS))?;
-        }
-        let state = State::new(dirs, project, cwd, &name, &preset.state);
-        let owners_model = (owners.is_some() || pinned.is_some()).then_some(endpoint);
+        let states: Vec<_> = preset.states.drain(..).enumerate().map(state).collect();
+        let owners = states.first().map_or(&dirs.home, |state| &state.owners);
         Ok(Some(Self {
+            models: model::in_use(&preset.models, owners)?,
             name,
             preset,
-            state,
-            model,
-            owners_model,
-            pinned,
+            states,
+            home: dirs.home.clone(),
+            cwd: cwd.to_owned(),
         }))
     }
 
     /// Its model and login hosts.
     pub fn hosts(&self) -> Result<Vec<AgentHost>> {
-        let base = self.model.path().trim_end_matches('/');
-        let routes = self
-            .preset
-            .model
-            .routes
-            .iter()
-            .map(|route| route.replacen(" /", &format!(" {base}/"), 1))
-            .collect();
-        let mut hosts = vec![AgentHost {
-            endpoint: Endpoint::of_url(&self.model)?,
-            routes,
-        }];
-        for (host, routes) in &self.preset.hosts {
-            let endpoint = Endpoint::parse(host, 443)?;
+        let mut hosts: Vec<AgentHost> = Vec::new();
+        let mut add = |endpoint: Endpoint, routes: &[String]| {
+            let routes = routes.to_vec();
             match hosts.iter_mut().find(|known| known.endpoint == endpoint) {
-                Some(known) => known.routes.extend(routes.iter().cloned()),
-                None => hosts.push(AgentHost {
-                    endpoint,
-                    routes: routes.clone(),
-                }),
+                Some(known) => known.routes.extend(routes),
+                None => hosts.push(AgentHost { endpoint, routes }),
             }
+        };
+        for model in &self.models {
+            add(model.access.site.endpoint.clone(), &model.routes);
+        }
+        for (host, routes) in &self.preset.hosts {
+            add(Endpoint::parse(host, 443)?, routes);
         }
         Ok(hosts)
     }
 
-    /// The `--resolve` that its model needs.
-    pub fn pin(&self) -> Option<String> {
-        self.pinned.map(|address| format!("{HOST_ALIAS}={address}"))
+    /// The `--resolve` flags that its models need.
+    pub fn pins(&self) -> impl Iterator<Item = String> {
+        self.models.iter().filter_map(|model| model.pin.clone())
     }
 
-    pub fn has_claude_hook(&self) -> bool {
-        self.preset.hook == Some(Hook::Claude)
+    pub fn warning(&self) -> Option<String> {
+        let keys = self.preset.models.iter().flat_map(|m| m.keys.first());
+        let names: Vec<_> = keys.map(|key| key.env.as_str()).collect();
+        let (name, names) = (&self.name, names.join(", "));
+        (self.models.is_empty())
+            .then(|| format!("{name} can reach no model; export one of {names}"))
     }
 
     pub fn passed_variables(&self) -> &[String] {
@@ -107,57 +93,76 @@ impl Agent {
     }
 
     pub fn env(&self) -> Vec<(String, String)> {
-        let state = self.state.in_cage.to_string_lossy();
-        let set = self
-            .preset
-            .env
-            .iter()
-            .map(|(name, value)| (name.clone(), value.replace("{state}", &state)));
-        let variable = self
-            .preset
-            .model
-            .variable
-            .clone()
-            .filter(|_| self.owners_model.is_some());
-        set.chain(variable.map(|name| (name, self.model.as_str().trim_end_matches('/').to_owned())))
+        let state = self.states.first().map_or(&self.home, |s| &s.in_cage);
+        let state = state.to_string_lossy();
+        let set = self.preset.env.iter();
+        set.map(|(name, value)| (name.clone(), value.replace("{state}", &state)))
+            .chain(self.models.iter().flat_map(|model| model.env.clone()))
             .collect()
     }
 
-    /// What the proxy needs to know. Creates the state folder.
+    /// What the proxy needs to know. Creates the state folders.
     pub fn access(&self) -> Result<AgentAccess> {
-        crate::dirs::create_private(&self.state.on_host)?;
+        for state in &self.states {
+            crate::dirs::create_private(&state.on_host)?;
+        }
+        let main = self.states.first();
+        let login = self.preset.login.clone().zip(main);
         Ok(AgentAccess {
             name: self.name.clone(),
-            api: self.preset.api.clone(),
-            model: Endpoint::of_url(&self.model)?,
-            model_tls: self.model.scheme() == "https",
-            base_url: self.owners_model.clone(),
-            state: (self.state.on_host.clone(), self.state.in_cage.clone()),
+            models: self.models.iter().map(|m| m.access.clone()).collect(),
+            login: login.map(|(oauth, state)| crate::egress::LoginAccess {
+                oauth,
+                owners_folder: state.owners.clone(),
+                state_folder: state.on_host.clone(),
+            }),
         })
     }
 
     /// Writes the state's files. `env` holds the placeholders that the agent gets for its keys.
-    pub fn prepare_state(&self, env: &[(String, String)]) -> Result<()> {
-        self.state
-            .prepare(&self.preset.state, env)
+    pub fn prepare_state(
+        &self,
+        policy: &Policy,
+        flags: &Flags,
+        env: Vec<(String, String)>,
+    ) -> Result<()> {
+        let facts = self.facts(policy, flags, env);
+        (self.states.iter().try_for_each(|s| s.prepare(&facts)))
             .with_context(|| format!("cannot prepare the state of {}", self.name))
     }
 
     /// `show` is called for what the owner's skills and commands link to.
-    pub fn mounts(&self, show: &mut dyn FnMut(&Path)) -> Vec<Mount> {
-        self.state.mounts(&self.preset.state, show)
+    pub fn mounts(
+        &self,
+        policy: &Policy,
+        flags: &Flags,
+        env: Vec<(String, String)>,
+        show: &mut dyn FnMut(&Path),
+    ) -> Result<Vec<Mount>> {
+        let facts = self.facts(policy, flags, env);
+        let mut mounts = managed::mounts(&self.preset.files, &self.home, &facts)
+            .with_context(|| format!("cannot prepare the settings of {}", self.name))?;
+        mounts.extend(self.states.iter().flat_map(|state| state.mounts(show)));
+        if self.preset.hook == Some(Protocol::Claude) {
+            mounts.extend(managed::claude_mounts(policy, flags)?);
+        }
+        Ok(mounts)
     }
-}
 
-fn parse_address(text: &str) -> Result<Url> {
-    let url = Url::parse(text)?;
-    ensure!(
-        matches!(url.scheme(), "http" | "https"),
-        "it must start with http:// or https://"
-    );
-    ensure!(
-        url.username().is_empty() && url.password().is_none(),
-        "it holds a credential, which the agent would see"
-    );
-    Ok(url)
+    fn facts(&self, policy: &Policy, flags: &Flags, mut env: Vec<(String, String)>) -> Facts {
+        env.extend(self.env());
+        let features = policy.sections.network.provider_features.iter();
+        let features = features.filter_map(|f| serde_json::json!(f).as_str().map(str::to_owned));
+        let project = &policy.subject.project;
+        Facts {
+            project: project.to_string_lossy().into_owned(),
+            cwd: self.cwd.to_string_lossy().into_owned(),
+            rules: flags.wording.rules(project),
+            hook: self.preset.hook.map(Protocol::command),
+            env,
+            allowed: features
+                .chain(flags.allow_hooks.then(|| "allow_hooks".into()))
+                .collect(),
+        }
+    }
 }

@@ -4,9 +4,11 @@ pub mod hook;
 pub mod install;
 mod launch;
 mod managed;
+mod model;
 mod preset;
 pub mod rules;
 mod settings;
 mod state;
+mod template;
 
 pub use launch::Agent;

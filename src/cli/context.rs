@@ -52,7 +52,9 @@ impl Context {
 
     fn load(&self, flags: &Flags, name: Option<&str>, agent: Option<&Agent>) -> Result<Policy> {
         let mut flags = flags.clone();
-        flags.resolve.extend(agent.and_then(Agent::pin));
+        flags
+            .resolve
+            .extend(agent.into_iter().flat_map(Agent::pins));
         let subject = Subject {
             project: self.project.clone(),
             agent: name.map(str::to_owned),

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 
-use crate::agent::hook::{self, Options};
+use crate::agent::hook::{self, Options, Protocol};
 use crate::policy;
 
 const EXAMPLES: &str = r#"`run` and `install` set this up; it is not meant to be typed. It prints "ask" or "deny" in
-Claude Code's format, or nothing. On any failure it exits with 2, which blocks the tool.
+the agent's format, or nothing. On any failure it exits with 2, which blocks the tool.
 
 Examples:
   echo '{"tool_name":"Bash","tool_input":{"command":"git push -f"}}' | blindado hook
@@ -27,6 +27,9 @@ pub struct Args {
     /// Deny instead of asking, as AGENTE_BLINDADO_MODO=negar does
     #[arg(long, visible_alias = "no-ask")]
     negar: bool,
+    /// Whose protocol the call and the reply are in
+    #[arg(long, value_enum, default_value_t)]
+    agent: Protocol,
 }
 
 pub fn run(args: Args) -> Result<u8> {
@@ -37,6 +40,7 @@ pub fn run(args: Args) -> Result<u8> {
             ..Default::default()
         },
         never_ask: args.negar,
+        protocol: args.agent,
     };
     // A panic's status would let the tool run.
     let reply = std::panic::catch_unwind(|| hook::answer(&options))

@@ -117,6 +117,9 @@ impl Args {
         let mut command = self.command.clone();
         let mut gateways = mcp::Gateways::prepare(&here.dirs, &policy, &mut command)?;
         policy.warnings.append(&mut gateways.warnings);
+        policy
+            .warnings
+            .extend(agent.as_ref().and_then(Agent::warning));
         let mounts = std::mem::take(&mut gateways.mounts);
         let mcp = gateways.needs_socket().then(|| Service {
             path: mcp::SOCKET.into(),

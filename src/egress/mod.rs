@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use api::{AgentAccess, Api};
+pub use api::{AgentAccess, Key, LoginAccess, ModelAccess, OAuth};
 pub use broker::remotes_of;
 pub use site::Site;
 pub use upstream::Dialer;
@@ -147,8 +147,7 @@ impl Proxy {
 
     /// The owner's own spelling of `endpoint`, if it is the model's host from their base URL.
     fn base_url(&self, endpoint: &Endpoint) -> Option<&Endpoint> {
-        let agent = self.agent.as_ref()?;
-        agent.base_url.as_ref().filter(|_| agent.model == *endpoint)
+        self.agent.as_ref()?.model_at(endpoint)?.base_url.as_ref()
     }
 
     /// `site` as its server knows itself.

@@ -3,7 +3,6 @@
 use anyhow::{Result, ensure};
 
 use super::{Launch, extras};
-use crate::agent::hook;
 use crate::cage::environment::Environment;
 use crate::cage::program::Programs;
 use crate::cage::{CageSpec, Layer, Network, User, base};
@@ -71,10 +70,9 @@ impl Launch {
         };
         let mut agent_mounts = Vec::new();
         if let Some(agent) = &self.agent {
-            agent_mounts = agent.mounts(&mut |path| drop(programs.show(path)));
-            if agent.has_claude_hook() {
-                agent_mounts.extend(hook::claude_mounts(&self.policy, &self.hook)?);
-            }
+            let env = egress.map(Egress::env).unwrap_or_default();
+            let mut show = |path: &std::path::Path| drop(programs.show(path));
+            agent_mounts = agent.mounts(&self.policy, &self.hook, env, &mut show)?;
         }
         let egress_mounts = egress.map(Egress::mounts).unwrap_or_default();
         let mut mounts = base::mounts(user, &self.dirs.home)?;

@@ -94,7 +94,7 @@ impl Launch {
         let access = self.agent.as_ref().map(Agent::access).transpose()?;
         let egress = Egress::prepare(&self.dirs, &self.policy, access)?;
         if let Some(agent) = &self.agent {
-            agent.prepare_state(&egress.env())?;
+            agent.prepare_state(&self.policy, &self.hook, egress.env())?;
         }
         let caches = match self.auxiliary {
             Some(_) => Set::unclaimed(&self.dirs, &self.policy.subject.project),

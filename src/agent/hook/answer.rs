@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::call::{Call, Event};
 use super::watchdog::Watchdog;
 use super::wire::{self, Message, Reply};
-use super::{SOCKET, actions, local, results};
+use super::{Protocol, SOCKET, actions, local, results};
 use crate::dirs::Dirs;
 use crate::policy::{self, Decision, Verdict};
 use crate::text;
@@ -21,6 +21,7 @@ pub struct Options {
     /// The policy outside a cage; inside one, the run's counts.
     pub policy: policy::Flags,
     pub never_ask: bool,
+    pub protocol: Protocol,
 }
 
 /// The reply to the call on standard input; none means no objection.
@@ -28,37 +29,43 @@ pub fn answer(options: &Options) -> Result<Option<Value>> {
     let watchdog = Watchdog::start()?;
     let call = Call::read(std::io::stdin().lock())?;
     let caged = Path::new(SOCKET).exists();
-    if caged && call.goes_through_gateway() {
+    let (protocol, event) = (options.protocol, call.event);
+    if caged && protocol == Protocol::Claude && call.goes_through_gateway() {
         return Ok(None);
     }
-    let mut reply = match call.event {
+    let reply = match event {
         Event::PreToolUse => before(&call, options, caged, &watchdog)?,
-        Event::PostToolUse | Event::PostToolUseFailure => after(&call, caged),
+        Event::PostToolUse | Event::PostToolUseFailure => after(&protocol.finished(call), caged),
     };
-    if reply.is_null() {
-        return Ok(None);
-    }
-    reply["hookEventName"] = format!("{:?}", call.event).into();
-    Ok(Some(json!({"hookSpecificOutput": reply})))
+    Ok((!reply.is_null()).then(|| protocol.envelop(event, reply)))
 }
 
 fn before(call: &Call, options: &Options, caged: bool, watchdog: &Watchdog) -> Result<Value> {
     let never_ask = kit_mode_denies()? || options.never_ask;
     let dirs = Dirs::from_env()?;
-    let actions = actions::of(call, &dirs.home)?;
+    let has_prompt = options.protocol.has_prompt();
+    let mut actions = Vec::new();
+    for call in options.protocol.restate(call)? {
+        actions.extend(actions::of(&call, &dirs.home)?);
+    }
     let reply = |decision: &Decision| {
         // "allow" would skip Claude Code's own prompt, so a permit says nothing.
         let word = match decision.verdict {
             Verdict::Permit => return None,
-            Verdict::Hold if !never_ask && decision.approvers.is_empty() => "ask",
+            Verdict::Hold if has_prompt && !never_ask && decision.approvers.is_empty() => "ask",
             Verdict::Hold | Verdict::Deny => "deny",
         };
         Some((word, explain(decision, word)))
     };
     let objection = if caged {
-        match wire::exchange(&Message::Ask { actions, never_ask }, || {
-            watchdog.await_approver()
-        })? {
+        match wire::exchange(
+            &Message::Ask {
+                actions,
+                never_ask,
+                has_prompt,
+            },
+            || watchdog.await_approver(),
+        )? {
             Reply::Decision(decision) => reply(&decision),
             _ => None,
         }

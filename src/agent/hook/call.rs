@@ -1,4 +1,4 @@
-//! What Claude Code writes to a hook's standard input.
+//! What an agent writes to a hook's standard input.
 
 use std::io::Read;
 use std::path::PathBuf;
@@ -16,12 +16,14 @@ const CALL_LIMIT: u64 = 64 << 20;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum Event {
     #[default]
+    #[serde(alias = "BeforeTool")]
     PreToolUse,
+    #[serde(alias = "AfterTool")]
     PostToolUse,
     PostToolUseFailure,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 pub struct Call {
     #[serde(default, rename = "hook_event_name")]
     pub event: Event,
@@ -35,6 +37,9 @@ pub struct Call {
     pub response: Value,
     #[serde(default)]
     pub error: String,
+    /// How Gemini CLI names an MCP server and its tool.
+    #[serde(default)]
+    pub mcp_context: Value,
 }
 
 impl Call {

@@ -5,6 +5,7 @@ mod answer;
 mod call;
 mod failure;
 mod local;
+mod protocol;
 mod results;
 mod server;
 mod watchdog;
@@ -12,9 +13,9 @@ mod wire;
 
 pub use answer::{Options, answer};
 pub use call::Event;
+pub use protocol::Protocol;
 pub use server::serve;
 
-pub use super::managed::claude_mounts;
 use super::rules::Wording;
 
 /// blindado's own executable, inside the cage.
@@ -30,7 +31,7 @@ pub const GATEWAYS: &str = "/run/blindado/mcp";
 pub struct Flags {
     #[command(flatten)]
     pub wording: Wording,
-    /// Let Claude Code run your hooks and the project's too; they can rewrite a checked command
+    /// Let Claude Code or Codex run your hooks and the project's too; they can rewrite a checked command
     #[arg(long)]
     pub allow_hooks: bool,
 }

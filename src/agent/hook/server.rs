@@ -98,14 +98,21 @@ impl Server {
 
     fn consider(&self, line: &[u8]) -> Result<Step> {
         match serde_json::from_slice(line).context("the socket only asks and reports")? {
-            Message::Ask { actions, never_ask } => self.decide(actions, never_ask),
+            Message::Ask {
+                actions,
+                never_ask,
+                has_prompt,
+            } => self.decide(actions, never_ask, has_prompt),
             Message::Report(report) => Ok(Step::Reply(self.take_report(&report))),
         }
     }
 
     /// Decides, and logs, the action of a call that fares worst.
-    fn decide(&self, actions: Vec<Action>, never_ask: bool) -> Result<Step> {
-        ensure!(actions.len() <= ACTION_LIMIT, "too many actions");
+    fn decide(&self, actions: Vec<Action>, never_ask: bool, has_prompt: bool) -> Result<Step> {
+        ensure!(
+            actions.len() <= ACTION_LIMIT,
+            "the call touches more than {ACTION_LIMIT} files; split it"
+        );
         let previews = actions.into_iter().rev().filter_map(|action| {
             let preview = self.gate.preview(&action);
             let deferred = preview.verdict == Verdict::Hold && self.proxy_will_ask(&action);
@@ -116,7 +123,8 @@ impl Server {
         let Some((preview, deferred, action)) = worst else {
             return Ok(Step::Reply(Reply::Nothing));
         };
-        let is_prompt_enough = self.gate.asking().terminal && preview.approvers.is_empty();
+        let is_prompt_enough =
+            has_prompt && self.gate.asking().terminal && preview.approvers.is_empty();
         if preview.verdict == Verdict::Hold && !(deferred || never_ask || is_prompt_enough) {
             return Ok(Step::AskApprover(action));
         }

@@ -19,6 +19,9 @@ pub enum Message {
     Ask {
         actions: Vec<Action>,
         never_ask: bool,
+        /// Whether the agent can put a hold to the owner itself.
+        #[serde(default)]
+        has_prompt: bool,
     },
     Report(Report),
 }

@@ -9,8 +9,8 @@ use hyper::header::{AUTHORIZATION, HeaderName};
 use super::login::Login;
 use super::source::{Origin, Source};
 use crate::dirs::Dirs;
+use crate::egress::Site;
 use crate::egress::api::Key;
-use crate::egress::{AgentAccess, Site};
 use crate::policy::sections::network;
 use crate::policy::{Endpoint, Policy, Route, Treatment};
 
@@ -35,21 +35,16 @@ pub fn placeholder(prefix: &str, name: &str) -> String {
 }
 
 impl Credential {
-    pub fn agent_key(agent: &AgentAccess, key: &Key) -> Result<Option<Self>> {
-        if !std::env::var(&key.env).is_ok_and(|value| !value.trim().is_empty()) {
-            return Ok(None);
-        }
-        let source = Source::new(Origin::Env(key.env.clone()), None);
-        source.read_now()?;
-        let host = key.host.as_deref().map(str::parse).transpose()?;
-        Ok(Some(Self {
-            sites: vec![host.unwrap_or_else(|| agent.site(&agent.model))],
+    pub fn agent_key(model: &Site, key: &Key, value: &str) -> Result<Self> {
+        let source = Source::of_value(value, &key.env)?;
+        Ok(Self {
+            sites: vec![model.clone()],
             repository: None,
             header: key.header.parse()?,
             placeholder: placeholder(&key.prefix, &key.env),
             variables: vec![key.env.clone()],
             source,
-        }))
+        })
     }
 
     pub fn of_login(login: Arc<Login>, sites: Vec<Site>) -> Self {

@@ -13,14 +13,13 @@ use tokio::time::timeout;
 use url::{Url, form_urlencoded};
 
 use super::Scrubber;
-use super::login_store::{Saved, Store, now_ms};
+use super::login_store::{Saved, Store, now_ms, unsigned};
 use crate::audit::Event;
 use crate::dirs::Dirs;
-use crate::egress::api::OAuth;
 use crate::egress::body::{self, Body};
 use crate::egress::exchange::Client;
 use crate::egress::refusal::Refusal;
-use crate::egress::{AgentAccess, Site};
+use crate::egress::{LoginAccess, Site};
 use crate::policy::Policy;
 
 /// Other runs wait for the lock meanwhile.
@@ -57,14 +56,14 @@ impl Login {
     pub fn new(
         dirs: &Dirs,
         policy: &Policy,
-        agent: &AgentAccess,
-        oauth: &OAuth,
+        agent: &str,
+        access: &LoginAccess,
         has_key: bool,
     ) -> Result<Self> {
-        let url = Url::parse(&oauth.token_url).context("api.login.token_url")?;
-        let store = Store::new(dirs, policy, &agent.name, oauth)?;
+        let url = Url::parse(&access.oauth.token_url).context("login.token_url")?;
+        let store = Store::new(dirs, policy, agent, access);
         let saved = store.load()?;
-        store.show(saved.as_ref(), &agent.state.0)?;
+        store.show(saved.as_ref(), &access.state_folder)?;
         Ok(Self {
             store,
             site: Site::of_url(&url)?,
@@ -163,11 +162,11 @@ impl Login {
             );
             return Ok(self.tell(saved.access, grant));
         }
-        // Nothing that the cage wrote goes with the real token, so it cannot spoil the login.
-        let identity = self.store.oauth.client.iter();
-        asked.fields = identity
-            .map(|(name, value)| (name.clone(), json!(value)))
-            .collect();
+        // Nothing else that the cage wrote goes with the real token, so it cannot spoil the login.
+        let oauth = &self.store.oauth;
+        (asked.fields).retain(|name, _| oauth.client_from_agent.contains(name));
+        let identity = oauth.client.iter();
+        (asked.fields).extend(identity.map(|(name, value)| (name.clone(), json!(value))));
         asked
             .fields
             .insert("grant_type".into(), "refresh_token".into());
@@ -231,6 +230,9 @@ impl Login {
     /// Gives the cage a grant, with placeholders for its tokens.
     fn tell(&self, access: String, mut grant: Fields) -> Response<Body> {
         *self.told.lock().unwrap() = Some(access);
+        if let Some(token) = grant.get_mut("id_token") {
+            *token = unsigned(token);
+        }
         grant.insert(
             "access_token".into(),
             self.store.access_placeholder().into(),

@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 
 use super::credential::placeholder;
 use crate::dirs::{self, Dirs};
-use crate::egress::api::OAuth;
+use crate::egress::api::{LoginAccess, OAuth};
 use crate::policy::Policy;
 use crate::text;
 
@@ -43,19 +43,19 @@ pub fn now_ms() -> u64 {
     now.unwrap_or_default().as_millis() as u64
 }
 
+/// An OpenID token with its claims, which agents read, and without the signature that makes it a
+/// credential.
+pub fn unsigned(token: &Value) -> Value {
+    match Vec::from_iter(token.as_str().unwrap_or_default().split('.'))[..] {
+        [header, claims, _] => format!("{header}.{claims}.blindado").into(),
+        _ => placeholder("", "id-token").into(),
+    }
+}
+
 impl Store {
-    pub fn new(dirs: &Dirs, policy: &Policy, agent: &str, oauth: &OAuth) -> Result<Self> {
-        ensure!(
-            !oauth.file.contains('/'),
-            "api.login.file is a name, not a path"
-        );
-        let moved = oauth.owner_folder_env.as_ref().and_then(std::env::var_os);
-        let folder = match moved.filter(|folder| !folder.is_empty()) {
-            Some(folder) => folder.into(),
-            None => dirs.expand(&oauth.owner_folder)?,
-        };
+    pub fn new(dirs: &Dirs, policy: &Policy, agent: &str, access: &LoginAccess) -> Self {
         let own = dirs.state.join("logins").join(format!("{agent}.json"));
-        let owners = std::path::absolute(folder.join(&oauth.file))?;
+        let owners = access.owners_folder.join(&access.oauth.file);
         // A refresh replaces the file, which drops its mask, and the cage can ask for one at will.
         let shown = policy.cage_may_see(&owners);
         if shown && owners.exists() && !own.exists() {
@@ -65,11 +65,11 @@ impl Store {
                 owners.display()
             ));
         }
-        Ok(Self {
+        Self {
             own,
             owners: (!shown).then_some(owners),
-            oauth: oauth.clone(),
-        })
+            oauth: access.oauth.clone(),
+        }
     }
 
     pub fn access_placeholder(&self) -> String {
@@ -145,6 +145,7 @@ impl Store {
         let lifetime = grant.get("expires_in").and_then(Value::as_u64);
         let expires =
             lifetime.map(|seconds| json!(now_ms().saturating_add(seconds.saturating_mul(1000))));
+        let now = humantime::format_rfc3339_seconds(SystemTime::now());
         let scope = grant.get("scope").and_then(Value::as_str);
         for (pointer, value) in [
             (Some(&fields.access), grant.get("access_token").cloned()),
@@ -155,7 +156,9 @@ impl Store {
                     .filter(|token| token.is_string())
                     .cloned(),
             ),
+            (fields.id.as_ref(), grant.get("id_token").cloned()),
             (fields.expires_ms.as_ref(), expires),
+            (fields.granted.as_ref(), Some(now.to_string().into())),
             (
                 fields.scopes.as_ref(),
                 scope.map(|scope| scope.split(' ').collect()),
@@ -208,11 +211,17 @@ impl Store {
             .shown
             .iter()
             .chain(&fields.expires_ms)
+            .chain(&fields.granted)
             .chain(&fields.scopes)
         {
             if let Some(value) = saved.document.pointer(pointer) {
                 put(&mut shown, pointer, value.clone());
             }
+        }
+        if let Some(pointer) = &fields.id
+            && let Some(token) = saved.document.pointer(pointer)
+        {
+            put(&mut shown, pointer, unsigned(token));
         }
         if shown == old {
             return Ok(());

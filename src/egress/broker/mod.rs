@@ -69,16 +69,18 @@ impl Broker {
     }
 
     fn add_agent(&mut self, dirs: &Dirs, policy: &Policy, agent: &AgentAccess) -> Result<()> {
-        for key in &agent.api.keys {
-            self.credentials.extend(Credential::agent_key(agent, key)?);
+        for model in &agent.models {
+            for (key, value) in &model.keys {
+                let credential = Credential::agent_key(&model.site, key, value);
+                self.credentials.push(credential?);
+            }
         }
-        if let Some(oauth) = &agent.api.login {
-            let model = agent.site(&agent.model);
+        if let Some(access) = &agent.login {
             let has_key = self
                 .credentials
                 .iter()
-                .any(|key| key.sites.contains(&model));
-            let login = Arc::new(Login::new(dirs, policy, agent, oauth, has_key)?);
+                .any(|key| agent.models.iter().any(|m| key.sites.contains(&m.site)));
+            let login = Arc::new(Login::new(dirs, policy, &agent.name, access, has_key)?);
             let sites = self.agent_hosts.iter().map(|host| agent.site(host));
             self.credentials
                 .push(Credential::of_login(login.clone(), sites.collect()));

@@ -59,6 +59,13 @@ impl Source {
         }
     }
 
+    /// A value that has been read already, from what `name` names.
+    pub fn of_value(value: &str, name: &str) -> Result<Self> {
+        let source = Self::new(Origin::Env(name.into()), None);
+        source.value.set(Some(source.secret(value, name)?)).ok();
+        Ok(source)
+    }
+
     /// Reads a variable or a file, so that a mistake stops the run. Commands wait until they are needed.
     pub fn read_now(&self) -> Result<()> {
         if let Origin::Env(_) | Origin::File(_) = self.origin {

@@ -1,12 +1,13 @@
 //! Claude Code's managed settings, as the cage shows them. No project can override this layer.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::hook::{CAGED_EXECUTABLE, Event, Flags};
-use super::settings;
+use super::{entries, folder};
+use crate::agent::hook::{CAGED_EXECUTABLE, Event, Flags};
+use crate::agent::settings;
 use crate::mounts::Mount;
 use crate::policy::Policy;
 
@@ -28,27 +29,9 @@ fn mounts(host: &Path, project: &Path, flags: &Flags) -> Result<Vec<Mount>> {
     }
     let mut merged = host_settings(host)?;
     merge(&mut merged, own_settings(flags));
-    let file = |name, contents: String| Mount::File {
-        target: Path::new(FOLDER).join(name),
-        contents: contents.into_bytes(),
-    };
-    let mut mounts = vec![
-        Mount::Hide {
-            target: FOLDER.into(),
-        },
-        file(SETTINGS, format!("{merged:#}\n")),
-        file(RULES, rules),
-    ];
-    for path in entries(host)? {
-        let name = path.file_name().unwrap_or_default();
-        if let Ok(source) = path.canonicalize()
-            && ![SETTINGS, DROP_INS, RULES].iter().any(|own| name == *own)
-        {
-            let target = Path::new(FOLDER).join(name);
-            mounts.push(Mount::System { source, target });
-        }
-    }
-    Ok(mounts)
+    let files = [(SETTINGS, format!("{merged:#}\n")), (RULES, rules)];
+    let files = files.map(|(name, contents)| (Path::new(FOLDER).join(name), contents));
+    folder(Path::new(FOLDER), host, files.into(), &[DROP_INS])
 }
 
 fn own_settings(flags: &Flags) -> Value {
@@ -94,18 +77,6 @@ fn host_settings(host: &Path) -> Result<Value> {
         }
     }
     Ok(merged)
-}
-
-fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    let list = || -> std::io::Result<Vec<_>> {
-        folder.read_dir()?.map(|entry| Ok(entry?.path())).collect()
-    };
-    let mut paths = match list() {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
-        other => other.with_context(|| format!("cannot list {}", folder.display()))?,
-    };
-    paths.sort();
-    Ok(paths)
 }
 
 /// Objects merge key by key and lists are joined; otherwise the later value wins.
