@@ -158,6 +158,14 @@ fn it_logs_in_once_for_all_projects() {
 
     assert_done_and_nothing_found(&net, &server, claude(&net).run());
     assert!(grants(&server) == 1 && !net.world.exists(OWNERS_LOGIN));
+
+    // A refresh is written from the preset, and has to name the client that the program named.
+    as_claude(&net, REFRESH).run().ok();
+    let requests = server.requests().into_iter();
+    let grants = Vec::from_iter(requests.filter(|request| request.path == "/v1/oauth/token"));
+    let login: Value = serde_json::from_slice(&grants[0].body).unwrap();
+    let client = format!("client_id={}&", login["client_id"].as_str().unwrap());
+    assert!(grants[1].text().contains(&client), "{}", grants[1].text());
 }
 
 #[test]

@@ -1,0 +1,12 @@
+//! The presets, each with the real program and a scripted server under its provider's names.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod aider;
+mod codex;
+mod dialects;
+mod gemini;
+mod opencode;
+mod own;
+mod rig;
