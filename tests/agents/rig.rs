@@ -107,7 +107,10 @@ impl Rig {
         let heard = self.heard();
         assert!(heard.contains("Owner rules") && !heard.contains(MARK));
         let log = self.world.bare("blindado log --json").ok().stdout;
-        let denied = |line: &&str| line.contains("\"deny\"") && !line.contains("\"hook\"");
+        let denied = |line: &&str| {
+            let entry: Value = serde_json::from_str(line).unwrap();
+            entry["verdict"] == "deny" && entry["via"] != "hook"
+        };
         assert_eq!(
             Vec::from_iter(log.lines().filter(denied)),
             [""; 0],

@@ -111,6 +111,7 @@ fn links_that_the_agent_leaves_in_its_state_lead_nowhere() {
     world.write("../secret.json", secret);
     world.caged(&["--agent", "claude"], "cd ~/.claude; for name in .claude.json settings.json skills; do ln -sf ~/secret.json $name; done").ok();
     world.write("../.claude/skills/own/SKILL.md", "my skill");
+    world.write("../.claude/settings.json", r#"{"model": "opus"}"#);
     let seen = world
         .caged(
             &["--agent", "claude"],
