@@ -342,3 +342,21 @@ fn a_repository_in_a_folder_of_the_owners_is_held() {
         assert!(!world.exists("lib/.git"));
     });
 }
+
+#[test]
+fn an_unfinished_rebase_is_held_and_its_commands_are_shown() {
+    each_view(|world, view| {
+        furnish(world);
+        let script =
+            format!("git switch -qc topic; {COMMIT}; git rebase -q -x false -x 'touch ran' main");
+        let run = world.caged(&[view, "--negar"], &script);
+        run.says("2 changes held")
+            .says(".git/rebase-merge: is part of an unfinished rebase");
+        assert!(!world.exists(".git/rebase-merge"));
+        blindado(world, "diff --held")
+            .ok()
+            .prints("+exec touch ran");
+        blindado(world, "apply --held").ok();
+        world.bare("git rebase --continue && test -f ran").ok();
+    });
+}

@@ -261,3 +261,21 @@ fn an_edited_file_keeps_the_owners_attributes_and_gets_none_of_the_overlays() {
     let listed = "python3 -c \"import os; print([n for p in ('d', 'd/a') for n in os.listxattr(p) if 'user' in n])\"";
     world.bare(listed).ok().prints("['user.tag']");
 }
+
+#[test]
+fn a_file_that_is_moved_and_edited_lands_and_one_that_is_replaced_does_not() {
+    each_view(|world, view| {
+        let files =
+            "mkdir src; seq 100 199 > src/a; seq 200 299 > src/b; seq 300 399 > c; seq 400 499 > d";
+        world.bare(files).ok();
+        let before = Tree::of(world);
+        let script = "set -e; mv src lib; sed -i 1s/.*/import/ lib/a lib/b; mv lib/b lib/renamed
+            head -50 c > lib/c; seq 500 599 > lib/d; rm c d";
+        let run = world.caged(&[view, "--negar"], script).ok();
+        run.says("2 changes held");
+        assert!(!world.exists("src") && world.read("lib/renamed").starts_with("import\n201\n"));
+        assert!(world.exists("c") && world.exists("d"));
+        blindado(world, "undo").ok();
+        Tree::of(world).is(&before);
+    });
+}

@@ -127,6 +127,22 @@ pub fn hold_together(changes: &mut [Change], folder: &Path, reason: &str) {
     }
 }
 
+/// The many files of an unfinished rebase take one answer. Those that name commands stay apart, for
+/// the diff to show them.
+pub fn join_scripts(changes: &mut [Change], facts: &Facts) {
+    for change in changes {
+        let is_script = change
+            .in_git()
+            .is_some_and(|(_, inner)| role(inner) == Role::Script);
+        if let (Some(Hold::Itself(reason)), Some(folder)) = (&change.hold, change.path.parent())
+            && is_script
+            && !facts.policy.is_protected(&change.path, false)
+        {
+            change.hold = Some(Hold::Together(folder.into(), reason.clone()));
+        }
+    }
+}
+
 /// A new repository or worktree lands whole or not at all, and one under another name never does.
 pub fn hold_new_ones_whole(changes: &mut [Change], facts: &Facts) {
     let mut folders = changed(changes);

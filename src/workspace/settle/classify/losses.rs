@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::Facts;
 use super::git_folders::{Role, role};
+use super::likeness::{self, Overlap};
 use crate::policy::{Action, State, Verdict};
 use crate::workspace::settle::node::{Body, Node};
 use crate::workspace::settle::record::{Area, Change};
@@ -51,6 +52,8 @@ pub fn hold(changes: &mut [Change], facts: &Facts) -> Vec<(usize, usize)> {
             None => list.push(at),
         }
     }
+    let unclaimed = arrivals.into_values().flatten().collect();
+    moves.extend(likeness::edited_moves(changes, facts, &mut lost, unclaimed));
     for at in lost {
         let reason = match &changes[at].after {
             None if changes[at].was_folder() => "deletes your empty folder",
@@ -156,31 +159,13 @@ fn is_gutted(change: &Change, facts: &Facts) -> bool {
     };
     let read = |node| facts.store.bytes(node, *COMPARED_BY_WORDS.end());
     let compared = || {
-        read(old)
-            .zip(read(new))
-            .is_some_and(|(old, new)| loses_its_words(&old, &new))
+        read(old).zip(read(new)).is_some_and(|(old, new)| {
+            let overlap = Overlap::of(&old, &new);
+            overlap.shared * GUTTED < overlap.old
+        })
     };
     new.size().saturating_mul(GUTTED) < old.size()
         || COMPARED_BY_WORDS.contains(&old.size()) && compared()
-}
-
-/// Words outlast a formatter, a change of line endings and a reordering, but not an overwrite.
-fn loses_its_words(old: &[u8], new: &[u8]) -> bool {
-    fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-        text.split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric())
-            .filter(|word| !word.is_empty())
-    }
-    let mut left: HashMap<_, u64> = HashMap::new();
-    words(new).for_each(|word| *left.entry(word).or_default() += 1);
-    let (mut total, mut kept) = (0, 0);
-    for word in words(old) {
-        total += word.len() as u64;
-        if let Some(count @ 1..) = left.get_mut(word) {
-            *count -= 1;
-            kept += word.len() as u64;
-        }
-    }
-    kept * GUTTED < total
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ mod committed;
 mod git_folders;
 mod history;
 mod leaks;
+mod likeness;
 mod links;
 mod losses;
 mod planted;
@@ -84,6 +85,7 @@ pub fn classify(changes: &mut Vec<Change>, facts: &Facts) {
             changes[at].hold_for(&reason);
         }
     }
+    git_folders::join_scripts(changes, facts);
     leaks::hold(changes, facts);
     git_folders::hold_new_ones_whole(changes, facts);
     let wiped = git_folders::hold_wrecked(changes, facts);

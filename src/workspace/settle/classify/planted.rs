@@ -88,10 +88,10 @@ fn by_name(change: &Change, facts: &Facts) -> Option<String> {
     }
     let is_folder = change.only_folders();
     let reason = match policy.treatment(path, is_folder) {
+        Treatment::Masked => "has the name of a secret file",
         _ if is_protected(path, is_folder, facts) => PROTECTED,
         Treatment::Protected => PROTECTED,
         Treatment::ReadOnly => "a rule denies changing it",
-        Treatment::Masked => "has the name of a secret file",
         Treatment::Ordinary | Treatment::MaskedIfSecret => return None,
     };
     Some(match change.after {
