@@ -158,9 +158,10 @@ impl Launch {
         gate.stop_watching();
 
         // However the cage ended, the project is settled.
+        let sealed = guard.sealed();
         let guarded = guard.finish();
         let outcome = pending
-            .settle(&self.policy, attended)
+            .settle(&self.policy, attended, sealed)
             .context("cannot settle the run's changes")?;
         record_refusals(&gate, counter.as_ref(), &outcome)?;
         let status = *ended.as_ref().unwrap_or(&125);

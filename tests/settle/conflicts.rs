@@ -108,3 +108,35 @@ fn two_runs_at_once_lose_nothing() {
         });
     }
 }
+
+#[test]
+fn the_owners_edits_to_protected_files_are_no_part_of_a_live_run() {
+    for_each_user(|world| {
+        for file in [
+            "CLAUDE.md",
+            "AGENTS.md",
+            ".idea/workspace.xml",
+            ".idea/linked",
+        ] {
+            world.write(file, "old\n");
+        }
+        world.bare("ln .idea/linked twin").ok();
+        let script = "echo agent > work; echo agent > twin || true";
+        let run = Paused::after(world, &["--live", "--negar"], script);
+        let saves = "echo mine > CLAUDE.md; sed -i s/old/mine/ .idea/workspace.xml
+            sed -i s/old/mine/ AGENTS.md; sed -i s/old/mine/ AGENTS.md";
+        world.bare(saves).ok();
+        // A file that was replaced had no mount for a moment, so it may be the agent's.
+        run.finish().ok().says("AGENTS.md: the host would run it");
+        assert_eq!(
+            world.read("AGENTS.md") + &world.read(".idea/linked"),
+            "old\nold\n"
+        );
+        blindado(world, "undo").ok();
+        assert!(!world.exists("work"));
+        assert_eq!(
+            world.read("CLAUDE.md") + &world.read(".idea/workspace.xml"),
+            "mine\nmine\n"
+        );
+    });
+}

@@ -53,6 +53,8 @@ pub struct Memory {
     pub index: Option<StartingIndex>,
     /// The values of the allowed secrets, before the agent could change their files.
     pub secrets: Known,
+    /// The paths that the agent could not write.
+    pub sealed: BTreeSet<PathBuf>,
 }
 
 impl Start {
@@ -91,6 +93,11 @@ impl Start {
             false => self.staged_changes(&store, &layer)?,
         };
         tell_skipped("is left out of the run's changes", &skipped);
+        // A file with a second name may have been written under that one.
+        changes.retain(|change| {
+            !change.path.ancestors().any(|up| memory.sealed.contains(up))
+                || change.nodes().any(|node| node.hard_linked)
+        });
         // The sort is stable: of two changes to one path, the first stays.
         changes.sort_by(|a, b| a.path.cmp(&b.path));
         changes.dedup_by(|a, b| a.path == b.path);

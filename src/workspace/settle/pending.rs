@@ -88,7 +88,14 @@ impl Pending {
     }
 
     /// Settles, once the cage is gone. With `ask`, held changes are put to the owner on /dev/tty.
-    pub fn settle(mut self, policy: &Policy, ask: bool) -> Result<Outcome> {
+    /// What changed at the `sealed` paths is the owner's work.
+    pub fn settle(
+        mut self,
+        policy: &Policy,
+        ask: bool,
+        sealed: Vec<std::path::PathBuf>,
+    ) -> Result<Outcome> {
+        self.memory.sealed = sealed.into_iter().collect();
         let ledger = Ledger::of(&self.run);
         let mut outcome = Outcome::default();
         if let Some(start) = self.start.take() {

@@ -159,13 +159,17 @@ fn is_gutted(change: &Change, facts: &Facts) -> bool {
     };
     let read = |node| facts.store.bytes(node, *COMPARED_BY_WORDS.end());
     let compared = || {
-        read(old).zip(read(new)).is_some_and(|(old, new)| {
-            let overlap = Overlap::of(&old, &new);
-            overlap.shared * GUTTED < overlap.old
-        })
+        read(old)
+            .zip(read(new))
+            .is_some_and(|(old, new)| loses_its_words(&old, &new))
     };
     new.size().saturating_mul(GUTTED) < old.size()
         || COMPARED_BY_WORDS.contains(&old.size()) && compared()
+}
+
+fn loses_its_words(old: &[u8], new: &[u8]) -> bool {
+    let overlap = Overlap::of(old, new);
+    overlap.shared * GUTTED < overlap.old
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ mod frozen;
 mod harmless;
 mod patrol;
 mod renames;
+mod sealed;
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -23,6 +24,7 @@ use self::covers::Covers;
 use self::frozen::Frozen;
 use self::patrol::Patrol;
 use self::renames::Renames;
+use self::sealed::Sealed;
 use super::walk::open_plain;
 use super::{Inside, Kind, Tree, View, staged};
 use crate::gate::Gate;
@@ -60,6 +62,7 @@ pub struct Guard {
     scrubbed: Vec<PathBuf>,
     trees: Vec<Tree>,
     frozen: Option<Frozen>,
+    sealed: Sealed,
 }
 
 impl Guard {
@@ -70,11 +73,13 @@ impl Guard {
             scrubbed: view.scrubbed.clone(),
             trees: view.trees.clone(),
             frozen: Frozen::of(view),
+            sealed: Sealed::default(),
         };
         if inside.renames.is_none() && view.covers.is_empty() && view.kind != Kind::Live {
             return Ok(guard);
         }
         let cage = Arc::new(Cage::of(inside.pid).context("cannot reach the cage's files")?);
+        guard.sealed = Sealed::of(view, &cage);
         let renames = inside
             .renames
             .map(|listener| Renames::new(view, listener, cage.clone()));
@@ -87,6 +92,11 @@ impl Guard {
             patrol.finish()
         })?);
         Ok(guard)
+    }
+
+    /// Once the cage has ended, the paths that only the owner can have changed.
+    pub fn sealed(&self) -> Vec<PathBuf> {
+        self.sealed.intact()
     }
 
     /// Called when the cage's last process has ended.
