@@ -15,7 +15,7 @@ fn nftables_alone_stops_and_counts_bare_addresses() {
         let mut run = world
             .cage(
                 flags,
-                "echo; read go; curl -sS --noproxy '*' http://192.0.2.1:8080",
+                "echo; read go; curl -sS --connect-timeout 3 --noproxy '*' http://192.0.2.1:8080",
             )
             .stdin(Stdio::piped())
             .start();
