@@ -3,6 +3,7 @@
 mod characters;
 mod css;
 mod email;
+mod folds;
 mod format;
 mod html;
 mod pdf;

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use calamine::{Data, Reader, SheetType, SheetVisible, Style, Xlsx};
 
 use super::Document;
+use super::folds::Folds;
 
 /// The columns of a sheet, A to XFD.
 const COLUMN_LIMIT: u32 = 16_384;
@@ -20,7 +21,12 @@ pub fn add(document: &mut Document, bytes: &[u8]) -> Result<()> {
     {
         let mut rows = Document::default();
         rows.add_line(&format!("[sheet: {}]", sheet.name));
-        add_cells(&mut rows, &mut book, &sheet.name)?;
+        let folds = Folds::of(bytes, &sheet.name).unwrap_or_else(|error| {
+            let what = format!("which rows of the sheet {} are hidden", sheet.name);
+            document.unread.push(format!("{what}: {error:#}"));
+            Folds::default()
+        });
+        add_cells(&mut rows, &mut book, &sheet.name, &folds)?;
         if sheet.visible == SheetVisible::Visible {
             document.add_line(&rows.text);
             document.hidden.append(&mut rows.hidden);
@@ -33,7 +39,12 @@ pub fn add(document: &mut Document, bytes: &[u8]) -> Result<()> {
 }
 
 /// Cell by cell, since one cell in the far corner would make a whole range enormous.
-fn add_cells(rows: &mut Document, book: &mut Xlsx<Cursor<&[u8]>>, name: &str) -> Result<()> {
+fn add_cells(
+    rows: &mut Document,
+    book: &mut Xlsx<Cursor<&[u8]>>,
+    name: &str,
+    folds: &Folds,
+) -> Result<()> {
     let mut cells = book.worksheet_cells_reader(name)?;
     let (mut last_row, mut last_column) = (None, 0);
     while let Some((cell, style)) = cells.next_cell_with_style_id()? {
@@ -50,7 +61,9 @@ fn add_cells(rows: &mut Document, book: &mut Xlsx<Cursor<&[u8]>>, name: &str) ->
         rows.text.extend((last_column..column).map(|_| '\t'));
         rows.text.push_str(&value);
         last_column = column;
-        if cells.styles().get(style).is_some_and(is_unseen) {
+        if folds.hide(row, column) {
+            rows.suspect("hidden row or column", &value);
+        } else if cells.styles().get(style).is_some_and(is_unseen) {
             rows.suspect("white, tiny or blanked cell", &value);
         }
         rows.check_size()?;

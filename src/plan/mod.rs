@@ -10,6 +10,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
 pub use changes::Changes;
 pub use command_line::CommandLine;
@@ -144,8 +145,15 @@ impl Declared {
         let found = spellings
             .into_iter()
             .flatten()
-            .find(|path| self.0.contains(path));
+            .find_map(|path| self.spelling_of(&path).cloned());
         found.with_context(|| format!("`{}` is not among the declared files", excerpt(name)))
+    }
+
+    /// A name from a Mac has its accents apart from their letters, and a model joins them.
+    fn spelling_of(&self, path: &Path) -> Option<&PathBuf> {
+        let composed = |path: &Path| path.to_string_lossy().nfc().collect::<String>();
+        let alike = || self.0.iter().find(|own| composed(own) == composed(path));
+        self.0.get(path).or_else(alike)
     }
 
     fn notes(&self) -> Result<PathBuf> {

@@ -121,6 +121,17 @@ fn a_workbook_gives_rows_dates_and_its_hidden_sheet() {
 }
 
 #[test]
+fn hidden_rows_and_columns_are_reported_and_kept() {
+    let (text, report) = read(
+        &World::new(),
+        "a.xlsx",
+        include_bytes!("samples/folded.xlsx"),
+    );
+    assert_eq!(hidden(&report), ["column order", "row order", "flat order"]);
+    assert!(text.contains("item\tcolumn order\tcount"), "{text}");
+}
+
+#[test]
 fn an_email_gives_its_body_and_attachments() {
     let attachment = |name: &str, bytes: &[u8]| {
         format!(

@@ -42,6 +42,16 @@ fn the_whole_menu_is_carried_out() {
 }
 
 #[test]
+fn accents_match_however_they_are_composed_and_the_declared_name_is_written() {
+    for (proposed, declared) in [("año", "an\u{303}o"), ("an\u{303}o", "año")] {
+        let world = World::new();
+        let mut plan = saved(&world, &[write(proposed, "x")], declared);
+        plan.arg("--yes").run().ok();
+        assert_eq!(listing(&world), format!("./{declared}\n"));
+    }
+}
+
+#[test]
 fn a_plan_of_the_kit_runs_with_the_kits_flags() {
     let world = World::new();
     let plan = r#"{"passos":[{"acao":"escrever_arquivo","arquivo":"resumo.md","texto":"olá"},

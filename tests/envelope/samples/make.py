@@ -22,6 +22,16 @@ hidden["A1"] = "buried order"
 hidden.sheet_state = "hidden"
 book.save("stock.xlsx")
 
+book = openpyxl.Workbook()
+book.active["A1"] = "plain"
+sheet = book.create_sheet("R&D")
+for row in [["item", "column order", "count"], ["row order"], ["flat order"], ["paper", None, 3]]:
+    sheet.append(row)
+sheet.column_dimensions["B"].hidden = True
+sheet.row_dimensions[2].hidden = True
+sheet.row_dimensions[3].height = 0.1
+book.save("folded.xlsx")
+
 for name, password in [("invoice.pdf", None), ("locked.pdf", "secret")]:
     pdf = Canvas(name, invariant=True, encrypt=password)
     pdf.drawString(72, 700, "Invoice for señor Díaz")
