@@ -44,6 +44,12 @@ impl Cgroup {
     }
 }
 
+/// Has the kernel pick the cage's processes before the host's when memory runs out. It works
+/// without a cgroup, and is a courtesy: a process may lower its own score again.
+pub fn prefer_to_kill(init: i32) {
+    let _ = fs::write(format!("/proc/{init}/oom_score_adj"), "500");
+}
+
 impl Drop for Cgroup {
     fn drop(&mut self) {
         let _ = fs::remove_dir(&self.0);

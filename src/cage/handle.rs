@@ -71,6 +71,7 @@ impl Cage {
     /// Has the cage built; [`Self::built`] waits for that. `stdio` holds those of stdin, stdout and
     /// stderr that are not the cage's terminal.
     pub fn build(&mut self, mut spec: CageSpec, stdio: Vec<OwnedFd>) -> Result<Dialer> {
+        super::cgroup::prefer_to_kill(self.pid());
         // Joining a cgroup takes milliseconds, so only a run with a limit of memory does.
         if let Some(memory) = spec.limits.memory.filter(|_| spec.network.is_some()) {
             self.cgroup = Cgroup::confine(self.pid(), memory, spec.limits.processes)?;

@@ -8,6 +8,18 @@ use std::path::{Path, PathBuf};
 use super::base;
 use crate::links::{self, Trace};
 use crate::mounts::{Access, Mount};
+use crate::policy::Policy;
+
+/// Folders that all programs keep their things in; a relative one is in the home.
+const SHARED: [&str; 7] = [
+    ".config",
+    ".cache",
+    ".local/share",
+    "/tmp",
+    "/var/tmp",
+    "/dev/shm",
+    "/proc",
+];
 
 /// Collects the mounts that make host programs reachable by their own paths.
 pub struct Programs<'a> {
@@ -26,6 +38,11 @@ impl<'a> Programs<'a> {
         }
     }
 
+    pub fn under(home: &'a Path, policy: &'a Policy) -> Self {
+        let writable = policy.writable.iter().chain([&policy.subject.project]);
+        Self::new(home, writable.map(AsRef::as_ref).collect())
+    }
+
     /// Shows the program that a shell would run for `name`, and its interpreter.
     pub fn show_command(&mut self, name: &OsStr) {
         let Some(real) = find(name).and_then(|path| self.show(&path)) else {
@@ -37,26 +54,15 @@ impl<'a> Programs<'a> {
     }
 
     /// Shows a file or folder and the links that lead to it. Returns its real path. Never shows
-    /// a folder that holds the home or the project.
+    /// a folder that is too wide, such as one that holds the home or the project.
     pub fn show(&mut self, path: &Path) -> Option<PathBuf> {
-        (path.is_absolute() && path.exists()).then_some(())?;
-        let Trace { end: real, links } = links::on_host(path);
-        // A link that the agent could have written must not open a door.
-        let is_agents = |path: &Path| self.writable.iter().any(|folder| path.starts_with(folder));
-        if is_agents(&real) || links.iter().any(|(link, _)| is_agents(link)) {
-            return None;
-        }
+        let (real, links) = self.trace(path)?;
         // An npm package needs the packages that were installed with it.
         let packages = real
             .ancestors()
             .filter(|folder| folder.ends_with("node_modules"));
         let unit = packages.last().unwrap_or(&real);
-        if self
-            .writable
-            .iter()
-            .chain([&self.home])
-            .any(|folder| folder.starts_with(unit))
-        {
+        if self.is_too_wide(unit) {
             return None;
         }
         for (target, to) in links {
@@ -80,12 +86,47 @@ impl<'a> Programs<'a> {
         Some(real)
     }
 
+    /// The real path of something that exists, and that the agent had no hand in.
+    pub fn resolve(&self, path: &Path) -> Option<PathBuf> {
+        self.trace(path).map(|(real, _)| real)
+    }
+
+    /// A link that the agent could have written must not open a door.
+    fn trace(&self, path: &Path) -> Option<(PathBuf, Vec<(PathBuf, PathBuf)>)> {
+        (path.is_absolute() && path.exists()).then_some(())?;
+        let Trace { end: real, links } = links::on_host(path);
+        let is_agents = |path: &Path| self.writable.iter().any(|folder| path.starts_with(folder));
+        (!is_agents(&real) && !links.iter().any(|(link, _)| is_agents(link)))
+            .then_some((real, links))
+    }
+
+    /// Whether this real folder holds much that is no tool's.
+    pub fn is_too_wide(&self, folder: &Path) -> bool {
+        let runtime = format!("/run/user/{}", rustix::process::getuid().as_raw());
+        let holds = |path: &Path| path.starts_with(folder);
+        self.writable.iter().copied().any(holds)
+            || holds(runtime.as_ref())
+            || SHARED.iter().any(|name| holds(&self.home.join(name)))
+    }
+
+    /// Where the cage's `path` is, past the links that were copied into it, unless a host folder
+    /// is shown there.
+    pub fn free_place(&self, path: &Path) -> Option<PathBuf> {
+        let past_link = |mount: &Mount| {
+            let rest = path.strip_prefix(mount.target()).ok()?;
+            let real = self.resolve(mount.target())?;
+            Some(real.iter().chain(rest).collect::<PathBuf>())
+        };
+        let place = self.mounts.iter().find_map(past_link);
+        Some(place.unwrap_or_else(|| path.to_owned())).filter(|place| !self.is_shown(place))
+    }
+
     /// Whether every cage shows this real path.
     pub fn is_system(&self, path: &Path) -> bool {
         base::shows(path) && !path.starts_with(self.home)
     }
 
-    fn is_shown(&self, path: &Path) -> bool {
+    pub fn is_shown(&self, path: &Path) -> bool {
         self.is_system(path)
             || self
                 .mounts

@@ -69,6 +69,19 @@ pub struct Limits {
     pub temporary_disk: Option<u64>,
 }
 
+impl fmt::Display for Limits {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let size = |bytes: Option<u64>| bytes.map(|bytes| bytesize::ByteSize(bytes).to_string());
+        write!(
+            f,
+            "processes {}, memory {}, temporary disk {}",
+            self.processes,
+            size(self.memory).unwrap_or("unlimited".into()),
+            size(self.temporary_disk).unwrap_or("a quarter of the machine's memory".into())
+        )
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {

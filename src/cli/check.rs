@@ -10,6 +10,7 @@ use super::context::Context;
 use crate::audit::inert_json;
 use crate::policy::{Decision, Flags, Policy, Question, State, Verdict};
 use crate::text::{self, printable};
+use crate::toolchains;
 
 const MAX_STDIN: u64 = 8 << 20;
 
@@ -76,14 +77,14 @@ pub fn run(args: Args) -> Result<u8> {
     let policy = context.policy(&args.flags, args.agent.as_deref())?;
     policy.warnings.iter().for_each(text::say);
     match (&args.action, &args.subject) {
-        (Some(action), _) => ask(&args, &policy, &context.cwd, action),
-        (_, Some(subject)) => explain(&args, &policy, &context.cwd, subject),
+        (Some(action), _) => ask(&args, &policy, &context, action),
+        (_, Some(subject)) => explain(&args, &policy, &context, subject),
         _ if args.rules => list_rules(&args, &policy),
         _ => run_tests(&args, &policy, &context),
     }
 }
 
-fn ask(args: &Args, policy: &Policy, cwd: &Path, action: &str) -> Result<u8> {
+fn ask(args: &Args, policy: &Policy, here: &Context, action: &str) -> Result<u8> {
     let resource = match args.resource.as_deref() {
         Some("-") => read_stdin()?,
         resource => resource.unwrap_or_default().to_owned(),
@@ -97,7 +98,7 @@ fn ask(args: &Args, policy: &Policy, cwd: &Path, action: &str) -> Result<u8> {
         server: args.server.as_deref(),
         arguments: arguments.as_ref(),
     };
-    answer(args, policy, cwd, &question)
+    answer(args, policy, here, &question)
 }
 
 fn read_stdin() -> Result<String> {
@@ -111,9 +112,9 @@ fn read_stdin() -> Result<String> {
 }
 
 /// Answers for reading and for writing, and exits as for reading.
-fn explain(args: &Args, policy: &Policy, cwd: &Path, subject: &str) -> Result<u8> {
+fn explain(args: &Args, policy: &Policy, here: &Context, subject: &str) -> Result<u8> {
     let is_host = subject.contains("://")
-        || (!cwd.join(subject).exists()
+        || (!here.cwd.join(subject).exists()
             && subject.contains(['.', ':'])
             && !subject.starts_with(['.', '~'])
             && !subject.contains('/'));
@@ -130,18 +131,24 @@ fn explain(args: &Args, policy: &Policy, cwd: &Path, subject: &str) -> Result<u8
         resource: subject,
         ..Question::default()
     });
-    let status = answer(args, policy, cwd, &reading)?;
-    answer(args, policy, cwd, &writing)?;
+    let status = answer(args, policy, here, &reading)?;
+    answer(args, policy, here, &writing)?;
     Ok(status)
 }
 
-fn answer(args: &Args, policy: &Policy, cwd: &Path, question: &Question<'_>) -> Result<u8> {
+fn answer(args: &Args, policy: &Policy, here: &Context, question: &Question<'_>) -> Result<u8> {
     let state = State {
         touched_secret: args.touched_secret,
         untrusted_content: args.untrusted_content,
         private_data: args.private_data,
     };
-    let mut decision = policy.answer(question, cwd, &state)?;
+    let mut decision = policy.answer(question, &here.cwd, &state)?;
+    let is_file = matches!(question.action, "fs.read" | "fs.write");
+    let is_ruled = decision.rule.is_some();
+    if is_file && !is_ruled && !policy.is_complete() && !policy.shows(decision.resource.as_ref()) {
+        let writes = question.action == "fs.write";
+        toolchains::explain(&here.dirs.home, policy, writes, &mut decision)?;
+    }
     if args.negar && decision.verdict == Verdict::Hold {
         decision.verdict = Verdict::Deny;
     }
@@ -162,7 +169,7 @@ fn answer(args: &Args, policy: &Policy, cwd: &Path, question: &Question<'_>) -> 
         let file = Path::new(&decision.resource);
         let hidden =
             question.action.starts_with('f') && !policy.shows(file) && !policy.is_temporary(file);
-        if hidden && decision.verdict != Verdict::Deny {
+        if hidden && is_ruled && decision.verdict != Verdict::Deny {
             writeln!(
                 out,
                 "  note       a cage does not show it; --allow-read or --allow-write would"

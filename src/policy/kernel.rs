@@ -16,6 +16,11 @@ impl Policy {
         self.index.writable
     }
 
+    /// Whether a policy file has taken the profile's place.
+    pub fn is_complete(&self) -> bool {
+        self.complete
+    }
+
     /// How the cage must treat the entry at this absolute path. Asked for every entry of a walk.
     /// What is said of a folder holds for all that is in it.
     pub fn treatment(&self, path: &Path, is_dir: bool) -> Treatment {

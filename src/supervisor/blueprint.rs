@@ -11,8 +11,8 @@ use crate::mounts::Mount;
 use crate::policy::Treatment;
 use crate::policy::sections::cage::Caches;
 use crate::text::{printable, shell_word};
+use crate::toolchains::Toolchains;
 use crate::toolchains::caches::Set;
-use crate::toolchains::{Place, Toolchains};
 use crate::workspace::view::View;
 
 impl Launch {
@@ -54,14 +54,9 @@ impl Launch {
         egress: Option<&Egress>,
     ) -> Result<Vec<Mount>> {
         let settings = &self.policy.sections.cage;
-        let writable = self
-            .policy
-            .writable
-            .iter()
-            .chain([&self.policy.subject.project]);
-        let mut programs = Programs::new(&self.dirs.home, writable.map(AsRef::as_ref).collect());
+        let mut programs = Programs::under(&self.dirs.home, &self.policy);
         programs.show_command(&self.command[0]);
-        let tool_settings = tools.show(&mut programs)?;
+        let tool_settings = tools.show(&mut programs, &self.policy, Some(&self.command[0]));
         // A server's cage holds credentials, so it must not run what an agent left in a cache.
         let mode = if self.auxiliary.is_some() {
             Caches::Off
@@ -75,21 +70,13 @@ impl Launch {
             agent_mounts = agent.mounts(&self.policy, &self.hook, env, &mut show)?;
         }
         let egress_mounts = egress.map(Egress::mounts).unwrap_or_default();
+        let cache_mounts = caches.mounts(tools.caches(&programs), mode)?;
         let mut mounts = base::mounts(user, &self.dirs.home)?;
         mounts.extend(programs.into_mounts());
         mounts.extend(tool_settings);
-        // In a folder that is shown read-only, a cache needs its mount point to exist.
-        let is_free = |place: &Place| {
-            !mounts.iter().any(|mount| {
-                matches!(mount, Mount::Bind { .. })
-                    && place.in_cage.starts_with(mount.target())
-                    && !place.in_cage.exists()
-            })
-        };
-        let places = tools.caches().into_iter().filter(is_free).collect();
-        mounts.extend(caches.mounts(places, mode, &self.dirs.home)?);
+        mounts.extend(cache_mounts);
         mounts.extend(view.mounts.iter().cloned());
-        mounts.extend(extras::mounts(settings, &self.dirs)?);
+        mounts.extend(extras::mounts(&self.policy, &self.dirs)?);
         mounts.extend(
             agent_mounts
                 .into_iter()
@@ -128,10 +115,12 @@ impl Launch {
             let topmost = mounts
                 .iter()
                 .rfind(|mount| target.starts_with(mount.target()));
-            let shown = matches!(
-                topmost,
-                Some(Mount::System { .. } | Mount::Bind { .. } | Mount::Etc)
-            );
+            let shown = match topmost {
+                // A cache that starts empty has none of the owner's files.
+                Some(Mount::Bind { source, .. }) => !source.starts_with(&self.dirs.state),
+                Some(Mount::System { .. } | Mount::Overlay { .. } | Mount::Etc) => true,
+                _ => false,
+            };
             if shown
                 && !self
                     .policy
@@ -185,11 +174,7 @@ impl Launch {
     pub fn describe(&self) -> Result<Vec<String>> {
         let attended = self.is_attended(super::Terminal::find()?.as_ref());
         let view = View::prepare(&self.dirs, &self.policy, None, self.view_kind(attended))?;
-        let spec = self.blueprint(
-            &view,
-            &Set::unclaimed(&self.dirs, &self.policy.subject.project),
-            None,
-        )?;
+        let spec = self.blueprint(&view, &Set::unclaimed(&self.dirs, &self.policy), None)?;
         let words: Vec<_> = spec
             .command
             .iter()
@@ -216,6 +201,7 @@ impl Launch {
                 spec.user.ids.0
             ),
             format!("layers: namespaces, mounts, {}", layers.join(", ")),
+            format!("limits: {}", spec.limits),
             format!("environment: {}, and the proxy's own", names.join(" ")),
         ];
         lines.extend(

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use crate::cage::Limits;
 use crate::dirs::Dirs;
 use crate::mounts::{Access, Mount};
+use crate::policy::Policy;
 use crate::policy::sections::cage::Cage;
 
 /// Below these nothing would run; and to tmpfs a size of zero means no limit.
@@ -34,9 +35,10 @@ pub fn limits(settings: &Cage) -> Result<Limits> {
     Ok(limits)
 }
 
-pub fn mounts(settings: &Cage, dirs: &Dirs) -> Result<Vec<Mount>> {
+pub fn mounts(policy: &Policy, dirs: &Dirs) -> Result<Vec<Mount>> {
+    let settings = &policy.sections.cage;
     let socket = |path: &PathBuf| {
-        socket(dirs, path).with_context(|| format!("--allow-socket {}", path.display()))
+        socket(dirs, policy, path).with_context(|| format!("--allow-socket {}", path.display()))
     };
     let device =
         |path: &PathBuf| device(path).with_context(|| format!("--allow-device {}", path.display()));
@@ -48,7 +50,7 @@ pub fn mounts(settings: &Cage, dirs: &Dirs) -> Result<Vec<Mount>> {
     Ok(all.collect::<Result<Vec<_>>>()?.concat())
 }
 
-fn socket(dirs: &Dirs, path: &std::path::Path) -> Result<Vec<Mount>> {
+fn socket(dirs: &Dirs, policy: &Policy, path: &std::path::Path) -> Result<Vec<Mount>> {
     let named = dirs.expand(path)?;
     let real = named.canonicalize()?;
     ensure!(
@@ -59,17 +61,27 @@ fn socket(dirs: &Dirs, path: &std::path::Path) -> Result<Vec<Mount>> {
         !real.starts_with(&dirs.state),
         "through it the agent could approve its own actions"
     );
-    // Such a link in the project may be the agent's, and lead to any socket of the owner's.
+    // A link in the project may be the agent's, and lead to any socket of the owner's.
+    let links = crate::links::on_host(&named).links;
     ensure!(
-        !named.is_symlink(),
-        "it is a link; name the socket itself, {}",
+        !links.iter().any(|(link, _)| policy
+            .writable
+            .iter()
+            .chain([&policy.subject.project])
+            .any(|folder| link.starts_with(folder))),
+        "the agent can change a link on the way; name the socket itself, {}",
         real.display()
     );
-    Ok(vec![Mount::Bind {
+    let links = links.into_iter().filter(|(link, _)| !policy.shows(link));
+    let socket = Mount::Bind {
         source: real.clone(),
         target: real,
         access: Access::ReadOnly,
-    }])
+    };
+    Ok(links
+        .map(|(target, to)| Mount::Symlink { target, to })
+        .chain([socket])
+        .collect())
 }
 
 fn device(path: &std::path::Path) -> Result<Vec<Mount>> {

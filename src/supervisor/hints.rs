@@ -1,4 +1,4 @@
-//! After a command failed: the paths that it named, or that the project links to, which the cage hid.
+//! After a command failed: the paths that it named, or that the project refers to, which the cage hid.
 //!
 //! The kernel does not report what a process failed to find, so these are likely causes, no more.
 
@@ -8,11 +8,22 @@ use std::path::{Path, PathBuf};
 use super::Launch;
 use crate::mounts::Mount;
 use crate::policy::Treatment;
-use crate::text::shell_word;
+use crate::text::{self, shell_word};
 use crate::workspace::view::View;
 
 const MAX_HINTS: usize = 3;
 const MAX_WORDS: usize = 2000;
+/// Files that may name a dependency by a path beside the project.
+const MANIFESTS: [&str; 7] = [
+    "Cargo.toml",
+    "package.json",
+    "go.mod",
+    "go.work",
+    "pyproject.toml",
+    "requirements.txt",
+    "Gemfile",
+];
+const MAX_MANIFEST_BYTES: u64 = 1 << 20;
 
 impl Launch {
     pub(super) fn hidden_paths(&self, view: &View, mounts: &[Mount]) -> Vec<String> {
@@ -22,9 +33,21 @@ impl Launch {
             .map(|word| word.to_string_lossy())
             .collect::<Vec<_>>()
             .join(" ");
+        let manifests: Vec<_> = MANIFESTS
+            .iter()
+            .map(|name| self.cwd.join(name))
+            .filter(|file| !file.is_symlink())
+            .flat_map(|file| text::read(&file, MAX_MANIFEST_BYTES))
+            .collect();
+        let is_gap = |c: char| c.is_whitespace() || "'\"=:;|&<>()".contains(c);
+        let beside = manifests
+            .iter()
+            .flat_map(|text| text.split(is_gap))
+            .filter(|word| word.starts_with("../"));
         let words = line
-            .split(|c: char| c.is_whitespace() || "'\"=;|&<>()".contains(c))
-            .filter(|word| word.contains(['/', '.']));
+            .split(is_gap)
+            .filter(|word| word.contains(['/', '.']))
+            .chain(beside);
         let named = words.take(MAX_WORDS).map(|word| {
             match word.strip_prefix("~/").or(word.strip_prefix("$HOME/")) {
                 Some(rest) => self.dirs.home.join(rest),

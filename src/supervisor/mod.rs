@@ -79,7 +79,7 @@ impl Launch {
             path: hook::SOCKET.into(),
             serve: Box::new(|listener, gate| Box::pin(hook::serve(listener, gate))),
         });
-        let published = ports::listen_on_host(&self.policy.publish)?;
+        let published = ports::listen_on_host(&self.policy)?;
         settle::recover(&self.dirs, &self.policy)?;
         let (run, _active) = Run::create(&self.dirs, &self.policy.subject.project)?;
         if let Some(tag) = &self.auxiliary {
@@ -97,8 +97,8 @@ impl Launch {
             agent.prepare_state(&self.policy, &self.hook, egress.env())?;
         }
         let caches = match self.auxiliary {
-            Some(_) => Set::unclaimed(&self.dirs, &self.policy.subject.project),
-            None => Set::claim(&self.dirs, &self.policy.subject.project)?,
+            Some(_) => Set::unclaimed(&self.dirs, &self.policy),
+            None => Set::claim(&self.dirs, &self.policy)?,
         };
         let mut spec = self.blueprint(&view, &caches, Some(&egress))?;
         let mounts = spec.mounts.clone();

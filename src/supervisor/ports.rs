@@ -4,14 +4,14 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 
 use crate::audit::Event;
 use crate::cage::Dialer;
 use crate::gate::Gate;
-use crate::policy::{Endpoint, Host};
+use crate::policy::{Endpoint, Host, Policy};
 
 /// Open connections for each port; later ones wait.
 const MAX_CONNECTIONS: usize = 1024;
@@ -20,12 +20,16 @@ const LOOPBACKS: [IpAddr; 2] = [
     IpAddr::V6(Ipv6Addr::LOCALHOST),
 ];
 
-pub fn listen_on_host(ports: &[u16]) -> Result<Vec<std::net::TcpListener>> {
+pub fn listen_on_host(policy: &Policy) -> Result<Vec<std::net::TcpListener>> {
     let listen = |&port: &u16| {
+        ensure!(
+            !policy.host_ports.contains(&port),
+            "port {port} is both published and a host port; --publish is for a server in the cage, --host-port for one on the host"
+        );
         std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port))
             .with_context(|| format!("cannot publish port {port} on the host"))
     };
-    ports.iter().map(listen).collect()
+    policy.publish.iter().map(listen).collect()
 }
 
 /// The side of the wall on which a port's server is.

@@ -6,89 +6,130 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use rustix::fs::{FlockOperation, flock};
 
-use super::Place;
+use super::path::entries;
 use crate::dirs::{Dirs, create_private};
 use crate::mounts::{Access, Mount};
+use crate::policy::Policy;
 use crate::policy::sections::cage::Caches;
+use crate::workspace::settle::erase;
+
+/// File systems that cannot hold an overlay's upper folder: NFS, CIFS, SMB2, 9p, FUSE, eCryptfs and
+/// overlays, as in a container.
+const NO_UPPER: [u32; 7] = [
+    0x6969,
+    0xff53_4d42,
+    0xfe53_4d42,
+    0x0102_1997,
+    0x6573_5546,
+    0xf15f,
+    0x794c_7630,
+];
+
+pub struct Cache {
+    /// Its folder in a set.
+    pub(super) name: String,
+    /// The owner's own, by its real path.
+    pub(super) owners: Option<PathBuf>,
+    pub(super) target: PathBuf,
+}
 
 /// A set of caches that one run holds. Two overlays must never share an upper folder, so runs at
 /// the same time each take the first set that is free.
 pub struct Set {
     folder: PathBuf,
+    /// For a run that must leave nothing to later ones: the lasting set that it starts from.
+    passing_over: Option<PathBuf>,
     /// Without it, the set is only described.
     lock: Option<File>,
 }
 
 impl Set {
-    pub fn claim(dirs: &Dirs, project: &Path) -> Result<Self> {
+    pub fn claim(dirs: &Dirs, policy: &Policy) -> Result<Self> {
         for number in 0.. {
-            let folder = Self::folder(dirs, project, number);
-            create_private(&folder)?;
-            let lock = File::open(&folder)?;
+            let mut set = Self::numbered(dirs, policy, number);
+            create_private(&set.folder)?;
+            let lock = File::open(&set.folder)?;
             match flock(&lock, FlockOperation::NonBlockingLockExclusive) {
-                Err(rustix::io::Errno::WOULDBLOCK) => {}
-                locked => {
-                    return Ok(locked.map(|()| Self {
-                        folder,
-                        lock: Some(lock),
-                    })?);
-                }
+                Err(rustix::io::Errno::WOULDBLOCK) => continue,
+                locked => locked?,
             }
+            set.lock = Some(lock);
+            set.forget().context("cannot empty the package caches")?;
+            return Ok(set);
         }
         unreachable!("some set is free")
     }
 
     /// For `--dry-run`.
-    pub fn unclaimed(dirs: &Dirs, project: &Path) -> Self {
+    pub fn unclaimed(dirs: &Dirs, policy: &Policy) -> Self {
+        Self::numbered(dirs, policy, 0)
+    }
+
+    fn numbered(dirs: &Dirs, policy: &Policy, number: usize) -> Self {
+        let sets = dirs.project_state(&policy.subject.project).join("caches");
+        // A reader must not plant code for a run with more rights. Nor may a secret's copy reach a
+        // later run, where reading it would not close egress.
+        let passes = !policy.project_writable() || !policy.allowed_secrets.is_empty();
         Self {
-            folder: Self::folder(dirs, project, 0),
+            folder: sets.join(format!("{}{number}", if passes { "passing-" } else { "" })),
+            passing_over: passes.then(|| sets.join("0")),
             lock: None,
         }
     }
 
-    fn folder(dirs: &Dirs, project: &Path, number: usize) -> PathBuf {
-        dirs.project_state(project).join(format!("caches/{number}"))
+    fn forget(&self) -> std::io::Result<()> {
+        if self.passing_over.is_some() && self.lock.is_some() {
+            entries(&self.folder).try_for_each(|store| erase(&store.path()))?;
+        }
+        Ok(())
     }
 
-    pub fn mounts(&self, places: Vec<Place>, mode: Caches, home: &Path) -> Result<Vec<Mount>> {
-        let wanted = places.into_iter().filter(|_| mode != Caches::Off);
+    pub fn mounts(&self, caches: Vec<Cache>, mode: Caches) -> Result<Vec<Mount>> {
+        let can_overlay = !rustix::fs::statfs(&self.folder)
+            .is_ok_and(|found| NO_UPPER.contains(&(found.f_type as u32)));
+        let wanted = caches.into_iter().filter(|_| mode != Caches::Off);
+        let mount = |cache: Cache| {
+            let lasting = (self.passing_over.iter())
+                .map(|set| set.join(&cache.name).join("upper"))
+                .filter(|upper| upper.exists());
+            let owners = cache.owners.filter(|_| mode == Caches::Host);
+            let lowers = lasting.chain(owners).filter(|_| can_overlay).collect();
+            self.mount(&cache.name, lowers, cache.target)
+        };
         wanted
-            .map(|place| self.mount(place, mode, home))
+            .map(mount)
             .collect::<Result<_>>()
             .context("cannot prepare the package caches; --caches off does without")
     }
 
-    fn mount(&self, place: Place, mode: Caches, home: &Path) -> Result<Mount> {
-        let name = place
-            .in_cage
-            .strip_prefix(home)?
-            .to_string_lossy()
-            .replace('/', "_");
-        let store = self.folder.join(name.trim_start_matches('.'));
-        let (upper, target) = (store.join("upper"), place.in_cage);
-        let lower = place
-            .on_host
-            .canonicalize()
-            .ok()
-            .filter(|lower| mode == Caches::Host && lower.is_dir() && !home.starts_with(lower));
+    fn mount(&self, name: &str, lowers: Vec<PathBuf>, target: PathBuf) -> Result<Mount> {
+        let store = self.folder.join(name);
+        let upper = store.join("upper");
         if self.lock.is_some() {
             create_private(&upper)?;
-            if lower.is_some() {
+            if !lowers.is_empty() {
                 clear_work(&store.join("work"))?;
             }
         }
-        Ok(match lower {
-            Some(lower) => Mount::Overlay {
-                lowers: vec![lower],
-                store,
-                target,
-            },
-            None => Mount::Bind {
+        Ok(match lowers.is_empty() {
+            true => Mount::Bind {
                 source: upper,
                 target,
                 access: Access::ReadWrite,
             },
+            false => Mount::Overlay {
+                lowers,
+                store,
+                target,
+            },
         })
+    }
+}
+
+impl Drop for Set {
+    fn drop(&mut self) {
+        // The next run that takes the set tries again, and does not start if that fails.
+        let _ = self.forget();
     }
 }
 

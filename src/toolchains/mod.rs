@@ -2,143 +2,124 @@
 //! credentials, and caches of the cage's own.
 
 pub mod caches;
+mod catalogue;
 mod config;
+mod explain;
+mod masks;
 mod path;
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde::Deserialize;
 
-use crate::cage::program::{self, Programs};
+use self::caches::Cache;
+use self::catalogue::{Catalogue, Place, in_home};
+pub use self::explain::explain;
+use self::path::Search;
+use crate::cage::program::Programs;
 use crate::mounts::Mount;
-
-/// `profiles/toolchains.toml`
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Catalogue {
-    pass: Vec<String>,
-    homes: Vec<String>,
-    markers: Vec<String>,
-    beside: Vec<String>,
-    inside: Vec<String>,
-    moved: Vec<(PathBuf, String)>,
-    #[serde(rename = "tool")]
-    tools: Vec<Tool>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Tool {
-    commands: Vec<String>,
-    show: Vec<String>,
-    caches: Vec<PathBuf>,
-    config: Vec<PathBuf>,
-}
-
-/// A tool's file or folder: where the owner has it, and where the cage's tools look for it.
-pub struct Place {
-    pub on_host: PathBuf,
-    pub in_cage: PathBuf,
-}
+use crate::policy::Policy;
 
 pub struct Toolchains {
     home: PathBuf,
-    /// With only the tools that the owner has.
     catalogue: Catalogue,
 }
 
 impl Toolchains {
     pub fn find(home: &Path) -> Result<Self> {
-        let mut catalogue: Catalogue =
-            toml::from_str(include_str!("../../profiles/toolchains.toml"))?;
-        catalogue.tools.retain(|tool| {
-            tool.commands
-                .iter()
-                .any(|name| program::find(name.as_ref()).is_some())
-        });
         Ok(Self {
             home: home.to_owned(),
-            catalogue,
+            catalogue: Catalogue::load()?,
         })
     }
 
-    /// Shows the tools through `programs`, and returns the mounts of their settings, which go after.
-    pub fn show(&self, programs: &mut Programs<'_>) -> Result<Vec<Mount>> {
-        for name in self.catalogue.tools.iter().flat_map(|tool| &tool.show) {
-            let path = match name.strip_prefix('$') {
-                Some(variable) => folder_in(variable),
-                None => Some(self.in_home(Path::new(name))),
-            };
-            path.and_then(|path| programs.show(&path));
+    /// Shows the tools through `programs`, and the installation that `command` is part of. Returns
+    /// their settings and masks, which are mounted after.
+    pub fn show(
+        &self,
+        programs: &mut Programs<'_>,
+        policy: &Policy,
+        command: Option<&OsStr>,
+    ) -> Vec<Mount> {
+        let shown = self.catalogue.places(&self.home, |tool| &tool.show);
+        let mut search = Search::new(&self.catalogue, &self.home, programs);
+        shown.iter().for_each(|place| search.whole(&place.on_host));
+        let found = search.finish(command);
+
+        let mut mounts = Vec::new();
+        for Place { on_host, in_cage } in shown {
+            // Where the owner has moved it, a link leads there.
+            if let Some(to) = programs
+                .resolve(&on_host)
+                .filter(|real| programs.is_shown(real))
+                && let Some(target) = programs.free_place(&in_cage)
+            {
+                mounts.push(Mount::Symlink { target, to });
+            }
         }
-        let installations = path::show_all(&self.catalogue, &self.home, programs);
-        let inside = installations
-            .iter()
-            .flat_map(|root| self.catalogue.inside.iter().map(|name| root.join(name)));
-        let own = self
-            .catalogue
-            .tools
-            .iter()
-            .flat_map(|tool| &tool.config)
-            .cloned();
-        own.chain(inside)
-            .filter_map(|path| config::without_credentials(self.place(&path)).transpose())
-            .collect()
+        let in_each = |names: &[String]| -> Vec<PathBuf> {
+            let roots = found.installations.iter();
+            roots
+                .flat_map(|root| names.iter().map(|name| root.join(name)))
+                .collect()
+        };
+        let settings = self.catalogue.places(&self.home, |tool| &tool.config);
+        let inside = in_each(&self.catalogue.inside)
+            .into_iter()
+            .map(|path| Place {
+                on_host: path.clone(),
+                in_cage: path,
+            });
+        for place in settings.into_iter().chain(inside) {
+            mounts.extend(config::without_credentials(&place, programs));
+        }
+        for (path, text) in self.catalogue.tools.iter().flat_map(|tool| &tool.files) {
+            let target = programs.free_place(&in_home(&self.home, path));
+            mounts.extend(target.map(|target| Mount::File {
+                target,
+                contents: text.clone().into(),
+            }));
+        }
+        let hidden = self.catalogue.places(&self.home, |tool| &tool.hidden);
+        let hidden = (hidden.into_iter().map(|place| place.on_host))
+            .chain(in_each(&self.catalogue.hidden_inside))
+            .chain(masks::secrets_in(&found.folders, policy));
+        mounts.extend(masks::over(hidden, programs));
+        mounts
     }
 
     pub fn env(&self) -> Vec<(String, String)> {
         let passed = |name: &String| {
-            Some((
-                name.clone(),
-                config::without_user(&std::env::var(name).ok()?),
-            ))
+            let value = std::env::var(name).ok()?;
+            Some((name.clone(), config::without_user(&value)))
         };
-        self.catalogue.pass.iter().filter_map(passed).collect()
-    }
-
-    pub fn caches(&self) -> Vec<Place> {
-        let mut paths: Vec<_> = self
+        let set = self
             .catalogue
             .tools
             .iter()
-            .flat_map(|tool| &tool.caches)
-            .collect();
-        paths.sort();
-        paths.dedup();
-        paths.into_iter().map(|path| self.place(path)).collect()
+            .flat_map(|tool| tool.set.clone());
+        set.chain(self.catalogue.pass.iter().filter_map(passed))
+            .collect()
     }
 
-    fn place(&self, path: &Path) -> Place {
-        let moved = |(folder, variable): &(PathBuf, String)| {
-            let rest = path.strip_prefix(folder).ok()?;
-            Some(
-                folder_in(variable)?
-                    .components()
-                    .chain(rest.components())
-                    .collect(),
-            )
+    /// Ask after all programs are shown.
+    pub fn caches(&self, programs: &Programs<'_>) -> Vec<Cache> {
+        let cache = |Place { on_host, in_cage }| {
+            // In a folder that is shown read-only, a cache needs its mount point to exist.
+            let target = programs.free_place(&in_cage).or_else(|| {
+                let real = programs.resolve(&in_cage)?;
+                (real.is_dir() && programs.is_shown(&real)).then_some(real)
+            })?;
+            let name = in_cage.strip_prefix(&self.home).ok()?.to_string_lossy();
+            let owners = programs.resolve(&on_host);
+            Some(Cache {
+                name: name.trim_start_matches('.').replace('/', "_"),
+                owners: owners.filter(|real| real.is_dir() && !programs.is_too_wide(real)),
+                target,
+            })
         };
-        let in_cage = self.in_home(path);
-        Place {
-            on_host: self
-                .catalogue
-                .moved
-                .iter()
-                .find_map(moved)
-                .unwrap_or_else(|| in_cage.clone()),
-            in_cage,
-        }
+        let places = self.catalogue.places(&self.home, |tool| &tool.caches);
+        places.into_iter().filter_map(cache).collect()
     }
-
-    fn in_home(&self, path: &Path) -> PathBuf {
-        self.home.join(path.strip_prefix("~").unwrap_or(path))
-    }
-}
-
-/// The absolute path that a variable holds; of a list, the first.
-fn folder_in(variable: &str) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os(variable)?)
-        .next()
-        .filter(|path| path.is_absolute())
 }

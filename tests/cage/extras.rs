@@ -1,9 +1,9 @@
 //! Named sockets and devices, limits, and hints.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixListener;
 
-use crate::support::{Pty, Server, World, for_each_user};
+use crate::support::{Run, Server, World, for_each_user};
 
 #[test]
 fn only_the_named_socket_is_reachable() {
@@ -38,6 +38,15 @@ fn only_the_named_socket_is_reachable() {
             .caged(&["--allow-socket", "ask.py"], "true")
             .exits(125)
             .says("not a socket");
+        world.bare("ln -s named ~/agent; ln -s ~ up").ok();
+        world
+            .caged(&["--allow-socket", "../agent"], "python3 ask.py ~/agent")
+            .ok()
+            .prints("named");
+        world
+            .caged(&["--allow-socket", "up/other"], "true")
+            .exits(125)
+            .says("the agent can change a link");
     });
 }
 
@@ -103,13 +112,56 @@ fn a_failure_for_a_hidden_path_names_the_flag() {
 }
 
 #[test]
-fn colour_follows_the_terminal_and_no_color() {
+fn a_dependency_beside_the_project_is_named_when_the_build_fails() {
     let world = World::new();
-    let warned = || world.cage(&["--without", "seccomp"], "true");
-    Pty::start(warned()).expect("\x1b[33mblindado: WARNING");
-    let mut plain = warned();
-    plain.env("NO_COLOR", "1");
-    let mut pty = Pty::start(plain);
-    pty.expect("WARNING");
-    assert!(!pty.screen().contains('\x1b'));
+    world.write("../library/index.js", "");
+    world.write(
+        "package.json",
+        r#"{"dependencies": {"library": "file:../library"}}"#,
+    );
+    world.caged(&[], "false").fails().says(&format!(
+        "--allow-read {}",
+        world.path("../library").display()
+    ));
+}
+
+#[test]
+fn a_full_scratch_disk_and_a_spent_process_limit_still_end_cleanly() {
+    let world = World::new();
+    // Bounded, as above. Its children stay until the cage ends.
+    world.write("fork.py", "import os, time\ntry:\n    for _ in range(100): os.fork() or time.sleep(600)\nexcept OSError: print('spent', flush=True)\ntime.sleep(600)\n");
+    let script = "echo kept > work; head -c 20M /dev/zero > ~/big; head -c 1M /dev/zero > /dev/shm/more || cat /proc/self/oom_score_adj; exec python3 fork.py";
+    let mut run = world
+        .cage(&["--processes", "20", "--temporary-disk", "10MiB"], script)
+        .start();
+    let mut lines = BufReader::new(run.child().stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
+    assert_eq!(
+        [lines.next().unwrap(), lines.next().unwrap()],
+        ["500", "spent"]
+    );
+    // The owner's own processes, and other cages, do not share the limit.
+    world.caged(&["--processes", "20"], "true | true").ok();
+    run.signal(rustix::process::Signal::TERM);
+    run.finish().exits(143);
+    assert_eq!(world.read("work"), "kept\n");
+}
+
+#[test]
+fn a_limit_or_a_port_that_cannot_work_is_refused() {
+    let world = World::new();
+    for (flags, cause) in [
+        ("--memory 512", "with its unit"),
+        ("--temporary-disk 0", "with its unit"),
+        ("--processes 1", "at least 2"),
+        (
+            "--publish 3000 --host-port 3000",
+            "both published and a host port",
+        ),
+        ("--allow-device /etc/passwd", "not a device"),
+    ] {
+        let flags: Vec<_> = flags.split(' ').collect();
+        world.caged(&flags, "true").exits(125).says(cause);
+    }
 }

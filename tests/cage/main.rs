@@ -3,14 +3,24 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[path = "../egress/net.rs"]
+#[allow(dead_code, reason = "the tests of egress use the rest")]
+mod net;
+
 mod claude;
+mod day;
+mod desk;
+mod everyday;
 mod extras;
 mod layers;
+mod managers;
 mod network;
 mod owner;
+mod packages;
 mod process;
 mod terminal;
 mod toolchains;
+mod usage;
 mod user;
 
 use support::{Background, wait_until};
