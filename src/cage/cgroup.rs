@@ -8,6 +8,8 @@ use anyhow::{Context, Result};
 
 const ROOT: &str = "/sys/fs/cgroup";
 const PREFIX: &str = "blindado-";
+pub const NOT_DELEGATED: &str = "warning: without a delegated cgroup, the limit of memory is for each process \
+    and not for the whole cage; under systemd, `systemd-run --user --scope blindado run ...` gives one";
 
 /// Removed when it is dropped, which must be after the cage has ended.
 pub struct Cgroup(PathBuf);
@@ -42,12 +44,6 @@ impl Cgroup {
         set_up().with_context(|| format!("cannot set up the cgroup {}", group.0.display()))?;
         Ok(Some(group))
     }
-}
-
-/// Has the kernel pick the cage's processes before the host's when memory runs out. It works
-/// without a cgroup, and is a courtesy: a process may lower its own score again.
-pub fn prefer_to_kill(init: i32) {
-    let _ = fs::write(format!("/proc/{init}/oom_score_adj"), "500");
 }
 
 impl Drop for Cgroup {

@@ -71,11 +71,13 @@ impl Cage {
     /// Has the cage built; [`Self::built`] waits for that. `stdio` holds those of stdin, stdout and
     /// stderr that are not the cage's terminal.
     pub fn build(&mut self, mut spec: CageSpec, stdio: Vec<OwnedFd>) -> Result<Dialer> {
-        super::cgroup::prefer_to_kill(self.pid());
         // Joining a cgroup takes milliseconds, so only a run with a limit of memory does.
         if let Some(memory) = spec.limits.memory.filter(|_| spec.network.is_some()) {
             self.cgroup = Cgroup::confine(self.pid(), memory, spec.limits.processes)?;
-            spec.limits.memory.take_if(|_| self.cgroup.is_some());
+            match self.cgroup {
+                Some(_) => spec.limits.memory = None,
+                None => crate::text::warn(super::cgroup::NOT_DELEGATED),
+            }
         }
         let (ours, theirs) = UnixStream::pair()?;
         let fds: Vec<_> = [theirs.as_fd()]

@@ -118,6 +118,11 @@ impl Egress {
         self.broker.git_config()
     }
 
+    /// The origins for which the owner configured a credential, each with its placeholder.
+    pub fn placeholders(&self) -> Vec<(String, String)> {
+        self.broker.placeholders()
+    }
+
     /// Serves until it is dropped, on a single-threaded runtime. Dropping it logs the connections
     /// that are still open.
     pub async fn serve(self, listeners: Listeners, gate: Arc<Gate>) -> Result<()> {

@@ -23,7 +23,8 @@ impl Launch {
         egress: Option<&Egress>,
     ) -> Result<CageSpec> {
         let user = User::for_project(&self.policy.subject.project)?;
-        let tools = Toolchains::find(&self.dirs.home)?;
+        let logins = egress.map(Egress::placeholders).unwrap_or_default();
+        let tools = Toolchains::find(&self.dirs.home)?.with_logins(logins);
         Ok(CageSpec {
             mounts: self.all_mounts(&user, &tools, caches, view, egress)?,
             env: self.environment(&user, &tools, view, egress).into_pairs(),

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::catalogue::Place;
+use super::logins::Logins;
 use crate::cage::program::Programs;
 use crate::mounts::Mount;
 use crate::{secrets, text};
@@ -26,7 +27,7 @@ const HOST_ONLY_XML: [(&str, &str); 6] = [
 ];
 
 /// A copy for where the cage's tools look, and one over the file itself if the cage shows that.
-pub fn without_credentials(place: &Place, programs: &Programs<'_>) -> Vec<Mount> {
+pub fn without_credentials(place: &Place, programs: &Programs<'_>, logins: &Logins) -> Vec<Mount> {
     let is_readable = |real: &std::path::PathBuf| {
         real.is_file() && rustix::fs::access(real, rustix::fs::Access::READ_OK).is_ok()
     };
@@ -36,6 +37,7 @@ pub fn without_credentials(place: &Place, programs: &Programs<'_>) -> Vec<Mount>
     let read = || -> Result<_> {
         let original = text::read_bytes(&real, MAX_BYTES)?;
         let cleaned = clean(&place.in_cage, &encoding_rs::UTF_8.decode(&original).0)?;
+        let cleaned = logins.add_to(&place.in_cage, cleaned);
         Ok((cleaned.as_bytes() != original, cleaned))
     };
     let (differs, cleaned) = read().unwrap_or_else(|error| {

@@ -5,6 +5,7 @@ pub mod caches;
 mod catalogue;
 mod config;
 mod explain;
+mod logins;
 mod masks;
 mod path;
 
@@ -16,6 +17,7 @@ use anyhow::Result;
 use self::caches::Cache;
 use self::catalogue::{Catalogue, Place, in_home};
 pub use self::explain::explain;
+use self::logins::Logins;
 use self::path::Search;
 use crate::cage::program::Programs;
 use crate::mounts::Mount;
@@ -24,6 +26,7 @@ use crate::policy::Policy;
 pub struct Toolchains {
     home: PathBuf,
     catalogue: Catalogue,
+    logins: Logins,
 }
 
 impl Toolchains {
@@ -31,7 +34,14 @@ impl Toolchains {
         Ok(Self {
             home: home.to_owned(),
             catalogue: Catalogue::load()?,
+            logins: Logins::default(),
         })
+    }
+
+    /// Has the tools present these placeholders, each to its origin.
+    pub fn with_logins(self, placeholders: Vec<(String, String)>) -> Self {
+        let logins = Logins(placeholders);
+        Self { logins, ..self }
     }
 
     /// Shows the tools through `programs`, and the installation that `command` is part of. Returns
@@ -72,7 +82,7 @@ impl Toolchains {
                 in_cage: path,
             });
         for place in settings.into_iter().chain(inside) {
-            mounts.extend(config::without_credentials(&place, programs));
+            mounts.extend(config::without_credentials(&place, programs, &self.logins));
         }
         for (path, text) in self.catalogue.tools.iter().flat_map(|tool| &tool.files) {
             let target = programs.free_place(&in_home(&self.home, path));
@@ -91,8 +101,12 @@ impl Toolchains {
 
     pub fn env(&self) -> Vec<(String, String)> {
         let passed = |name: &String| {
-            let value = std::env::var(name).ok()?;
-            Some((name.clone(), config::without_user(&value)))
+            let mut value = config::without_user(&std::env::var(name).ok()?);
+            // npm has its login in its settings.
+            if !name.to_lowercase().starts_with("npm") {
+                value = self.logins.in_addresses(value);
+            }
+            Some((name.clone(), value))
         };
         let set = self
             .catalogue

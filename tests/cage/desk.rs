@@ -6,7 +6,7 @@ use std::process::Command;
 use rustix::mount::{UnmountFlags, unmount};
 
 use crate::net::Net;
-use crate::support::{Outcome, Run, Server, respond};
+use crate::support::{Outcome, Request, Run, Server, respond};
 
 /// In each of the owner's settings.
 pub const TOKEN: &str = "owners-token-5c1e";
@@ -23,6 +23,11 @@ pub struct Desk {
 
 impl Desk {
     pub fn new() -> Self {
+        Self::admitting(|_| true)
+    }
+
+    /// With a registry that answers 401 unless it admits the request.
+    pub fn admitting(admits: fn(&Request) -> bool) -> Self {
         let net = Net::new();
         let served = net.world.root.join("registry");
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cage/registry.py");
@@ -37,6 +42,7 @@ impl Desk {
             };
             let answer = match std::fs::read(served.join(file)) {
                 _ if request.method == "HEAD" => respond(405, kind, ""),
+                _ if !admits(request) => return respond(401, kind, ""),
                 Ok(body) => respond(200, kind, body),
                 Err(_) => respond(404, kind, ""),
             };

@@ -1,7 +1,7 @@
 //! Machines and programs that have broken other sandboxes.
 
 use crate::net::Net;
-use crate::support::{Model, Run, Server, World, bash, respond};
+use crate::support::{Model, Run, Server, World, bash, respond, wait_until};
 
 #[test]
 fn local_sockets_and_child_processes_work() {
@@ -122,5 +122,72 @@ fn a_huge_project_with_a_link_loop_and_many_patterns_starts() {
             .caged(&[view], "ls 1/up/299 | wc -l; cat 300/private-299.txt")
             .prints("1000");
         assert!(!seen.stdout.contains("KEY"));
+    }
+}
+
+#[test]
+#[ignore = "slow: needs PostgreSQL"]
+fn psql_reaches_a_database_by_tunnel_host_port_or_socket_and_fails_at_once_without() {
+    let net = Net::new();
+    let world = &net.world;
+    let bin = "$(ls -d /usr/lib/postgresql/*/bin | tail -1)";
+    world
+        .bare(&format!("{bin}/initdb -N -U app -A trust ~/data"))
+        .ok();
+    let serve = format!("exec {bin}/postgres -D ~/data -k ~/data -h 127.0.0.1 -p 5432");
+    let mut server = world.command("sh").args(["-c", &serve]).start();
+    let ask = |host: &str| format!("psql -h {host} -p 5432 -U app postgres -Atc 'select 6 * 7'");
+    wait_until("the database", || {
+        world.bare(&ask("a.test")).stdout == "42\n"
+    });
+    for (host, flags, refusal) in [
+        (
+            "a.test",
+            "--tunnel a.test:5432",
+            "could not translate host name",
+        ),
+        ("localhost", "--host-port 5432", "Connection refused"),
+        (
+            "~/data",
+            "--allow-socket ../data/.s.PGSQL.5432",
+            "No such file",
+        ),
+    ] {
+        net.caged("", &ask(host)).fails().says(refusal);
+        net.caged(flags, &ask(host)).ok().prints("42");
+    }
+    server.signal(rustix::process::Signal::INT);
+    server.finish().ok();
+}
+
+/// Stand-ins for both: a filter that refuses new user namespaces as Docker's does, and Ubuntu's
+/// setting on a machine where a namespace cannot be made.
+#[test]
+fn docker_and_ubuntu_each_get_their_own_fix() {
+    let world = World::new();
+    let (clone, clone3, new_user) = (libc::SYS_clone, libc::SYS_clone3, libc::CLONE_NEWUSER);
+    world.write(
+        "filtered.py",
+        format!(
+            "import ctypes, errno, os, struct, sys
+load, equal, has, give, fail = 0x20, 0x15, 0x45, 0x06, 0x50000
+steps = [(load, 0, 0, 0), (equal, 0, 1, {clone3}), (give, 0, 0, fail | errno.ENOSYS), (equal, 0, 3, {clone}),
+    (load, 0, 0, 16), (has, 0, 1, {new_user}), (give, 0, 0, fail | errno.EPERM), (give, 0, 0, 0x7fff0000)]
+code = ctypes.create_string_buffer(b''.join(struct.pack('HBBI', *step) for step in steps))
+prctl = ctypes.CDLL(None).prctl
+assert prctl(38, 1, 0, 0, 0) == prctl(22, 2, struct.pack('HP', len(steps), ctypes.addressof(code))) == 0
+os.execvp(sys.argv[1], sys.argv[1:])"
+        ),
+    );
+    let ubuntu = "unshare -Ucm --keep-caps sh -ec 'echo 0 > /proc/sys/user/max_net_namespaces
+        mount -t tmpfs tmpfs /proc/sys/kernel; echo 1 > /proc/sys/kernel/apparmor_restrict_unprivileged_userns
+        exec setpriv --ambient-caps=-all \"$@\"' -";
+    for (machine, fix) in [
+        ("python3 filtered.py", "seccomp=unconfined"),
+        (ubuntu, "AppArmor restricts"),
+    ] {
+        world.bare(&format!("{machine} true")).ok();
+        let run = world.bare(&format!("{machine} blindado run -- echo started"));
+        assert_eq!(run.exits(125).says(fix).stdout, "");
     }
 }

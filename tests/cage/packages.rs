@@ -1,5 +1,8 @@
 //! Real package managers: their caches start from the owner's and last, and their tokens stay out.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
 use crate::desk::{Desk, REGISTRY, TOKEN};
 
 /// Every file of the home that a tool could have changed.
@@ -105,4 +108,38 @@ fn no_token_is_in_view() {
         format!("grep -rlsI --exclude-dir=toolchains --exclude-dir=node_modules {TOKEN} ~ | wc -l");
     assert_eq!(desk.bare(&search).ok().stdout, "7\n");
     assert_eq!(desk.caged(&[], &search).ok().stdout, "0\n");
+}
+
+#[test]
+fn a_private_registry_gets_the_brokered_token_from_each_tool() {
+    let desk = Desk::admitting(|request| {
+        let basic = format!("Basic {}", BASE64_STANDARD.encode(format!("ana:{TOKEN}")));
+        let forms = [TOKEN.to_owned(), format!("Bearer {TOKEN}"), basic];
+        (forms.iter()).any(|form| request.header("authorization") == Some(form))
+    });
+    let world = &desk.net.world;
+    let cargo = world.root.join("registry/cargo/config.json");
+    std::fs::write(
+        cargo,
+        r#"{"dl": "https://a.test/crates", "auth-required": true}"#,
+    )
+    .unwrap();
+    let script = r#"cd /tmp; set +e
+        echo {} > package.json; npm install new >&2 && echo npm
+        python3 -m pip install --no-input --target out new >&2 && echo pip
+        uv pip install --target out old >&2 && echo uv
+        go mod download example.com/new@v1.0.0 && echo go
+        cargo init -q --vcs none app; cd app; echo "new = '1'" >> Cargo.toml; cargo fetch && echo cargo"#;
+    assert_eq!(desk.caged(&REGISTRY, script).stdout, "");
+
+    world.write("../token", TOKEN);
+    world.configure(
+        "resolve = ['a.test=127.0.0.1']
+         [[network.credentials]]\nhosts = ['a.test']\nusername = 'ana'\nfrom = { file = '~/token' }\n",
+    );
+    let search = format!(
+        "{script}; env | grep {TOKEN}; grep -rlsI --exclude-dir=toolchains --exclude-dir=node_modules {TOKEN} ~ /tmp; echo end"
+    );
+    desk.caged(&REGISTRY, &search)
+        .prints("npm\npip\nuv\ngo\ncargo\nend\n");
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-debian chromium:chromium /usr/share/doc/python3-venv:python3-venv
+debian chromium:chromium /usr/lib/postgresql:postgresql /usr/share/doc/python3-venv:python3-venv
 from_npm managers pnpm@10.34.9
 from_pip pipx pipx==1.8.0
 for environment in mise:mise=2026.4.3 conda:python=3.12; do

@@ -100,6 +100,19 @@ impl Broker {
         self.git_config.clone()
     }
 
+    /// By origin, those that a package manager can present.
+    pub fn placeholders(&self) -> Vec<(String, String)> {
+        let mut placeholders = Vec::new();
+        for one in &self.credentials {
+            if one.header == hyper::header::AUTHORIZATION && one.repository.is_none() {
+                let sites = one.sites.iter();
+                let own = sites.filter(|site| !self.agent_hosts.contains(&site.endpoint));
+                placeholders.extend(own.map(|site| (site.to_string(), one.placeholder.clone())));
+            }
+        }
+        placeholders
+    }
+
     /// The agent's login, if this is its token endpoint.
     pub fn login_at(&self, site: &Site, path: &str) -> Option<&Arc<Login>> {
         self.login.as_ref().filter(|login| login.serves(site, path))
