@@ -91,7 +91,7 @@ fn offer(context: &Context, run: &Run, save: bool) -> Result<()> {
     ));
     let save = save || !run.is_active();
     let (flag, span) = match save {
-        true => (" --save", "from now on"),
+        true => (" --save", "in every project from now on"),
         false => ("", "in this run"),
     };
     for host in hosts {
@@ -118,7 +118,10 @@ fn still_refused(context: &Context, run: &Run) -> Result<Vec<String>> {
             .filter(|_| !host.starts_with('-'));
         endpoint.is_some_and(|endpoint| {
             let now = policy.decide(&Action::Connect(endpoint), &State::default());
-            now.verdict == Verdict::Deny && now.rule.is_none()
+            let would_help = |remedy: &String| remedy.starts_with("--allow-host");
+            now.verdict == Verdict::Deny
+                && now.rule.is_none()
+                && now.remediation.iter().any(would_help)
         })
     };
     let mut hosts = Vec::new();

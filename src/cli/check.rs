@@ -115,9 +115,14 @@ fn read_stdin() -> Result<String> {
 fn explain(args: &Args, policy: &Policy, here: &Context, subject: &str) -> Result<u8> {
     let is_host = subject.contains("://")
         || (!here.cwd.join(subject).exists()
-            && subject.contains(['.', ':'])
+            && (subject.contains(['.', ':']) || subject == "localhost")
             && !subject.starts_with(['.', '~'])
             && !subject.contains('/'));
+    if is_host && !subject.contains(':') && !args.json {
+        text::say(format!(
+            "no file has this name, so it is read as a host; ./{subject} is the path"
+        ));
+    }
     let [reading, writing] = match is_host {
         true => [
             ("network.request", Some("GET")),

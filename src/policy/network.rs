@@ -246,6 +246,14 @@ impl Policy {
                 "only the agent's own routes are open on its model and login hosts",
                 Some("a permit rule with this method and url".to_owned()),
             ),
+            _ if self.is_loopback(endpoint) && !self.may_read(asked) => (
+                "the host's loopback is closed",
+                Some(format!("--host-port {}", endpoint.port)),
+            ),
+            Intent::Read if NOT_HTTP.contains(&endpoint.port) => (
+                "no rule opens it, and what passes on this port cannot be inspected",
+                Some(format!("--tunnel {host}")),
+            ),
             Intent::Read => (
                 "no rule permits reading from it",
                 Some(format!("--allow-host {host}")),
@@ -266,6 +274,9 @@ impl Policy {
         Decision::unmatched(resource, reason.to_owned(), remedy)
     }
 }
+
+/// The usual ports of ssh, SQL Server, Oracle, MySQL, PostgreSQL, AMQP, Redis, Kafka, git and MongoDB.
+const NOT_HTTP: [u16; 10] = [22, 1433, 1521, 3306, 5432, 5672, 6379, 9092, 9418, 27017];
 
 /// A permit that names neither methods nor intents permits reading alone.
 fn admits(rule: &Rule, request: Request<'_>) -> bool {

@@ -1,11 +1,13 @@
-//! After a command failed: the paths that it named, or that the project refers to, which the cage hid.
+//! After a command failed: the paths that it, its script or the project's manifests name, which the cage hid.
 //!
 //! The kernel does not report what a process failed to find, so these are likely causes, no more.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use super::Launch;
+use crate::cage::{base, program};
 use crate::mounts::Mount;
 use crate::policy::Treatment;
 use crate::text::{self, shell_word};
@@ -14,7 +16,7 @@ use crate::workspace::view::View;
 const MAX_HINTS: usize = 3;
 const MAX_WORDS: usize = 2000;
 /// Files that may name a dependency by a path beside the project.
-const MANIFESTS: [&str; 7] = [
+const MANIFESTS: [&str; 8] = [
     "Cargo.toml",
     "package.json",
     "go.mod",
@@ -22,38 +24,38 @@ const MANIFESTS: [&str; 7] = [
     "pyproject.toml",
     "requirements.txt",
     "Gemfile",
+    "Makefile",
 ];
 const MAX_MANIFEST_BYTES: u64 = 1 << 20;
 
 impl Launch {
     pub(super) fn hidden_paths(&self, view: &View, mounts: &[Mount]) -> Vec<String> {
-        let line = self
-            .command
-            .iter()
-            .map(|word| word.to_string_lossy())
-            .collect::<Vec<_>>()
-            .join(" ");
-        let manifests: Vec<_> = MANIFESTS
-            .iter()
-            .map(|name| self.cwd.join(name))
+        let words = self.command.iter().map(|word| word.to_string_lossy());
+        let line = words.collect::<Vec<_>>().join(" ");
+        let is_gap = |c: char| c.is_whitespace() || "'\"=:;|&<>()".contains(c);
+        let path_of = |word: &str| match word.strip_prefix("~/").or(word.strip_prefix("$HOME/")) {
+            Some(rest) => self.dirs.home.join(rest),
+            None => self.cwd.join(word),
+        };
+        let program = program::find(&self.command[0]).and_then(|path| path.canonicalize().ok());
+        let script = program.filter(|path| !base::shows(path));
+        let manifests = MANIFESTS.iter().map(|name| self.cwd.join(name));
+        let texts: Vec<_> = (manifests.chain(script))
             .filter(|file| !file.is_symlink())
             .flat_map(|file| text::read(&file, MAX_MANIFEST_BYTES))
             .collect();
-        let is_gap = |c: char| c.is_whitespace() || "'\"=:;|&<>()".contains(c);
-        let beside = manifests
-            .iter()
-            .flat_map(|text| text.split(is_gap))
-            .filter(|word| word.starts_with("../"));
-        let words = line
-            .split(is_gap)
-            .filter(|word| word.contains(['/', '.']))
-            .chain(beside);
-        let named = words.take(MAX_WORDS).map(|word| {
-            match word.strip_prefix("~/").or(word.strip_prefix("$HOME/")) {
-                Some(rest) => self.dirs.home.join(rest),
-                None => self.cwd.join(word),
-            }
-        });
+        let leads_out = |word: &&str| {
+            ["../", "~/", "$HOME/"]
+                .iter()
+                .any(|start| word.starts_with(start))
+                || Path::new(word).starts_with(&self.dirs.home)
+        };
+        let referred = texts.iter().flat_map(|text| text.split(is_gap));
+        let words = line.split(is_gap).filter(|word| word.contains(['/', '.']));
+        let named = words
+            .chain(referred.filter(leads_out))
+            .take(MAX_WORDS)
+            .map(path_of);
         let entries = self
             .cwd
             .read_dir()
@@ -88,11 +90,16 @@ impl Launch {
         let on_the_way = mounts.iter().any(|mount| mount.target().starts_with(path));
         let hidden = matches!(topmost, None | Some(Mount::Scratch { .. })) && !on_the_way;
         let is_secret = self.policy.treatment(path, path.is_dir()) != Treatment::Ordinary;
-        hidden.then(|| match is_secret {
-            true => format!(
-                "the cage hid {word}; `blindado check --action fs.read --resource {word}` says why"
+        let kind = path.metadata().ok()?.file_type();
+        hidden.then(|| match () {
+            () if kind.is_socket() => format!(
+                "the cage hid the socket {word}; --allow-socket {word} gives the agent all that its server can do"
             ),
-            false => format!("the cage hid {word}; --allow-read {word} shows it"),
+            () if kind.is_char_device() => format!("the cage hid {word}; --allow-device {word} shows it"),
+            () if is_secret || !(kind.is_file() || kind.is_dir()) => {
+                format!("the cage hid {word}; `blindado check {word}` says why")
+            }
+            () => format!("the cage hid {word}; --allow-read {word} shows it"),
         })
     }
 }

@@ -71,6 +71,10 @@ impl Summary {
                 self.id
             ));
         }
+        let mut remedies = refusals.iter().flat_map(|denial| &denial.remediation);
+        if !quiet && remedies.any(|remedy| remedy.starts_with("--allow-host")) {
+            say("`blindado allow --last` offers to allow these hosts from now on");
+        }
         if self.tally.touched_secret && !quiet {
             say("a secret was read, which closed the outside hosts for the rest of the run");
         }

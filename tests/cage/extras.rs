@@ -26,7 +26,10 @@ fn only_the_named_socket_is_reachable() {
         world.write("ask.py", "import socket, sys\ns = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]); print(s.recv(9).decode())");
         let ask = "python3 ask.py ~/named; python3 ask.py ~/other";
         assert_eq!(world.bare(ask).stdout, "named\nother\n");
-        assert_eq!(world.caged(&[], ask).fails().stdout, "");
+        assert_eq!(
+            world.caged(&[], ask).fails().says("--allow-socket").stdout,
+            ""
+        );
         assert_eq!(
             world
                 .caged(&["--allow-socket", "../named"], ask)
@@ -55,7 +58,10 @@ fn as_root_only_the_named_device_is_there() {
     let world = World::as_root();
     world.admin("mount -t tmpfs tmpfs /dev/shm; cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty /dev/shm
         mkdir /dev/shm/pts; mknod -m 666 /dev/shm/sensor c 1 5; mknod /dev/shm/disk b 7 250; mount --bind /dev/shm /dev");
-    world.caged(&[], "head -c1 /dev/sensor").fails();
+    world
+        .caged(&[], "head -c1 /dev/sensor")
+        .fails()
+        .says("--allow-device /dev/sensor");
     assert_eq!(
         world
             .caged(&["--allow-device", "/dev/sensor"], "head -c1 /dev/sensor")
@@ -123,6 +129,18 @@ fn a_dependency_beside_the_project_is_named_when_the_build_fails() {
         "--allow-read {}",
         world.path("../library").display()
     ));
+}
+
+#[test]
+fn a_wrapper_on_the_path_names_the_program_that_it_could_not_start() {
+    let world = World::new();
+    world.write("../apps/real", "#!/bin/sh\necho ran\n");
+    world.write("../bin/tool", "#!/bin/sh\nexec \"$HOME/apps/real\"\n");
+    world.bare("chmod +x ~/apps/real ~/bin/tool").ok();
+    let run = |flags: &str| world.bare(&format!("PATH=~/bin:$PATH; blindado run {flags} -- tool"));
+    let flag = format!("--allow-read {}", world.path("../apps/real").display());
+    run("").exits(127).says(&flag);
+    run(&flag).ok().prints("ran");
 }
 
 #[test]

@@ -95,10 +95,14 @@ fn one_yes_to_allow_last_mends_the_next_run() {
     let server = Server::hello("127.0.0.1:80");
     world.configure("# mine\nresolve = ['a.test=127.0.0.1']\n");
     let fetch = "curl -fsS http://a.test/";
-    world.caged(&[], fetch).fails().says("--allow-host a.test");
+    world
+        .caged(&[], fetch)
+        .fails()
+        .says("--allow-host a.test")
+        .says("blindado allow --last");
     assert_eq!(server.connections(), 0);
     let mut pty = Pty::start(world.blindado(&["allow", "--last"]));
-    pty.expect("a.test from now on?");
+    pty.expect("a.test in every project from now on?");
     pty.send("y\n");
     assert_eq!(pty.wait(), 0);
     world.caged(&[], fetch).ok().prints("hello");
@@ -150,4 +154,26 @@ fn check_agrees_with_the_kernel_on_tools_caches_and_the_home() {
     }
     agrees("fs.write", "scribble", "echo > ~/FILE", true);
     assert!(!world.exists("../scribble"));
+}
+
+#[test]
+fn a_refused_port_gets_the_flag_that_fits_it() {
+    let world = World::new();
+    for (endpoint, flag) in [
+        ("a.test:8443", "--allow-host a.test:8443"),
+        ("a.test:22", "--tunnel a.test:22"),
+        ("localhost:5432", "--host-port 5432"),
+    ] {
+        world
+            .bare(&format!("blindado check {endpoint}"))
+            .exits(1)
+            .prints(flag);
+    }
+    let both = "curl -s http://a.test:8443; ssh a.test";
+    world
+        .caged(&["--allow-host", "a.test"], both)
+        .fails()
+        .says("--tunnel a.test:22");
+    let offered = world.bare("blindado allow --last").ok().stdout;
+    assert_eq!(offered, "blindado allow --save a.test:8443\n");
 }

@@ -63,9 +63,9 @@ fn last_offers_each_refused_host_and_allows_none_unasked() {
     );
 
     let mut terminal = Pty::start(world.blindado(&["allow", "--last"]));
-    terminal.expect("other.example.com from now on? [y/N]");
+    terminal.expect("other.example.com in every project from now on? [y/N]");
     terminal.send("\n");
-    terminal.expect("docs.example.com from now on? [y/N]");
+    terminal.expect("docs.example.com in every project from now on? [y/N]");
     terminal.send("y\n");
     assert_eq!(terminal.wait(), 0);
     world.caged(&[], GET).ok();
