@@ -53,7 +53,7 @@ impl Toolchains {
         command: Option<&OsStr>,
     ) -> Vec<Mount> {
         let shown = self.catalogue.places(&self.home, |tool| &tool.show);
-        let mut search = Search::new(&self.catalogue, &self.home, programs);
+        let mut search = Search::new(&self.catalogue, programs);
         shown.iter().for_each(|place| search.whole(&place.on_host));
         let found = search.finish(command);
 

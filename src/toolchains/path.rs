@@ -22,17 +22,15 @@ pub struct Found {
 
 pub struct Search<'a, 'b> {
     catalogue: &'a Catalogue,
-    home: &'a Path,
     programs: &'a mut Programs<'b>,
     seen: Vec<PathBuf>,
     found: Found,
 }
 
 impl<'a, 'b> Search<'a, 'b> {
-    pub fn new(catalogue: &'a Catalogue, home: &'a Path, programs: &'a mut Programs<'b>) -> Self {
+    pub fn new(catalogue: &'a Catalogue, programs: &'a mut Programs<'b>) -> Self {
         Self {
             catalogue,
-            home,
             programs,
             seen: Vec::new(),
             found: Found::default(),

@@ -1,6 +1,6 @@
 //! What a new user meets: help, `init`, `check`, and the way from a refusal to its fix.
 
-use crate::support::{Pty, Run, Server, World};
+use crate::support::{Pty, Server, World};
 
 #[test]
 fn every_help_has_examples_and_colour_only_on_a_terminal() {
