@@ -9,7 +9,7 @@ use crate::text::printable_block;
 /// Try each layer of the cage on this machine, and say how to mend what fails
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  blindado doctor\n\nExit status: 0 if a cage works, 1 if a layer failed."
+    after_help = "Examples:\n  blindado doctor\n\nExit status: 0 if a cage works, 1 if a layer failed."
 )]
 pub struct Args {}
 

@@ -31,7 +31,15 @@ use clap::{Parser, Subcommand};
 use crate::{cage, text};
 
 #[derive(Parser)]
-#[command(version, about)]
+#[command(
+    version,
+    about,
+    after_help = "Examples:
+  blindado doctor              see whether this machine can make a cage
+  blindado run -- claude       start an agent in one
+  blindado allow --last        allow a host that it was refused
+  blindado diff                see what it changed; `blindado undo` takes that back"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

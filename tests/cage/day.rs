@@ -27,10 +27,7 @@ fn script(desk: &Desk) -> Vec<Value> {
     vec![
         bash("git switch -c feature"),
         bash("npm install new && uv venv && uv pip install -r requirements.txt && cargo fetch"),
-        tool(
-            "Grep",
-            json!({"pattern": "NAME", "path": "~/.cargo/registry/src", "output_mode": "content"}),
-        ),
+        bash("grep -r NAME ~/.cargo/registry/src"),
         tool("Read", json!({"file_path": main})),
         tool(
             "Edit",

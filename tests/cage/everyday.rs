@@ -130,6 +130,13 @@ fn a_huge_project_with_a_link_loop_and_many_patterns_starts() {
 fn psql_reaches_a_database_by_tunnel_host_port_or_socket_and_fails_at_once_without() {
     let net = Net::new();
     let world = &net.world;
+    // PostgreSQL wants its user to have a name.
+    world.admin(&format!(
+        "cd {}; echo 'ana:x:{}:{}::/:/bin/sh' > passwd; mount --bind passwd /etc/passwd",
+        world.root.display(),
+        world.uid,
+        world.gid
+    ));
     let bin = "$(ls -d /usr/lib/postgresql/*/bin | tail -1)";
     world
         .bare(&format!("{bin}/initdb -N -U app -A trust ~/data"))
@@ -158,6 +165,7 @@ fn psql_reaches_a_database_by_tunnel_host_port_or_socket_and_fails_at_once_witho
     }
     server.signal(rustix::process::Signal::INT);
     server.finish().ok();
+    world.admin("umount /etc/passwd");
 }
 
 /// Stand-ins for both: a filter that refuses new user namespaces as Docker's does, and Ubuntu's

@@ -20,6 +20,7 @@ mod packages;
 mod process;
 mod terminal;
 mod toolchains;
+mod troubles;
 mod usage;
 mod user;
 

@@ -31,7 +31,7 @@ fn a_program_that_pipx_or_uv_installed_runs() {
     let desk = Desk::new();
     let pipx = desk.net.world.tool("pipx");
     let install = format!(
-        "PYTHONPATH={} python3 -m pipx install old; uv tool install new",
+        "python3 -m venv ~/.local/share/pipx/shared; PYTHONPATH={} python3 -m pipx install old; uv tool install new",
         pipx.display()
     );
     desk.bare(&install).ok();

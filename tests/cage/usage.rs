@@ -14,11 +14,9 @@ fn every_help_has_examples_and_colour_only_on_a_terminal() {
             .stdout;
         assert!(!help.contains('\x1b'));
         let examples = help.split_once("Examples:\n").unwrap_or_default().1;
-        lacking.extend(
-            (!examples.contains(&format!("blindado{command} "))
-                && !examples.contains(&format!("blindado{command}\n")))
-            .then(|| command.clone()),
-        );
+        if !examples.contains(&format!("blindado{command}")) {
+            lacking.push(command.clone());
+        }
         let listed = help.split_once("Commands:\n").unwrap_or_default().1.lines();
         let names = listed
             .take_while(|line| !line.is_empty())

@@ -40,7 +40,7 @@ enum Command {
     Pin(Box<pin::Args>),
     /// Inside a cage, join stdin and stdout to one of the run's servers
     #[command(
-        after_help = "Example:\n  blindado run -- my-agent --server 'blindado mcp connect forge'"
+        after_help = "Examples:\n  blindado run -- my-agent --server 'blindado mcp connect forge'"
     )]
     Connect {
         name: String,
