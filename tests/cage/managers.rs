@@ -3,15 +3,34 @@
 use crate::desk::Desk;
 use crate::packages::uses_caches;
 
-#[test]
-#[ignore = "slow: needs pnpm"]
-fn pnpm_keeps_its_store_out_of_the_project() {
+fn with_nodes_managers() -> Desk {
     let mut desk = Desk::new();
     desk.lend(
         &desk.net.world.tool("managers/node_modules"),
         "tools/node_modules",
     );
     desk.path.push("tools/node_modules/.bin".into());
+    desk
+}
+
+#[test]
+#[ignore = "slow: needs yarn"]
+fn yarn() {
+    let script = r#"echo '{"private": true}' > package.json; yarn add ${OFFLINE:+--offline} $P; node -p "require('$P')""#;
+    uses_caches(&with_nodes_managers(), "npm", script);
+}
+
+#[test]
+#[ignore = "slow: needs bun"]
+fn bun() {
+    let script = r#"echo {} > package.json; bun add $P; bun -p "require('$P')""#;
+    uses_caches(&with_nodes_managers(), "npm", script);
+}
+
+#[test]
+#[ignore = "slow: needs pnpm"]
+fn pnpm_keeps_its_store_out_of_the_project() {
+    let desk = with_nodes_managers();
     let script = r#"echo {} > package.json; pnpm add $P; node -p "require('$P')""#;
     uses_caches(&desk, "npm", script);
     desk.caged(

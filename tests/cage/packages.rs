@@ -89,6 +89,7 @@ fn go() {
 }
 
 #[test]
+#[ignore = "slow: needs Maven"]
 fn maven() {
     // Outside the cage, Java knows neither this user's home nor the registry's certificate.
     let script = r#"if [ ! -d /run/blindado ]; then

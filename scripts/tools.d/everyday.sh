@@ -1,2 +1,0 @@
-# shellcheck shell=bash
-debian mvn:maven
