@@ -71,7 +71,7 @@ impl Launch {
             agent_mounts = agent.mounts(&self.policy, &self.hook, env, &mut show)?;
         }
         let egress_mounts = egress.map(Egress::mounts).unwrap_or_default();
-        let cache_mounts = caches.mounts(tools.caches(&programs), mode)?;
+        let cache_mounts = caches.mounts(tools.caches(&programs, &self.policy), mode)?;
         let mut mounts = base::mounts(user, &self.dirs.home)?;
         mounts.extend(programs.into_mounts());
         mounts.extend(tool_settings);

@@ -1,6 +1,7 @@
 //! Package caches: overlays on the owner's, whose additions stay with the project's state.
 
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -31,6 +32,17 @@ pub struct Cache {
     /// The owner's own, by its real path.
     pub(super) owners: Option<PathBuf>,
     pub(super) target: PathBuf,
+}
+
+/// An overlay cannot write to what has another user or group, as a cache made under sudo has. For
+/// root, the mount maps the owner.
+pub(super) fn can_lie_under(cache: &Path) -> bool {
+    let own = (
+        rustix::process::geteuid().as_raw(),
+        rustix::process::getegid().as_raw(),
+    );
+    (cache.metadata())
+        .is_ok_and(|found| found.is_dir() && (own.0 == 0 || own == (found.uid(), found.gid())))
 }
 
 /// A set of caches that one run holds. Two overlays must never share an upper folder, so runs at

@@ -17,8 +17,8 @@ pub fn explain(home: &Path, policy: &Policy, writes: bool, decision: &mut Decisi
     let mut programs = Programs::under(home, policy);
     let replaced = tools.show(&mut programs, policy, None);
     let has_caches = policy.sections.cage.caches != Some(Caches::Off);
-    let is_cached =
-        has_caches && (tools.caches(&programs).iter()).any(|cache| path.starts_with(&cache.target));
+    let is_cached = has_caches
+        && (tools.caches(&programs, policy).iter()).any(|cache| path.starts_with(&cache.target));
     let cover = replaced.iter().rfind(|own| path.starts_with(own.target()));
     let is_new_in_home = path.parent() == Some(home) && !path.exists();
 

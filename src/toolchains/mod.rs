@@ -118,18 +118,25 @@ impl Toolchains {
     }
 
     /// Ask after all programs are shown.
-    pub fn caches(&self, programs: &Programs<'_>) -> Vec<Cache> {
+    pub fn caches(&self, programs: &Programs<'_>, policy: &Policy) -> Vec<Cache> {
+        let granted =
+            || (policy.readable.iter().chain(&policy.writable)).chain([&policy.subject.project]);
         let cache = |Place { on_host, in_cage }| {
             // In a folder that is shown read-only, a cache needs its mount point to exist.
             let target = programs.free_place(&in_cage).or_else(|| {
                 let real = programs.resolve(&in_cage)?;
                 (real.is_dir() && programs.is_shown(&real)).then_some(real)
             })?;
+            // Such as a dependency under review, which needs its own place there.
+            if granted().any(|path| path.starts_with(&target)) {
+                return None;
+            }
             let name = in_cage.strip_prefix(&self.home).ok()?.to_string_lossy();
             let owners = programs.resolve(&on_host);
             Some(Cache {
                 name: name.trim_start_matches('.').replace('/', "_"),
-                owners: owners.filter(|real| real.is_dir() && !programs.is_too_wide(real)),
+                owners: owners
+                    .filter(|real| caches::can_lie_under(real) && !programs.is_too_wide(real)),
                 target,
             })
         };

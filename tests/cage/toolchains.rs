@@ -251,3 +251,27 @@ fn a_reader_and_a_run_with_a_secret_use_the_caches_and_leave_nothing() {
         }
     });
 }
+
+#[test]
+fn as_root_a_cache_of_another_user_or_group_starts_empty_and_works() {
+    let world = World::new();
+    world.write("../.cache/pip/http/entry", "");
+    for owner in ["0:0".to_owned(), format!("{}:100", world.uid)] {
+        world.admin(&format!(
+            "chown -R {owner} {}/.cache/pip",
+            world.home.display()
+        ));
+        let script = "cd ~/.cache/pip; mkdir -p http && touch http/entry && rm -r http";
+        world.caged(&[], script).ok();
+    }
+}
+
+#[test]
+fn a_dependency_in_a_cache_can_be_the_project() {
+    let world = World::new();
+    world.write("../.cache/pip/source/file", "text");
+    world
+        .bare("cd ~/.cache/pip/source; blindado run -p lector -- cat file")
+        .ok()
+        .prints("text");
+}
