@@ -130,6 +130,17 @@ impl Run {
     }
 }
 
+/// The lock of `run --lock`, or none while another process holds it.
+pub fn lock_project(dirs: &Dirs, project: &Path) -> Result<Option<Active>> {
+    let dir = dirs.project_state(project).join("lock");
+    dirs::create_private(&dir)?;
+    let lock = File::open(&dir)?;
+    match flock(&lock, FlockOperation::NonBlockingLockExclusive) {
+        Err(rustix::io::Errno::WOULDBLOCK) => Ok(None),
+        locked => Ok(locked.map(|()| Some(Active(lock)))?),
+    }
+}
+
 fn children(dir: &Path) -> Result<Vec<PathBuf>> {
     match fs::read_dir(dir) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),

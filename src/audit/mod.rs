@@ -2,6 +2,7 @@
 
 mod event;
 pub mod html;
+mod journald;
 mod reader;
 mod verify;
 mod writer;

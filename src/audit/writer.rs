@@ -10,6 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 
+use super::journald::Journald;
 use super::{Event, HEAD_FILE, Head, LOG_FILE, Record, VERSION, Via, inert_json};
 use crate::policy::Verdict;
 use crate::runs::Run;
@@ -28,6 +29,7 @@ pub struct Log {
     head: Head,
     size: u64,
     shares: HashMap<Option<Via>, Share>,
+    journald: Option<Journald>,
 }
 
 struct Share {
@@ -50,7 +52,7 @@ impl Share {
 }
 
 impl Log {
-    pub fn create(run: &Run) -> Result<Self> {
+    pub fn create(run: &Run, to_journald: bool) -> Result<Self> {
         let create = |name: &str| {
             let path = run.dir.join(name);
             let mut options = File::options();
@@ -58,6 +60,7 @@ impl Log {
             file.with_context(|| format!("cannot create the audit log {}", path.display()))
         };
         let log = Self {
+            journald: (to_journald.then(|| Journald::connect(&run.id))).transpose()?,
             file: create(LOG_FILE)?,
             head_file: create(HEAD_FILE)?,
             head: Head::start(&run.id),
@@ -109,23 +112,27 @@ impl Log {
             "it has reached its limit of {} MiB",
             SIZE_LIMIT >> 20
         );
-        let mut line = inert_json(&Record {
+        let record = Record {
             version: VERSION,
             seq: self.head.records + 1,
             time: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
             reported_by_agent: event.via() == Some(Via::Hook),
             event,
             prev: self.head.hash.clone(),
-        })?
-        .into_bytes();
-        line.push(b'\n');
-        if let Err(error) = self.file.write_all_at(&line, self.size) {
+        };
+        let mut line = inert_json(&record)?;
+        line.push('\n');
+        if let Err(error) = self.file.write_all_at(line.as_bytes(), self.size) {
             // Half a line would look like tampering.
             self.file.set_len(self.size)?;
             return Err(error.into());
         }
         self.size += line.len() as u64;
-        self.head.advance(&line[..line.len() - 1]);
+        line.pop();
+        self.head.advance(line.as_bytes());
+        if let Some(journald) = &mut self.journald {
+            journald.send(&record, &line, &self.head.hash);
+        }
         self.write_head()
     }
 

@@ -12,7 +12,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::cgroup::Cgroup;
 use super::channel::{Channel, Handle, Order, Report};
-use super::{CageSpec, Counter, diagnosis, init};
+use super::{CageSpec, Counter, Subordinate, diagnosis, init};
 use crate::egress::Listeners;
 use crate::sys::process::{CANNOT_MAP_IDS, IdMaps, exec_self};
 
@@ -51,9 +51,18 @@ impl Dialer {
 impl Cage {
     /// Starts the cage's first process, which dies with the calling thread.
     pub fn spawn() -> Result<Self> {
-        let (ours, theirs) = UnixStream::pair()?;
         let ids = (process::geteuid().as_raw(), process::getegid().as_raw());
-        let maps = (ids.0 != 0).then(|| IdMaps::new(ids, ids));
+        Self::spawn_with((ids.0 != 0).then(|| IdMaps::new(ids, ids)))
+    }
+
+    /// As [`Self::spawn`], for an agent with these ids. This process joins their namespace for good.
+    pub fn spawn_for(subordinate: Subordinate) -> Result<Self> {
+        subordinate.enter()?;
+        Self::spawn_with(None)
+    }
+
+    fn spawn_with(maps: Option<IdMaps>) -> Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
         let pid =
             exec_self(init::NAME, theirs.as_fd(), maps.as_ref()).map_err(diagnosis::namespaces)?;
         Ok(Self {

@@ -20,6 +20,7 @@ pub mod probe;
 pub mod program;
 mod seccomp;
 mod spec;
+mod subordinate;
 mod tree;
 mod user;
 
@@ -28,5 +29,6 @@ pub use handle::{Built, Cage, Dialer};
 pub use net::raise_loopback;
 pub use nftables::Counter;
 pub use spec::{CageSpec, Layer, Limits, Network};
+pub use subordinate::Subordinate;
 pub use tree::Tree;
 pub use user::User;

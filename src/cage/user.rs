@@ -1,5 +1,6 @@
 //! Who the agent is, and the loss of every privilege.
 
+use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -22,28 +23,24 @@ pub struct User {
     pub name: String,
     /// The uid and gid that the agent sees.
     pub ids: (u32, u32),
-    /// The agent's ids on the host, when root starts the cage.
+    /// The agent's ids on the host, under root or `--dedicated-user`.
     pub dedicated: Option<(u32, u32)>,
+    /// For a dedicated user without root: where the overlays that lend it folders do their work.
+    pub overlay_work: Option<OsString>,
 }
 
 impl User {
     /// The caller, or for root a dedicated user that stands in for the owner of `project`.
     pub fn for_project(project: &Path) -> Result<Self> {
-        let passwd = std::fs::read("/etc/passwd").unwrap_or_default();
-        let passwd = String::from_utf8_lossy(&passwd);
-        let accounts = || passwd.lines().filter_map(account);
         let mut ids = (process::geteuid().as_raw(), process::getegid().as_raw());
-        let mut name = accounts()
-            .find(|(_, found)| found.0 == ids.0)
-            .map(|(name, _)| name.to_owned());
+        let mut name = login_name(ids.0);
         let mut dedicated = None;
         if ids.0 == 0 {
             let owner = project.metadata()?;
             let not_root = |id: u32| if id == 0 { STAND_IN } else { id };
             ids = (not_root(owner.uid()), not_root(owner.gid()));
             name = None;
-            let host = accounts()
-                .find(|(name, _)| *name == "blindado")
+            let host = find_account(|name, _| name == "blindado")
                 .map_or((DEDICATED, DEDICATED), |(_, ids)| ids);
             ensure!(
                 host.0 != 0 && host.1 != 0,
@@ -55,33 +52,29 @@ impl User {
             name: name.unwrap_or_else(|| "agent".into()),
             ids,
             dedicated,
+            overlay_work: None,
         })
     }
 
-    /// Under root, takes the dedicated ids but keeps the capabilities, so that the cage's own files
-    /// are made as the agent's.
+    /// Takes the dedicated ids, if there are any, so that the cage's own files are made as the agent's.
     pub(super) fn assume_ids(&self) -> Result<()> {
-        let Some((uid, gid)) = self.dedicated else {
+        let Some(ids) = self.dedicated else {
             return Ok(());
         };
-        let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
-        let assume = || -> rustix::io::Result<()> {
-            let sets = thread::capabilities(None)?;
-            thread::set_keep_capabilities(true)?;
-            thread::set_thread_groups(&[])?;
-            thread::set_thread_res_gid(gid, gid, gid)?;
-            thread::set_thread_res_uid(uid, uid, uid)?;
-            thread::set_capabilities(None, sets)
-        };
-        assume().with_context(|| {
+        switch_ids(ids).with_context(|| {
             format!(
                 "cannot become the dedicated user {}; run blindado as an ordinary user",
-                uid.as_raw()
+                ids.0
             )
-        })
+        })?;
+        // Without root, an undumpable process cannot map the ids of a namespace that it makes.
+        if self.overlay_work.is_some() {
+            process::set_dumpable_behavior(DumpableBehavior::Dumpable)?;
+        }
+        Ok(())
     }
 
-    /// Gives up every capability, for good. Under root, it first enters a user namespace that owns
+    /// Gives up every capability, for good. As a dedicated user, it first enters a user namespace that owns
     /// none of the cage's other namespaces.
     pub(super) fn drop_privileges(&self) -> Result<()> {
         if let Some(host) = self.dedicated {
@@ -109,6 +102,30 @@ impl User {
         )?;
         Ok(thread::set_no_new_privs(true)?)
     }
+}
+
+/// Takes these ids and no other group, but keeps the capabilities.
+pub(super) fn switch_ids((uid, gid): (u32, u32)) -> rustix::io::Result<()> {
+    let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
+    let sets = thread::capabilities(None)?;
+    thread::set_keep_capabilities(true)?;
+    thread::set_thread_groups(&[])?;
+    thread::set_thread_res_gid(gid, gid, gid)?;
+    thread::set_thread_res_uid(uid, uid, uid)?;
+    thread::set_capabilities(None, sets)
+}
+
+pub(super) fn login_name(uid: u32) -> Option<String> {
+    find_account(|_, found| found == uid).map(|(name, _)| name)
+}
+
+/// The first account of /etc/passwd whose name and uid are wanted.
+fn find_account(wanted: impl Fn(&str, u32) -> bool) -> Option<(String, (u32, u32))> {
+    let passwd = std::fs::read("/etc/passwd").ok()?;
+    let passwd = String::from_utf8_lossy(&passwd);
+    let mut accounts = passwd.lines().filter_map(account);
+    let (name, ids) = accounts.find(|(name, ids)| wanted(name, ids.0))?;
+    Some((name.to_owned(), ids))
 }
 
 fn account(line: &str) -> Option<(&str, (u32, u32))> {

@@ -6,16 +6,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Result, anyhow};
 
 use super::context::Context;
 use crate::agent::{Agent, hook};
-use crate::cage::{Cage, Layer};
-use crate::supervisor::{Launch, Service};
+use crate::cage::{Cage, Layer, Subordinate};
+use crate::runs::{self, Active};
+use crate::supervisor::{Launch, ReportFile, Service, Summary};
 use crate::workspace::settle;
 use crate::workspace::view::Kind;
-use crate::{mcp, policy};
+use crate::{mcp, policy, text};
 
+const LOCKED: u8 = 122;
 const DENIED: u8 = 123;
 
 /// Run a command, such as an AI agent, in a cage
@@ -26,8 +28,9 @@ const DENIED: u8 = 123;
   blindado run --allow-host registry.example.com --publish 3000 -- claude
   blindado run --negar --timeout 30m -q -- claude -p 'fix the failing test'
 
-Exit status: the command's own, or 128+n for signal n; 123 for --fail-on-denial, 124 for --timeout,
-125 if the cage failed, 126 if the command cannot be executed, 127 if it is not found.")]
+Exit status: the command's own, or 128+n for signal n; 122 for --lock, 123 for --fail-on-denial,
+124 for --timeout, 125 if the cage failed or an unattended run cannot reach its model, 126 if the
+command cannot be executed, 127 if it is not found.")]
 pub struct Args {
     #[command(flatten)]
     policy: policy::Flags,
@@ -61,6 +64,15 @@ pub struct Args {
     /// Exit with 123 if the command succeeded but something was refused or held
     #[arg(long)]
     fail_on_denial: bool,
+    /// Start nothing, and exit with 122, while another run with --lock is at work in this project
+    #[arg(long)]
+    lock: bool,
+    /// Copy the run's log to the systemd journal
+    #[arg(long)]
+    journal: bool,
+    /// Run the agent as another user of the host, from your range in /etc/subuid
+    #[arg(long)]
+    dedicated_user: bool,
     /// Print what would be set up, and start nothing
     #[arg(long)]
     dry_run: bool,
@@ -80,27 +92,44 @@ impl Args {
             let _ = writeln!(
                 std::io::stderr(),
                 "{}",
-                self.launch()?.describe()?.join("\n")
+                self.launch(self.subordinate()?)?.describe()?.join("\n")
             );
             return Ok(0);
         }
-        let cage = Cage::spawn()?;
-        let report = self
-            .report
-            .as_deref()
-            .map(ReportFile::prepare)
-            .transpose()?;
-        let mut summary = self.launch()?.run(cage)?;
+        let report = self.report.as_deref().map(ReportFile::prepare);
+        let report = report.transpose()?;
+        let lock = self.lock.then(lock_project).transpose();
+        if let Ok(Some(None)) = lock {
+            text::warn("another run with --lock is at work in this project; nothing was started");
+            return Ok(LOCKED);
+        }
+        let outcome = lock.and_then(|_held| self.start());
+        let written = report.map(|report| report.write(&outcome)).transpose();
+        let summary = outcome?;
+        summary.error.map_or(Ok(()), |error| Err(anyhow!(error)))?;
+        written.map(|_| summary.status)
+    }
+
+    fn start(&self) -> Result<Summary> {
+        let subordinate = self.subordinate()?;
+        let cage = match subordinate {
+            Some(subordinate) => Cage::spawn_for(subordinate)?,
+            None => Cage::spawn()?,
+        };
+        let mut summary = self.launch(subordinate)?.run(cage)?;
         if self.fail_on_denial && summary.status == 0 && summary.has_denials() {
             summary.status = DENIED;
         }
-        if let Some(report) = report {
-            report.write(format!("{}\n", serde_json::to_string_pretty(&summary)?).as_bytes())?;
-        }
-        Ok(summary.status)
+        Ok(summary)
     }
 
-    fn launch(&self) -> Result<Launch> {
+    /// Root needs none: its cages always have a dedicated user.
+    fn subordinate(&self) -> Result<Option<Subordinate>> {
+        let needed = self.dedicated_user && !rustix::process::geteuid().is_root();
+        needed.then(Subordinate::find).transpose()
+    }
+
+    fn launch(&self, subordinate: Option<Subordinate>) -> Result<Launch> {
         let here = Context::here()?;
         let agent = Agent::choose(
             &here.dirs,
@@ -114,6 +143,7 @@ impl Args {
             None => (here.policy_for(&self.policy, agent.as_ref())?, Vec::new()),
         };
         policy.sections.cage.add_flags(&self.cage)?;
+        policy.sections.log.journal |= self.journal;
         let mut command = self.command.clone();
         let mut gateways = mcp::Gateways::prepare(&here.dirs, &policy, &mut command)?;
         policy.warnings.append(&mut gateways.warnings);
@@ -135,6 +165,7 @@ impl Args {
                 .staged
                 .then_some(Kind::Staged)
                 .or(self.live.then_some(Kind::Live)),
+            subordinate,
             negar: self.negar,
             quiet: self.quiet,
             waived: self.without.clone(),
@@ -149,35 +180,8 @@ impl Args {
     }
 }
 
-/// Where the report goes. The folder is opened before the run and the name is replaced after it, so
-/// a link that the agent leaves on the way leads nowhere.
-struct ReportFile {
-    folder: std::fs::File,
-    name: OsString,
-}
-
-impl ReportFile {
-    fn prepare(path: &std::path::Path) -> Result<Self> {
-        let prepare = || -> Result<Self> {
-            let path = std::path::absolute(path)?;
-            let (folder, name) = path
-                .parent()
-                .zip(path.file_name())
-                .context("it names no file")?;
-            anyhow::ensure!(!path.exists() || path.is_file(), "it is not a regular file");
-            rustix::fs::access(folder, rustix::fs::Access::WRITE_OK)?;
-            Ok(Self {
-                folder: std::fs::File::open(folder)?,
-                name: name.to_owned(),
-            })
-        };
-        prepare().with_context(|| format!("cannot write the report to {}", path.display()))
-    }
-
-    fn write(&self, contents: &[u8]) -> Result<()> {
-        use std::os::fd::AsRawFd;
-        let folder = PathBuf::from(format!("/proc/self/fd/{}", self.folder.as_raw_fd()));
-        crate::dirs::write_private(&folder.join(&self.name), contents)
-            .context("cannot write the report")
-    }
+/// None while another run holds the lock.
+fn lock_project() -> Result<Option<Active>> {
+    let here = Context::here()?;
+    runs::lock_project(&here.dirs, &here.project)
 }

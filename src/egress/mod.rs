@@ -30,7 +30,7 @@ use anyhow::Result;
 pub use api::{AgentAccess, Key, LoginAccess, ModelAccess, OAuth};
 pub use broker::remotes_of;
 pub use site::Site;
-pub use upstream::Dialer;
+pub use upstream::{Dialer, Unreachable};
 
 use crate::dirs::Dirs;
 use crate::gate::Gate;
@@ -58,6 +58,8 @@ pub const SYNTHETIC: Ipv4Addr = Ipv4Addr::new(127, 78, 0, 0);
 const NO_PROXY: &str = "localhost,.localhost,127.0.0.1,::1,0.0.0.0";
 
 pub struct Egress {
+    /// Whether serving ends with [`Unreachable`] if the model's host never answers.
+    pub gives_up_on_model: bool,
     agent: Option<AgentAccess>,
     authority: trust::Authority,
     store: trust::CageStore,
@@ -75,6 +77,7 @@ struct Proxy {
     names: dns::Names,
     ledger: Arc<upstream::Ledger>,
     memory: body::Budget,
+    first_contact: upstream::FirstContact,
 }
 
 impl Egress {
@@ -83,6 +86,7 @@ impl Egress {
         let authority = trust::Authority::new()?;
         let dialer = Dialer::new(dirs, policy)?;
         Ok(Self {
+            gives_up_on_model: false,
             store: trust::CageStore::new(&authority, dialer.roots(), policy)?,
             broker: broker::Broker::new(dirs, policy, agent.as_ref())?,
             agent,
@@ -128,7 +132,7 @@ impl Egress {
     pub async fn serve(self, listeners: Listeners, gate: Arc<Gate>) -> Result<()> {
         let ledger = upstream::Ledger::new(gate.clone());
         let _closing = ledger.closing();
-        let proxy = Proxy {
+        let proxy = Arc::new(Proxy {
             gate,
             agent: self.agent,
             authority: self.authority,
@@ -137,8 +141,12 @@ impl Egress {
             names: dns::Names::default(),
             ledger,
             memory: body::Budget::default(),
-        };
-        listen::serve(Arc::new(proxy), listeners).await
+            first_contact: upstream::FirstContact::default(),
+        });
+        tokio::select! {
+            served = listen::serve(proxy.clone(), listeners) => served,
+            error = proxy.first_contact.failed(), if self.gives_up_on_model => Err(error.into()),
+        }
     }
 }
 

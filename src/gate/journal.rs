@@ -24,9 +24,9 @@ pub(super) struct Journal {
 }
 
 impl Journal {
-    pub(super) fn create(run: &Run) -> Result<Self> {
+    pub(super) fn create(run: &Run, to_journald: bool) -> Result<Self> {
         Ok(Self {
-            log: Mutex::new(Log::create(run)?),
+            log: Mutex::new(Log::create(run, to_journald)?),
             tally: Mutex::default(),
             known: Mutex::default(),
         })

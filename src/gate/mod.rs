@@ -37,7 +37,7 @@ impl Gate {
     pub fn open(policy: Arc<Policy>, run: &Run, asking: Asking) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             approvals: approvals::Approvals::new(&policy, asking)?,
-            journal: journal::Journal::create(run)?,
+            journal: journal::Journal::create(run, policy.sections.log.journal)?,
             extended: Mutex::new(policy.clone()),
             policy,
             run: run.clone(),

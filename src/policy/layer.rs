@@ -15,7 +15,15 @@ use crate::text;
 
 pub const MAX_BYTES: u64 = 1 << 20;
 const VERSION: u32 = 1;
-const SECTIONS: [&str; 6] = ["approvals", "cage", "map", "mcp", "network", "workspace"];
+const SECTIONS: [&str; 7] = [
+    "approvals",
+    "cage",
+    "log",
+    "map",
+    "mcp",
+    "network",
+    "workspace",
+];
 
 #[derive(Debug, Default)]
 pub struct Layer {

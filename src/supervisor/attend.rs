@@ -17,7 +17,7 @@ use super::Service;
 use super::ports::{self, Side};
 use super::terminal::{Relay, Terminal};
 use crate::cage::{Built, Cage, Order, Report};
-use crate::egress::Egress;
+use crate::egress::{Egress, Unreachable};
 use crate::gate::Gate;
 use crate::sys::process::restore_default;
 use crate::sys::reactor::register;
@@ -183,6 +183,9 @@ async fn watch(
             () = at(kill_at) => return Ok(if timed_out { End::TimedOut } else { End::Killed }),
             Some(ended) = tasks.join_next() => {
                 let cause = ended.map_err(anyhow::Error::from).flatten().err().unwrap_or_else(|| anyhow!("it stopped"));
+                if cause.is::<Unreachable>() {
+                    return Err(cause);
+                }
                 return Err(cause.context("the cage was ended, because a part of its supervisor failed"));
             }
             () = relaying => {

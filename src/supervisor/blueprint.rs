@@ -13,7 +13,7 @@ use crate::policy::sections::cage::Caches;
 use crate::text::{printable, shell_word};
 use crate::toolchains::Toolchains;
 use crate::toolchains::caches::Set;
-use crate::workspace::view::View;
+use crate::workspace::view::{Kind, View};
 
 impl Launch {
     pub(super) fn blueprint(
@@ -22,7 +22,7 @@ impl Launch {
         caches: &Set,
         egress: Option<&Egress>,
     ) -> Result<CageSpec> {
-        let user = User::for_project(&self.policy.subject.project)?;
+        let user = self.user(view)?;
         let logins = egress.map(Egress::placeholders).unwrap_or_default();
         let tools = Toolchains::find(&self.dirs.home)?.with_logins(logins);
         Ok(CageSpec {
@@ -44,6 +44,18 @@ impl Launch {
             command: self.command.clone(),
             cwd: self.cwd.clone(),
         })
+    }
+
+    fn user(&self, view: &View) -> Result<User> {
+        let mut user = User::for_project(&self.policy.subject.project)?;
+        if let Some(subordinate) = self.subordinate {
+            ensure!(
+                view.kind != Kind::Live && self.policy.writable.is_empty(),
+                "without root, --dedicated-user works only through overlays: leave out --live and --allow-write"
+            );
+            user.dedicated = Some(subordinate.ids);
+        }
+        Ok(user)
     }
 
     fn all_mounts(

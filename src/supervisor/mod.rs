@@ -6,6 +6,7 @@ mod extras;
 mod feed;
 mod hints;
 mod ports;
+mod report;
 mod stdio;
 mod summary;
 mod terminal;
@@ -21,12 +22,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use self::attend::Attendance;
+pub use self::report::ReportFile;
 use self::stdio::Streams;
 pub use self::summary::Summary;
 use self::terminal::Terminal;
 use crate::agent::{Agent, hook};
 use crate::audit::{Event, Via};
-use crate::cage::{Cage, Counter, Layer};
+use crate::cage::{Cage, Counter, Layer, Subordinate};
 use crate::dirs::Dirs;
 use crate::egress::Egress;
 use crate::gate::{Asking, Gate};
@@ -56,6 +58,8 @@ pub struct Launch {
     pub command: Vec<OsString>,
     /// The view that the owner asked for.
     pub view: Option<Kind>,
+    /// The agent's ids on the host, for a dedicated user without root.
+    pub subordinate: Option<Subordinate>,
     pub negar: bool,
     pub quiet: bool,
     pub waived: Vec<Layer>,
@@ -92,7 +96,8 @@ impl Launch {
             self.view_kind(attended),
         )?;
         let access = self.agent.as_ref().map(Agent::access).transpose()?;
-        let egress = Egress::prepare(&self.dirs, &self.policy, access)?;
+        let mut egress = Egress::prepare(&self.dirs, &self.policy, access)?;
+        egress.gives_up_on_model = !attended;
         if let Some(agent) = &self.agent {
             agent.prepare_state(&self.policy, &self.hook, egress.env())?;
         }
@@ -101,6 +106,7 @@ impl Launch {
             None => Set::claim(&self.dirs, &self.policy)?,
         };
         let mut spec = self.blueprint(&view, &caches, Some(&egress))?;
+        spec.user.overlay_work = self.subordinate.map(|_| run.dir.join("work").into());
         let mounts = spec.mounts.clone();
         let (streams, passed) = Streams::new(spec.user.dedicated, self.auxiliary.is_some())?;
         spec.on_terminal = streams.on_terminal;
@@ -164,7 +170,7 @@ impl Launch {
             .settle(&self.policy, attended, sealed)
             .context("cannot settle the run's changes")?;
         record_refusals(&gate, counter.as_ref(), &outcome)?;
-        let status = *ended.as_ref().unwrap_or(&125);
+        let status = *ended.as_ref().unwrap_or(&summary::FAILED);
         gate.record(Event::End { status });
         let summary = Summary::new(run, status, view.kind, gate.tally(), outcome);
         summary.tell(self.quiet);
@@ -174,7 +180,7 @@ impl Launch {
                 .filter(|_| !self.quiet)
                 .for_each(say);
         }
-        guarded.and(ended).map(|_| summary)
+        Ok(summary.unless_failed(guarded.and(ended)))
     }
 
     fn is_attended(&self, terminal: Option<&Terminal>) -> bool {
@@ -185,7 +191,7 @@ impl Launch {
         match self.view {
             _ if !self.policy.project_writable() => Kind::ReadOnly,
             Some(kind) => kind,
-            None if attended => Kind::Live,
+            None if attended && self.subordinate.is_none() => Kind::Live,
             None => Kind::Staged,
         }
     }

@@ -65,7 +65,11 @@ impl Streams {
             };
             // Opening /dev/stdout checks the owner of the pipe.
             if let Some((uid, gid)) = dedicated.filter(|_| is_pipe(&theirs)) {
-                fchown(&theirs, Some(Uid::from_raw(uid)), Some(Gid::from_raw(gid)))?;
+                match fchown(&theirs, Some(Uid::from_raw(uid)), Some(Gid::from_raw(gid))) {
+                    // Another user's pipe, which the owner could not reopen either.
+                    Err(rustix::io::Errno::PERM) => {}
+                    given => given?,
+                }
             }
             passed.push(theirs);
         }

@@ -8,6 +8,9 @@ use crate::text::{say, warn};
 use crate::workspace::settle::Outcome;
 use crate::workspace::view::Kind;
 
+pub(super) const VERSION: u32 = 1;
+/// The status of a run that blindado could not carry out.
+pub(super) const FAILED: u8 = 125;
 /// Refusals beyond this many are left to the log.
 const MAX_TOLD: usize = 10;
 /// The remediation of held changes, which settling tells in its own words.
@@ -21,6 +24,8 @@ pub struct Summary {
     #[serde(skip)]
     run: Run,
     pub status: u8,
+    /// Why blindado ended the run.
+    pub error: Option<String>,
     view: Kind,
     #[serde(flatten)]
     tally: Tally,
@@ -30,14 +35,22 @@ pub struct Summary {
 impl Summary {
     pub(super) fn new(run: Run, status: u8, view: Kind, tally: Tally, changes: Outcome) -> Self {
         Self {
-            version: 1,
+            version: VERSION,
             id: run.id.clone(),
             run,
             status,
+            error: None,
             view,
             tally,
             changes,
         }
+    }
+
+    pub(super) fn unless_failed<T>(mut self, ended: anyhow::Result<T>) -> Self {
+        if let Err(error) = ended {
+            (self.status, self.error) = (FAILED, Some(format!("{error:#}")));
+        }
+        self
     }
 
     pub fn has_denials(&self) -> bool {

@@ -71,7 +71,7 @@ unsafe fn fork_into(namespaces: libc::c_int) -> io::Result<Option<Pid>> {
 
 /// Runs this executable again under the given name, as the first process of new pid and mount
 /// namespaces, with no environment and with `stdin` and stderr as its only descriptors of note.
-/// Given `maps`, it also gets a new user namespace, and keeps its capabilities there.
+/// Given `maps`, it also gets a new user namespace. It keeps its capabilities.
 pub fn exec_self(name: &CStr, stdin: BorrowedFd<'_>, maps: Option<&IdMaps>) -> io::Result<Pid> {
     let user = if maps.is_some() {
         libc::CLONE_NEWUSER
@@ -82,11 +82,8 @@ pub fn exec_self(name: &CStr, stdin: BorrowedFd<'_>, maps: Option<&IdMaps>) -> i
     if let Some(pid) = unsafe { fork_into(user | libc::CLONE_NEWPID | libc::CLONE_NEWNS) }? {
         return Ok(pid);
     }
-    let mapped = maps.is_none_or(|maps| {
-        maps.write_own()
-            .and_then(|()| keep_capabilities_on_exec())
-            .is_ok()
-    });
+    let mapped = maps.is_none_or(|maps| maps.write_own().is_ok())
+        && (rustix::process::geteuid().is_root() || keep_capabilities_on_exec().is_ok());
     let (arguments, environment) = ([name.as_ptr(), std::ptr::null()], [std::ptr::null()]);
     // SAFETY: both lists end in null. The descriptors that are closed have no user in this child,
     // which never returns.
@@ -115,6 +112,11 @@ fn keep_capabilities_on_exec() -> rustix::io::Result<()> {
     thread::set_capabilities(None, sets)?;
     each_capability(sets.permitted)
         .try_for_each(|one| thread::configure_capability_in_ambient_set(one, true))
+}
+
+/// Whether this is root, or a supervisor in the namespace of its dedicated user.
+pub fn is_privileged() -> bool {
+    thread::capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_ADMIN))
 }
 
 /// The members of a set, those newer than this program included.

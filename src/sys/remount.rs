@@ -42,7 +42,7 @@ fn enter_and_mount(
     source: Option<&CStr>,
     target: &CStr,
 ) -> io::Result<()> {
-    if !rustix::process::geteuid().is_root() {
+    if !super::process::is_privileged() {
         move_into_thread_name_spaces(process, ThreadNameSpaceType::USER)?;
         // A copy of the host's mounts, of which this process may take a piece.
         super::process::unshare(UnshareFlags::NEWNS)?;

@@ -42,6 +42,7 @@ pub fn enter(job: &Job, certificates: &Certificates) -> Result<()> {
         name: "owner".into(),
         ids: job.ids,
         dedicated: None,
+        overlay_work: None,
     };
     cage::Tree::build(
         &mounts(job, &user, certificates)?,

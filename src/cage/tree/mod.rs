@@ -1,6 +1,7 @@
 //! Carries out a list of [`Mount`]s, and makes the result the root.
 
 mod etc;
+mod lent;
 mod sources;
 mod targets;
 
@@ -18,6 +19,7 @@ use rustix::mount::{
     move_mount, unmount,
 };
 
+use self::lent::Lender;
 use self::sources::{Sources, clone_tree, filesystem};
 use self::targets::{Kind, Targets};
 use super::{Limits, User, diagnosis};
@@ -32,6 +34,7 @@ const INERT: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 pub struct Tree {
     targets: Targets,
     sources: Sources,
+    lender: Option<Lender>,
     pieces: usize,
 }
 
@@ -69,7 +72,8 @@ impl Tree {
         attach_at(&scratch, "scratch")?;
         Ok(Self {
             targets: Targets::new(root, &scratch)?,
-            sources: Sources::new(user.dedicated),
+            sources: Sources::new(user.dedicated.filter(|_| user.overlay_work.is_none())),
+            lender: Lender::of(user)?,
             pieces: 0,
         })
     }
@@ -91,6 +95,9 @@ impl Tree {
     fn apply_at(&mut self, step: &Mount, target: &Path) -> Result<()> {
         let tree = match step {
             Mount::System { source, .. } => Sources::system(source, attributes(Access::ReadOnly))?,
+            Mount::Bind { source, access, .. } if self.lender.is_some() => {
+                self.lend(source, *access)?
+            }
             Mount::Bind { source, access, .. } => {
                 self.sources.owned(source, attributes(*access), true)?
             }
@@ -137,6 +144,8 @@ impl Tree {
     }
 
     fn overlay(&mut self, lowers: &[PathBuf], store: &Path) -> Result<OwnedFd> {
+        const NEEDS: &str = "an overlay needs a folder with no mount inside, and a state folder on a local \
+            file system with extended attributes; --live --caches empty does without one";
         // Each layer gets a short name, which needs no escaping among the options.
         let mut stage = |source: &Path| -> Result<String> {
             let name = self.next_piece();
@@ -144,27 +153,21 @@ impl Tree {
             attach_at(&self.sources.owned(source, INERT, false)?, &name)?;
             Ok(name)
         };
-        let mut mount = || -> Result<OwnedFd> {
-            let lower = lowers
-                .iter()
-                .map(|lower| stage(lower))
-                .collect::<Result<Vec<_>>>()?
-                .join(":");
-            let store = stage(store)?;
-            let (upper, work) = (format!("{store}/upper"), format!("{store}/work"));
-            let options = [
-                ("lowerdir", &*lower),
-                ("upperdir", &upper),
-                ("workdir", &work),
-                ("userxattr", ""),
-                ("volatile", ""),
-            ];
-            Ok(filesystem("overlay", &options, INERT)?)
-        };
-        mount().context(
-            "an overlay needs a folder with no mount inside, and a state folder on a local file system with \
-             extended attributes; --live --caches empty does without one",
-        )
+        let lowers: Result<Vec<_>> = lowers.iter().map(|lower| stage(lower)).collect();
+        let lower = lowers.context(NEEDS)?.join(":");
+        let store = stage(store).context(NEEDS)?;
+        let (upper, work) = (format!("{store}/upper"), format!("{store}/work"));
+        let options = [
+            ("lowerdir", &*lower),
+            ("upperdir", &upper),
+            ("workdir", &work),
+            ("userxattr", ""),
+            ("volatile", ""),
+        ];
+        match &self.lender {
+            Some(lender) => lender.overlay(&options, INERT),
+            None => filesystem("overlay", &options, INERT).context(NEEDS),
+        }
     }
 
     fn read_only_piece(

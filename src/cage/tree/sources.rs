@@ -55,7 +55,7 @@ impl Sources {
     }
 }
 
-fn user_namespace(maps: &IdMaps) -> Result<OwnedFd> {
+pub fn user_namespace(maps: &IdMaps) -> Result<OwnedFd> {
     // The host's /proc does not know the ids of this pid namespace.
     let proc = filesystem("proc", &[], 0)?;
     let holder = hold_user_namespace().map_err(crate::cage::diagnosis::namespaces)?;

@@ -3,13 +3,17 @@
 mod address;
 mod company;
 mod dialer;
+mod first_contact;
 mod link;
 mod wire;
+
+use std::time::Instant;
 
 use hyper::header::HeaderValue;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use dialer::Dialer;
+pub use first_contact::{FirstContact, Unreachable};
 pub use link::Link;
 pub use wire::{Ledger, Upstream};
 
@@ -33,6 +37,19 @@ impl Proxy {
     }
 
     async fn dial_http(
+        &self,
+        site: &Site,
+    ) -> Result<(Box<dyn Stream>, Option<Forwarding>), Refusal> {
+        let began = Instant::now();
+        let opened = self.open_http(site).await;
+        if (self.agent.as_ref()).is_some_and(|agent| agent.model_at(&site.endpoint).is_some()) {
+            let host = self.outside_name(site).endpoint;
+            self.first_contact.note(&host, began, opened.as_ref().err());
+        }
+        opened
+    }
+
+    async fn open_http(
         &self,
         site: &Site,
     ) -> Result<(Box<dyn Stream>, Option<Forwarding>), Refusal> {

@@ -5,6 +5,7 @@
 
 pub mod approvals;
 pub mod cage;
+pub mod log;
 pub mod map;
 pub mod mcp;
 pub mod network;
@@ -15,6 +16,7 @@ pub mod workspace;
 pub struct Sections {
     pub approvals: approvals::Approvals,
     pub cage: cage::Cage,
+    pub log: log::Log,
     pub map: map::Map,
     pub mcp: mcp::Mcp,
     pub network: network::Network,

@@ -7,10 +7,11 @@ use std::path::Path;
 
 use rustix::fs::{self, AtFlags, Mode, OFlags, RenameFlags, Timespec, Timestamps};
 use rustix::io::{Errno, Result};
-use rustix::process::{Gid, Uid};
-use rustix::thread;
+use rustix::process::{Gid, Uid, dumpable_behavior, set_dumpable_behavior};
+use rustix::thread::{self, CapabilitySet};
 
 use super::Cage;
+use crate::sys::process::is_privileged;
 use crate::token;
 use crate::workspace::view::walk::{self, open_plain};
 
@@ -23,13 +24,19 @@ pub fn make_movable(cage: &Cage, folder: &Path, agent: (u32, u32)) -> Result<()>
         .zip(folder.file_name())
         .ok_or(Errno::INVAL)?;
     let work = || {
-        if rustix::process::geteuid().is_root() {
+        if is_privileged() {
             become_agent(Uid::from_raw(agent.0), Gid::from_raw(agent.1))?;
         }
         rebuild(&cage.open(parent, OFlags::PATH)?, name)
     };
-    // Ids belong to a thread, and this one's end with it.
-    std::thread::scope(|scope| scope.spawn(work).join()).unwrap_or(Err(Errno::IO))
+    // Ids belong to a thread, and this one's end with it. But changing them leaves the whole process
+    // undumpable, and so unable to map the ids of another cage.
+    let dumpable = dumpable_behavior()?;
+    let moved = std::thread::scope(|scope| scope.spawn(work).join()).unwrap_or(Err(Errno::IO));
+    if dumpable_behavior()? != dumpable {
+        set_dumpable_behavior(dumpable)?;
+    }
+    moved
 }
 
 fn become_agent(uid: Uid, gid: Gid) -> Result<()> {
@@ -38,7 +45,11 @@ fn become_agent(uid: Uid, gid: Gid) -> Result<()> {
     }
     thread::set_thread_groups(&[])?;
     thread::set_thread_res_gid(gid, gid, gid)?;
-    thread::set_thread_res_uid(uid, uid, uid)
+    thread::set_thread_res_uid(uid, uid, uid)?;
+    // The kernel drops the capabilities only of a thread that was root.
+    let mut sets = thread::capabilities(None)?;
+    sets.effective = CapabilitySet::empty();
+    thread::set_capabilities(None, sets)
 }
 
 fn rename(from: (&OwnedFd, &OsStr), to: (&OwnedFd, &OsStr)) -> Result<()> {
