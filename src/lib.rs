@@ -22,6 +22,7 @@ mod plan;
 mod policy;
 mod runs;
 mod secrets;
+mod setup;
 mod shell;
 mod supervisor;
 #[allow(unsafe_code)]

@@ -21,6 +21,7 @@ mod pending;
 mod plan;
 mod run;
 mod runs;
+mod setup;
 mod trust;
 mod undo;
 
@@ -49,6 +50,7 @@ struct Cli {
 enum Command {
     Run(Box<run::Args>),
     Doctor(doctor::Args),
+    Setup(setup::Args),
     Check(Box<check::Args>),
     Init(init::Args),
     /// Check a Claude Code tool call against the policy
@@ -87,6 +89,7 @@ impl Command {
         match self {
             Self::Run(args) => args.run(),
             Self::Doctor(args) => args.run(),
+            Self::Setup(args) => setup::run(args),
             Self::Check(args) => check::run(*args),
             Self::Hook(args) => hook::run(args),
             Self::Install(args) => install::run(args),
