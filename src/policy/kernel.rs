@@ -115,6 +115,14 @@ impl Policy {
             .any(|rule| rule.files.is_empty() || rule.files.iter().any(reaches))
     }
 
+    /// The permit on temporary files means the cage's own, not a host folder that is shown in /tmp.
+    fn opens_to_write(&self, path: &Path) -> bool {
+        let file = Spelled::new(path, false, &self.roots);
+        self.rules_for(Kinds::WRITE, &State::default())
+            .filter(|rule| rule.permits() && !matches!(rule.files[..], [Files::Temporary]))
+            .any(|rule| self.covers_file(rule, &file, Content::Harmless))
+    }
+
     /// Fills `readable` and `writable` with the paths that permits name outright.
     pub(super) fn show_permitted_paths(&mut self) -> Result<()> {
         let state = State::default();
@@ -127,7 +135,7 @@ impl Policy {
                 let decide = |kind| self.decide_file(kind, path, Content::Harmless, &state);
                 let (read, writable) = (
                     decide(Kinds::READ),
-                    decide(Kinds::WRITE).verdict == Verdict::Permit,
+                    decide(Kinds::WRITE).verdict == Verdict::Permit && self.opens_to_write(path),
                 );
                 let (source, name) = (&rule.source, printable_path(path));
                 ensure!(

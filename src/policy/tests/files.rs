@@ -242,3 +242,12 @@ fn a_permit_on_the_cages_own_folders_does_not_bring_in_the_hosts() {
     assert!(policy.readable.is_empty() && policy.writable.is_empty());
     assert!(owner.error("--allow-read /").contains("name the folders"));
 }
+
+#[test]
+fn a_folder_in_tmp_is_writable_only_if_the_owner_says_so() {
+    let (owner, folder) = (Owner::new(), tempfile::tempdir_in("/tmp").unwrap());
+    let load = |flag| owner.load(&format!("--allow-{flag} {}", folder.path().display()));
+    let (read, write) = (load("read"), load("write"));
+    assert!(read.readable == [folder.path()] && read.writable.is_empty());
+    assert_eq!(write.writable, [folder.path()]);
+}
