@@ -25,7 +25,7 @@ pub fn in_use(presets: &[preset::Model], owners_folder: &Path) -> Result<Vec<Mod
     for preset in presets {
         let keys = preset.keys.iter();
         let keys = keys.filter_map(|key| Some((key.clone(), key.owners_value(owners_folder)?)));
-        let keys: Vec<_> = keys.collect();
+        let mut keys: Vec<_> = keys.collect();
         let named = preset.variables.iter().find_map(|name| {
             let address = std::env::var(name).ok().filter(|text| !text.is_empty())?;
             Some((name.as_str(), address))
@@ -45,6 +45,10 @@ pub fn in_use(presets: &[preset::Model], owners_folder: &Path) -> Result<Vec<Mod
             None => None,
         };
         let is_moved = named.is_some() || pin.is_some();
+        if is_moved {
+            // A gateway's key is none of the provider's business.
+            keys.iter_mut().for_each(|(key, _)| key.also.clear());
+        }
         let base = format!(" {}/", url.path().trim_end_matches('/'));
         let in_cage = |name: &String| (name.clone(), url.as_str().trim_end_matches('/').to_owned());
         let variables = preset.variables.iter().filter(|_| is_moved);

@@ -158,7 +158,10 @@ impl Preset {
                 "the route `{route}` must be a method and a path with no query, as in `POST /v1/messages`"
             );
         }
-        for Key { header, .. } in self.keys() {
+        for Key { header, also, .. } in self.keys() {
+            if let Some(host) = also.iter().find(|&host| !self.hosts.contains_key(host)) {
+                bail!("`also` names {host}, which is not in `hosts`");
+            }
             let name = header.parse::<HeaderName>().ok();
             name.with_context(|| format!("`{header}` is not the name of a header"))?;
         }

@@ -20,6 +20,9 @@ pub struct Key {
     /// How the placeholder starts, for an agent that checks the form of its key.
     #[serde(default)]
     pub prefix: String,
+    /// Other hosts of the provider's to which the agent sends it.
+    #[serde(default)]
+    pub also: Vec<String>,
     /// Where the agent saves this key when it runs without the cage.
     pub saved: Option<SavedKey>,
 }

@@ -129,7 +129,7 @@ impl Launch {
                 .iter()
                 .rfind(|mount| target.starts_with(mount.target()));
             let shown = match topmost {
-                // A cache that starts empty has none of the owner's files.
+                // An agent's state, and a cache that starts empty, have none of the owner's files.
                 Some(Mount::Bind { source, .. }) => !source.starts_with(&self.dirs.state),
                 Some(Mount::System { .. } | Mount::Overlay { .. } | Mount::Etc) => true,
                 _ => false,

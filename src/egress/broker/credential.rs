@@ -37,8 +37,9 @@ pub fn placeholder(prefix: &str, name: &str) -> String {
 impl Credential {
     pub fn agent_key(model: &Site, key: &Key, value: &str) -> Result<Self> {
         let source = Source::of_value(value, &key.env)?;
+        let others = key.also.iter().map(|host| host.parse());
         Ok(Self {
-            sites: vec![model.clone()],
+            sites: others.chain([Ok(model.clone())]).collect::<Result<_>>()?,
             repository: None,
             header: key.header.parse()?,
             placeholder: placeholder(&key.prefix, &key.env),
