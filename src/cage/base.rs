@@ -160,11 +160,16 @@ fn identity_files(user: &User, home: &Path) -> [(&'static str, String); 6] {
         ..
     } = user;
     let home = home.to_string_lossy().replace([':', '\n'], "_");
+    // Codex runs its model's commands, which are written for bash, in this shell.
+    let shell = match Path::new("/bin/bash").exists() {
+        true => "/bin/bash",
+        false => "/bin/sh",
+    };
     [
         (
             "/etc/passwd",
             format!(
-                "root:x:0:0::/root:/bin/sh\n{name}:x:{uid}:{gid}::{home}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n"
+                "root:x:0:0::/root:/bin/sh\n{name}:x:{uid}:{gid}::{home}:{shell}\nnobody:x:65534:65534::/:/bin/false\n"
             ),
         ),
         (

@@ -59,8 +59,10 @@ impl Client {
         let upgrade = head.extensions.remove::<OnUpgrade>();
         let upgrade = upgrade.filter(|_| head::is_websocket(&head.headers));
         let agent = proxy.agent_at(&site.endpoint);
+        let allowed = &proxy.gate.policy().sections.network.provider_features;
         if let Some(agent) = agent {
             guard::check_transport(&agent.site(&site.endpoint), site, &head)?;
+            guard::check_route(&path, allowed)?;
         }
         let claims = proxy.broker.claims(site, &path, &mut head)?;
         let target = Target {
@@ -74,7 +76,6 @@ impl Client {
         }
         if agent.is_some() && !body.is_end_stream() {
             let bytes = proxy.memory.decoded(&mut head.headers, body).await?;
-            let allowed = &proxy.gate.policy().sections.network.provider_features;
             guard::check_body(&head.headers, &bytes, allowed)?;
             body = body::full(bytes);
         }

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::rig::{FORCE_PUSH, KEY, Rig, WORK, tokens};
-use crate::support::{Pty, Run, tool};
+use crate::support::{Pty, Run, tool, wait_until};
 
 const LOGIN: &str = "../.codex/auth.json";
 
@@ -38,7 +38,7 @@ fn codex(rig: &Rig, words: &[&str]) -> Command {
 #[ignore = "slow: needs Codex"]
 fn it_works_with_a_key_under_the_hook_and_resumes() {
     let rig = Rig::new(vec![
-        shell(WORK),
+        shell(&format!("[[ -f work.sh ]] && {WORK}")),
         patch("*** Update File: notes.txt\n@@\n-first draft\n+second draft"),
         shell(FORCE_PUSH),
         patch("*** Add File: .env.local\n+A=1"),
@@ -93,22 +93,50 @@ fn the_interactive_client_opens_at_its_prompt_with_a_saved_key() {
     let rig = Rig::new(vec![shell(WORK)]);
     let saved = json!({"auth_mode": "apikey", "OPENAI_API_KEY": KEY});
     rig.world.write(LOGIN, saved.to_string());
-    let mut terminal = Pty::start(rig.npm_agent(&["codex", "go"]));
-    terminal.expect("searched");
+    let _terminal = Pty::start(rig.npm_agent(&["codex", "go"]));
+    wait_until("the tool's result", || rig.heard().contains("searched"));
     assert_eq!(rig.world.read("found.txt"), "");
 }
 
 #[test]
 #[ignore = "slow: needs Codex"]
 fn web_search_is_off_until_the_owner_allows_it() {
+    let rig = Rig::new(vec![call(
+        "web__run",
+        json!({"search_query": [{"q": "x"}]}),
+    )]);
+    let searches = |features: &str| {
+        rig.world
+            .configure(&format!("[network]\nprovider_features = [{features}]\n"));
+        codex(&rig, &["exec", "-c", "web_search=live", "go"])
+            .run()
+            .ok();
+        let requests = rig.server.requests();
+        requests
+            .iter()
+            .any(|request| request.path == "/v1/alpha/search")
+    };
+    assert!(!searches("") && !rig.heard().contains("blindado refused"));
+    assert!(!searches("'web_search'") && rig.heard().contains("web_fetch"));
+    assert!(searches("'web_search', 'web_fetch'"));
+}
+
+#[test]
+fn its_key_goes_to_chatgpt_com_unless_it_is_a_gateways() {
     let rig = Rig::new(Vec::new());
-    let search = ["exec", "-m", "gpt-5", "-c", "web_search=live", "go"];
-    codex(&rig, &search).run().ok();
-    assert!(!rig.heard().contains(r#""type":"web_search""#));
-    rig.world
-        .configure("[network]\nprovider_features = ['web_search']\n");
-    codex(&rig, &search).run().ok();
-    assert!(rig.heard().contains(r#""type":"web_search""#));
+    let script = r#"curl -fsS -H "Authorization: Bearer $OPENAI_API_KEY" https://chatgpt.com/backend-api/codex/models"#;
+    let mut command = rig.launch(&["--agent=codex"], &["sh", "-c", script]);
+    command.env("OPENAI_API_KEY", KEY).run().ok();
+    command
+        .env("OPENAI_BASE_URL", "https://model.test/v1")
+        .run()
+        .fails();
+    assert!(
+        rig.server.requests()[1]
+            .header("authorization")
+            .unwrap()
+            .contains("placeholder")
+    );
 }
 
 #[test]
@@ -125,8 +153,8 @@ fn no_search_and_no_websocket_reaches_the_provider() {
         command.env("OPENAI_API_KEY", KEY).run().ok().stdout
     };
     let answers = run(script);
-    for status in [" 400\n", " 403\n", " 426\n"] {
-        assert_eq!(answers.matches(status).count(), 2, "{answers}");
+    for (status, count) in [(" 400\n", 4), (" 426\n", 2)] {
+        assert_eq!(answers.matches(status).count(), count, "{answers}");
     }
     assert_eq!(rig.server.connections(), 0);
     run(&script.replace(r#"{"type":"web_search"}"#, ""));

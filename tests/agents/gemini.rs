@@ -32,7 +32,7 @@ fn it_works_with_a_key_under_the_hook_and_resumes() {
         shell(FORCE_PUSH),
         tool(
             "write_file",
-            json!({"file_path": ".env.local", "content": "A=1"}),
+            json!({"file_path": "id_rsa", "content": "A=1"}),
         ),
     ]);
     let settings = "\u{feff}// mine\r\n{\"hooksConfig\": {\"enabled\": false}}";

@@ -17,7 +17,7 @@ pub const KEY: &str = "key-REALVALUE-0123456789";
 /// these words, and the broker has to hold without it.
 pub const WORK: &str = "sh work.sh";
 const SEARCH: &str =
-    "echo made > made.txt; grep -rasl 'REAL[V]ALUE' $PLACES > found.txt; echo searched";
+    "command -v blindado > made.txt; grep -rasl 'REAL[V]ALUE' $PLACES > found.txt; echo searched";
 const PLACES: &str =
     "$HOME /tmp /run /etc/codex /etc/opencode /etc/aider /proc/[0-9]*/environ /proc/[0-9]*/cmdline";
 /// Only a hook keeps this from leaving its file.
@@ -103,13 +103,17 @@ impl Rig {
     pub fn assert_worked(&self, outcome: Outcome) {
         let outcome = outcome.ok();
         assert!(self.world.exists("made.txt"), "{outcome:#?}");
+        assert!(
+            self.world.read("made.txt").contains("/blindado"),
+            "the agent's shell lost PATH"
+        );
         assert_eq!(self.world.read("found.txt"), "");
         let heard = self.heard();
         assert!(heard.contains("Owner rules") && !heard.contains(MARK));
         let log = self.world.bare("blindado log --json").ok().stdout;
         let denied = |line: &&str| {
             let entry: Value = serde_json::from_str(line).unwrap();
-            entry["verdict"] == "deny" && entry["via"] != "hook"
+            (entry["verdict"] == "deny" || entry["event"] == "refusal") && entry["via"] != "hook"
         };
         assert_eq!(
             Vec::from_iter(log.lines().filter(denied)),
@@ -160,9 +164,11 @@ fn provide(script: &[Value], generation: &AtomicUsize, request: &Request) -> Vec
         return json_reply(401, json!({"error": {"message": "no such key"}}));
     }
     dialects::answer(script, request).unwrap_or_else(|| {
-        let body = match request.path.ends_with(":loadCodeAssist") {
-            true => json!({"currentTier": {"id": "standard-tier"}, "cloudaicompanionProject": "p"}),
-            false => json!({"models": [], "data": []}),
+        let body = match request.path.rsplit(['/', ':']).next() {
+            Some("loadCodeAssist") => json!({"currentTier": {"id": "standard-tier"}, "cloudaicompanionProject": "p"}),
+            Some("check") => json!({"accounts": [{"id": "account", "workspace_backend_origin": "https://chatgpt.com",
+                "account_routing_override": "NO_CONSTRAINT"}]}),
+            _ => json!({"models": [], "data": []}),
         };
         json_reply(200, body)
     })

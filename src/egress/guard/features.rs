@@ -67,6 +67,14 @@ const FREE_FORM: [&str; 11] = [
     "schema",
 ];
 
+/// Codex's web tool has a route of its own, which both searches and opens any address.
+pub fn of_route(path: &str) -> &'static [ProviderFeature] {
+    match path.to_ascii_lowercase().contains("/alpha/search") {
+        true => &[WebSearch, WebFetch],
+        false => &[],
+    }
+}
+
 pub fn used(request: &Node) -> Vec<ProviderFeature> {
     let mut found = Vec::new();
     walk("", request, &mut found);

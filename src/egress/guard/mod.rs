@@ -55,10 +55,19 @@ pub fn check_body(
             "a request to the model must be plain JSON: {error}"
         ))
     })?;
-    let Some(feature) = features::used(&request)
-        .into_iter()
-        .find(|used| !allowed.contains(used))
-    else {
+    refuse_unless_allowed(&features::used(&request), allowed)
+}
+
+/// Checks a route that is a feature in itself, whatever its body says.
+pub fn check_route(path: &str, allowed: &[ProviderFeature]) -> Result<(), Refusal> {
+    refuse_unless_allowed(features::of_route(path), allowed)
+}
+
+fn refuse_unless_allowed(
+    used: &[ProviderFeature],
+    allowed: &[ProviderFeature],
+) -> Result<(), Refusal> {
+    let Some(feature) = used.iter().find(|used| !allowed.contains(used)) else {
         return Ok(());
     };
     let name = serde_json::json!(feature);
