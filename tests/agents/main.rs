@@ -9,4 +9,5 @@ mod dialects;
 mod gemini;
 mod opencode;
 mod own;
+mod protocols;
 mod rig;
