@@ -41,9 +41,9 @@ impl Signs {
              --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt \
              systempaths=unconfined, and run blindado in it as an ordinary user."
         } else if self.apparmor_restricts {
-            "AppArmor restricts user namespaces, as on Ubuntu 24.04 and later. Fix: put \
-             `profile blindado /path/to/blindado flags=(unconfined) { userns, }` in /etc/apparmor.d/blindado, \
-             then: sudo apparmor_parser -r /etc/apparmor.d/blindado"
+            "AppArmor restricts user namespaces, as on Ubuntu 24.04 and later. Fix: \
+             `sudo \"$(command -v blindado)\" setup` installs a profile for /usr/local/bin/blindado; then \
+             run that copy."
         } else {
             "Either a limit in /proc/sys/user is used up, or a chroot, container or security module \
              forbids them. Fix: raise the limit, or run blindado outside it."
@@ -78,7 +78,7 @@ mod tests {
                 ..none()
             }
             .advice()
-            .contains("apparmor_parser")
+            .contains("setup` installs a profile")
         );
         assert!(
             Signs {
