@@ -58,7 +58,7 @@ fn socket(dirs: &Dirs, policy: &Policy, path: &std::path::Path) -> Result<Vec<Mo
         "it is not a socket"
     );
     ensure!(
-        !real.starts_with(&dirs.state),
+        !real.starts_with(crate::links::resolve(&dirs.state)),
         "through it the agent could approve its own actions"
     );
     // A link in the project may be the agent's, and lead to any socket of the owner's.

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 
@@ -15,6 +17,7 @@ use crate::policy::{Endpoint, Host, Policy};
 
 /// Open connections for each port; later ones wait.
 const MAX_CONNECTIONS: usize = 1024;
+const BUFFER_BYTES: usize = 32 << 10;
 const LOOPBACKS: [IpAddr; 2] = [
     IpAddr::V4(Ipv4Addr::LOCALHOST),
     IpAddr::V6(Ipv6Addr::LOCALHOST),
@@ -58,24 +61,61 @@ pub async fn forward(listener: std::net::TcpListener, side: Side, gate: Arc<Gate
                 return;
             };
             let _ = (client.set_nodelay(true), server.set_nodelay(true));
-            let (mut forth, mut back) = tokio::io::copy_bidirectional(&mut client, &mut server)
-                .await
-                .unwrap_or_default();
-            if matches!(side, Side::Cage(_)) {
-                std::mem::swap(&mut forth, &mut back);
-            }
-            let endpoint = Endpoint {
-                host: Host::Name("localhost".into()),
-                port,
+            let (inside, outside) = match side {
+                Side::Host => (client.split(), server.split()),
+                Side::Cage(_) => (server.split(), client.split()),
             };
-            gate.record(Event::Connection {
-                endpoint,
-                inspected: false,
-                sent: forth,
-                received: back,
-            });
+            let mut passage = Passage {
+                gate: &gate,
+                port,
+                sent: 0,
+                received: 0,
+            };
+            let _ = tokio::try_join!(
+                carry(inside.0, outside.1, &mut passage.sent, &gate),
+                carry(outside.0, inside.1, &mut passage.received, &gate),
+            );
         });
     }
+}
+
+/// A connection, which is logged however it ends: by a reset too, or with the run.
+struct Passage<'a> {
+    gate: &'a Gate,
+    port: u16,
+    sent: u64,
+    received: u64,
+}
+
+impl Drop for Passage<'_> {
+    fn drop(&mut self) {
+        self.gate.record(Event::Connection {
+            endpoint: Endpoint {
+                host: Host::Name("localhost".into()),
+                port: self.port,
+            },
+            inspected: false,
+            sent: self.sent,
+            received: self.received,
+        });
+    }
+}
+
+async fn carry(
+    mut from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    count: &mut u64,
+    gate: &Gate,
+) -> std::io::Result<()> {
+    let mut buffer = Vec::with_capacity(BUFFER_BYTES);
+    while from.read_buf(&mut buffer).await? > 0 {
+        // Like all egress, it waits while a mask is being put back.
+        gate.unpaused().await;
+        *count += buffer.len() as u64;
+        to.write_all(&buffer).await?;
+        buffer.clear();
+    }
+    to.shutdown().await
 }
 
 impl Side {

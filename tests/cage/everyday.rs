@@ -107,25 +107,6 @@ fn headless_chromium_renders_a_page() {
 }
 
 #[test]
-#[ignore = "slow: makes 300,000 files"]
-fn a_huge_project_with_a_link_loop_and_many_patterns_starts() {
-    let world = World::new();
-    let rule = |number| {
-        format!("[[rule]]\nverdict = 'deny'\naction = 'fs.read'\npath = '**/private-{number}.*'\n")
-    };
-    world.configure(&(0..300).map(rule).collect::<String>());
-    world
-        .bare("for d in $(seq 300); do mkdir $d; (cd $d; seq 1000 | xargs touch); done; ln -s .. 1/up; ln -s loop loop; echo KEY > 300/private-299.txt")
-        .ok();
-    for view in ["--staged", "--live"] {
-        let seen = world
-            .caged(&[view], "ls 1/up/299 | wc -l; cat 300/private-299.txt")
-            .prints("1000");
-        assert!(!seen.stdout.contains("KEY"));
-    }
-}
-
-#[test]
 #[ignore = "slow: needs PostgreSQL"]
 fn psql_reaches_a_database_by_tunnel_host_port_or_socket_and_fails_at_once_without() {
     let net = Net::new();

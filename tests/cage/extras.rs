@@ -183,3 +183,36 @@ fn a_limit_or_a_port_that_cannot_work_is_refused() {
         world.caged(&flags, "true").exits(125).says(cause);
     }
 }
+
+#[test]
+fn a_host_ports_bytes_are_logged_though_the_connection_is_reset() {
+    let world = World::new();
+    let listener = std::net::TcpListener::bind("127.0.0.1:5001").unwrap();
+    std::thread::spawn(move || {
+        let mut open = Vec::new();
+        for mut client in listener.incoming().flatten() {
+            BufReader::new(&client)
+                .read_line(&mut String::new())
+                .unwrap();
+            client.write_all(b"ok").unwrap();
+            open.push(client);
+        }
+    });
+    // With a byte left unread, closing resets the connection.
+    world.write(
+        "talk.py",
+        "import socket\nfor size, read in (700, 1), (900, 2):\n    with socket.create_connection(('localhost', 5001)) as s: s.sendall(b'\\n'.rjust(size)); s.recv(read)",
+    );
+    world
+        .caged(&["--host-port", "5001"], "python3 talk.py")
+        .ok();
+    let log = world.bare("blindado log --json").ok().stdout;
+    let records = log
+        .lines()
+        .map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    let mut sent: Vec<_> = records
+        .filter_map(|record| record["sent"].as_u64())
+        .collect();
+    sent.sort();
+    assert_eq!(sent, [700, 900], "{log}");
+}
