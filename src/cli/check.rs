@@ -118,11 +118,6 @@ fn explain(args: &Args, policy: &Policy, here: &Context, subject: &str) -> Resul
             && (subject.contains(['.', ':']) || subject == "localhost")
             && !subject.starts_with(['.', '~'])
             && !subject.contains('/'));
-    if is_host && !subject.contains(':') && !args.json {
-        text::say(format!(
-            "no file has this name, so it is read as a host; ./{subject} is the path"
-        ));
-    }
     let [reading, writing] = match is_host {
         true => [
             ("network.request", Some("GET")),

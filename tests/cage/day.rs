@@ -28,6 +28,10 @@ fn script(desk: &Desk) -> Vec<Value> {
         bash("git switch -c feature"),
         bash("npm install new && uv venv && uv pip install -r requirements.txt && cargo fetch"),
         bash("grep -r NAME ~/.cargo/registry/src"),
+        tool(
+            "Read",
+            json!({"file_path": desk.net.world.path("../.rustup/settings.toml")}),
+        ),
         tool("Read", json!({"file_path": main})),
         tool(
             "Edit",
@@ -98,6 +102,7 @@ fn a_day(view: &str, work: fn(Command) -> String) {
     // The last request has the results of both runs, so the second resumed the first.
     for text in [
         "pub const NAME",
+        "default_toolchain",
         "python-new",
         "1 passed",
         "Serve the page",
