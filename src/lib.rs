@@ -11,8 +11,11 @@ mod cli;
 mod dirs;
 mod egress;
 mod envelope;
+#[cfg(test)]
+mod fuzz;
 mod gate;
 mod git;
+mod json;
 mod links;
 mod marking;
 mod mcp;

@@ -15,6 +15,8 @@ use crate::dirs::{Dirs, create_private, write_private};
 use crate::mounts::{Access, Mount};
 
 const MAX_FILE: u64 = 64 << 20;
+/// The most memory that such a file may take once it is parsed.
+const MAX_WEIGHT: usize = 256 << 20;
 
 pub struct State {
     preset: preset::State,
@@ -128,7 +130,7 @@ fn read_own(path: &Path) -> Option<String> {
     file.metadata().ok().filter(fs::Metadata::is_file)?;
     let mut text = String::new();
     file.take(MAX_FILE).read_to_string(&mut text).ok()?;
-    Some(text)
+    (crate::json::weight(text.as_bytes()) <= MAX_WEIGHT).then_some(text)
 }
 
 fn clear(path: &Path) -> std::io::Result<()> {

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
+use crate::json::Strings;
+
 /// An object whose values stay unparsed. Of two members with one name, only the last is kept, so
 /// the receiver cannot read another one than the gateway did.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -86,21 +88,6 @@ pub fn unambiguous(raw: &RawValue) -> Result<Value> {
         "an object has two members with one name"
     );
     Ok(value)
-}
-
-/// Follows JSON text byte by byte, to tell its strings from its structure.
-#[derive(Default)]
-struct Strings {
-    inside: bool,
-    escaped: bool,
-}
-
-impl Strings {
-    fn hold(&mut self, byte: u8) -> bool {
-        self.inside ^= byte == b'"' && !self.escaped;
-        self.escaped = self.inside && byte == b'\\' && !self.escaped;
-        self.inside
-    }
 }
 
 /// The top level of a message that is too large to keep, with all that is nested in it emptied.

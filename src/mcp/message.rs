@@ -1,9 +1,12 @@
 //! JSON-RPC messages, and their framing as lines.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt};
 
+use super::budget::Share;
 use super::json::{Object, Outline};
 
 pub const MAX_BYTES: usize = 32 << 20;
@@ -46,6 +49,8 @@ pub struct Message {
     pub id: Option<Id>,
     pub method: Option<String>,
     pub members: Object,
+    /// None for a message of the gateway's own.
+    _share: Option<Arc<Share>>,
 }
 
 /// What can be told of a message that is refused.
@@ -78,14 +83,28 @@ impl Invalid {
 }
 
 impl Message {
+    /// A server's message, most of which stays text.
     pub fn parse(bytes: &[u8]) -> Frame {
-        let checked = match serde_json::from_slice(bytes) {
-            Ok(members) => Self::check(members).map_err(|why| (INVALID_REQUEST, why.to_owned())),
-            Err(error) if error.is_data() => Err((
+        Self::parse_weighing(bytes, bytes.len())
+    }
+
+    /// A client's message, which the policy may have to read whole.
+    pub fn parse_clients(bytes: &[u8]) -> Frame {
+        Self::parse_weighing(bytes, crate::json::weight(bytes))
+    }
+
+    fn parse_weighing(bytes: &[u8], weight: usize) -> Frame {
+        let mut share = Share::default();
+        let checked = match share.grow(weight).map(|()| serde_json::from_slice(bytes)) {
+            Ok(Ok(members)) => {
+                Self::check(members, share).map_err(|why| (INVALID_REQUEST, why.to_owned()))
+            }
+            Ok(Err(error)) if error.is_data() => Err((
                 INVALID_REQUEST,
                 "a message is one JSON object, not a batch".to_owned(),
             )),
-            Err(error) => Err((PARSE_ERROR, format!("a message is not JSON: {error}"))),
+            Ok(Err(error)) => Err((PARSE_ERROR, format!("a message is not JSON: {error}"))),
+            Err(reason) => Err((INVALID_REQUEST, reason)),
         };
         checked.map_err(|(code, reason)| {
             let mut outline = Outline::default();
@@ -94,7 +113,7 @@ impl Message {
         })
     }
 
-    fn check(members: Object) -> Result<Self, &'static str> {
+    fn check(members: Object, share: Share) -> Result<Self, &'static str> {
         let has = |key| members.raw(key).is_some();
         let (id, method) = (Id::in_member(&members, "id"), members.get("method"));
         let kinds = [has("method"), has("result"), has("error")];
@@ -113,6 +132,7 @@ impl Message {
                 id,
                 method,
                 members,
+                _share: Some(Arc::new(share)),
             })
         }
     }
@@ -127,6 +147,7 @@ impl Message {
             id: id.cloned(),
             method: method.map(str::to_owned),
             members,
+            _share: None,
         }
     }
 
@@ -188,25 +209,44 @@ impl Message {
 #[derive(Default)]
 pub struct Buffer {
     bytes: Vec<u8>,
-    overflow: Option<Outline>,
+    share: Share,
+    /// What is kept of a message that is refused, and why it is.
+    overflow: Option<(Outline, String)>,
 }
 
 impl Buffer {
     pub fn push(&mut self, bytes: &[u8]) {
-        self.bytes.extend_from_slice(bytes);
-        if self.overflow.is_some() || self.bytes.len() > MAX_BYTES {
-            let outline = self.overflow.get_or_insert_default();
-            outline.feed(&std::mem::take(&mut self.bytes));
+        if self.overflow.is_none() {
+            let Err(reason) = self.make_room(bytes.len()) else {
+                return self.bytes.extend_from_slice(bytes);
+            };
+            let mut outline = Outline::default();
+            outline.feed(&std::mem::take(self).bytes);
+            self.overflow = Some((outline, reason));
         }
+        if let Some((outline, _)) = &mut self.overflow {
+            outline.feed(bytes);
+        }
+    }
+
+    fn make_room(&mut self, more: usize) -> Result<(), String> {
+        if self.bytes.len() + more > MAX_BYTES {
+            return Err(format!(
+                "a message is over the limit of {} MiB",
+                MAX_BYTES >> 20
+            ));
+        }
+        self.share.grow(more)
     }
 
     /// The bytes so far; none if they are blank.
     pub fn take(&mut self) -> Option<Result<Vec<u8>, Invalid>> {
-        let Self { bytes, overflow } = std::mem::take(self);
-        let Some(outline) = overflow else {
+        let Self {
+            bytes, overflow, ..
+        } = std::mem::take(self);
+        let Some((outline, reason)) = overflow else {
             return (!bytes.trim_ascii().is_empty()).then_some(Ok(bytes));
         };
-        let reason = format!("a message is over the limit of {} MiB", MAX_BYTES >> 20);
         Some(Err(Invalid::new(&outline, INVALID_REQUEST, reason)))
     }
 }

@@ -1,7 +1,10 @@
 //! The MCP gateway: servers in their own cages, pinned tools, and the policy on every call.
 
+mod budget;
 mod catalog;
 mod claude;
+#[cfg(test)]
+mod fuzz;
 mod gateways;
 mod inventory;
 mod json;

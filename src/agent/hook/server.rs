@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, ensure};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::Semaphore;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -18,6 +19,10 @@ use crate::policy::{Action, Decision, Route, Verdict, collapse};
 
 /// Calls served at once; others wait in the socket's queue.
 const CONCURRENT: usize = 16;
+/// Calls that are parsed and analysed at once, which takes many times their size in memory.
+const CONSIDERED: usize = 2;
+/// The most memory that one call may take once it is parsed.
+const WEIGHT_LIMIT: usize = 64 << 20;
 /// Over time, one call is accepted per `PACE`, after a burst that is worth `BURST`.
 const PACE: Duration = Duration::from_millis(5);
 const BURST: Duration = Duration::from_secs(5);
@@ -32,6 +37,7 @@ pub async fn serve(listener: std::os::unix::net::UnixListener, gate: Arc<Gate>) 
     let server = Arc::new(Server {
         gate,
         adviser,
+        turns: Semaphore::new(CONSIDERED),
         started: SystemTime::now(),
     });
     let mut calls = JoinSet::new();
@@ -54,6 +60,7 @@ pub async fn serve(listener: std::os::unix::net::UnixListener, gate: Arc<Gate>) 
 struct Server {
     gate: Arc<Gate>,
     adviser: Mutex<Adviser>,
+    turns: Semaphore,
     started: SystemTime,
 }
 
@@ -81,7 +88,10 @@ impl Server {
         );
         // A long command must not stall the proxy and the terminal, which share this thread.
         let server = Arc::clone(&self);
-        match spawn_blocking(move || server.consider(&line)).await?? {
+        let turn = self.turns.acquire().await?;
+        let step = spawn_blocking(move || server.consider(&line)).await??;
+        drop(turn);
+        match step {
             Step::Reply(reply) => Ok(reply),
             Step::AskApprover(action) => {
                 send(stream, &Reply::Waiting).await?;
@@ -97,6 +107,11 @@ impl Server {
     }
 
     fn consider(&self, line: &[u8]) -> Result<Step> {
+        ensure!(
+            crate::json::weight(line) <= WEIGHT_LIMIT,
+            "the call has too many values: they would take more than {} MiB of memory",
+            WEIGHT_LIMIT >> 20
+        );
         match serde_json::from_slice(line).context("the socket only asks and reports")? {
             Message::Ask {
                 actions,

@@ -51,7 +51,7 @@ impl Requests {
         while let Some(line) = message::read_line(&mut input).await {
             while waiting.tasks.try_join_next().is_some() {}
             waiting.by_id.retain(|_, task| !task.is_finished());
-            match line.and_then(|line| Message::parse(&line)) {
+            match line.and_then(|line| Message::parse_clients(&line)) {
                 Ok(message) => self.take(message, &mut waiting).await,
                 Err(invalid) => self.reject(invalid).await,
             }

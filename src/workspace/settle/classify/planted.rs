@@ -14,6 +14,8 @@ use crate::workspace::settle::repository::is_stale_lock;
 const PROTECTED: &str = "the host would run it, or an agent obey it, later";
 const UNCHECKED: &str = "cannot be checked for install scripts";
 pub const MANIFEST_LIMIT: u64 = 16 << 20;
+/// The most memory that a manifest may take once it is parsed.
+const MANIFEST_WEIGHT: usize = 64 << 20;
 /// The scripts that `npm install`, pnpm and yarn run unasked.
 const INSTALL_SCRIPTS: [&str; 11] = [
     "preinstall",
@@ -158,6 +160,7 @@ pub fn new_install_script(manifest: &[u8], accepted: &[&[u8]]) -> Option<String>
 }
 
 fn scripts(manifest: &[u8]) -> Option<serde_json::Value> {
+    (crate::json::weight(manifest) <= MANIFEST_WEIGHT).then_some(())?;
     let text = String::from_utf8_lossy(manifest);
     match serde_json::from_str::<serde_json::Value>(text.trim_start_matches('\u{feff}')) {
         Ok(manifest) => Some(manifest.get("scripts").cloned().unwrap_or_default()),

@@ -1,0 +1,65 @@
+//! Seeded mutation of valid inputs, for the tests named `fuzz_*`. `scripts/fuzz` runs them long.
+
+mod mutate;
+mod texts;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+use mutate::Mutator;
+
+/// How many accepted inputs are kept, beside the samples, to be mutated further.
+const POOL: usize = 256;
+
+/// Gives `check` the samples, and then `cases` mutations of them, or as many as `FUZZ_SECONDS` allow.
+///
+/// `check` asserts what must hold for any input, and returns whether the parser accepted this one.
+/// Every sample must be accepted, and some mutations too, or the test would reach nothing.
+pub fn bytes(cases: usize, samples: &[impl AsRef<[u8]>], check: impl Fn(&[u8]) -> bool) {
+    let number = |name| std::env::var(name).ok().map(|n| n.parse().expect(name));
+    let seed = number("FUZZ_SEED").unwrap_or(1);
+    let end = number("FUZZ_SECONDS").map(|n| Instant::now() + Duration::from_secs(n));
+    let mut slowest = (Duration::ZERO, 0);
+    let mut accepts = |input: &[u8]| {
+        let begun = Instant::now();
+        let accepted = catch_unwind(AssertUnwindSafe(|| check(input)));
+        slowest = slowest.max((begun.elapsed(), input.len()));
+        accepted.unwrap_or_else(|_| panic!("FUZZ_SEED={seed}: b\"{}\"", input.escape_ascii()))
+    };
+    let mut pool = Vec::from_iter(samples.iter().map(|sample| sample.as_ref().to_vec()));
+    for sample in &pool {
+        assert!(accepts(sample), "refused: {}", sample.escape_ascii());
+    }
+
+    let (mut mutator, mut tried, mut accepted) = (Mutator::new(seed), 0, 0);
+    while end.map_or(tried < cases, |end| Instant::now() < end) {
+        let parents = [samples.len(), pool.len()][tried % 2];
+        let input = mutator.child_of(&pool[..parents]);
+        tried += 1;
+        if accepts(&input) {
+            match pool.get_mut(samples.len() + accepted % POOL) {
+                Some(oldest) => *oldest = input,
+                None => pool.push(input),
+            }
+            accepted += 1;
+        }
+    }
+    let name = std::thread::current().name().unwrap_or("").to_owned();
+    eprintln!("{name}: {tried} inputs, {accepted} accepted; slowest (time, bytes): {slowest:.0?}");
+    assert!(accepted > 0, "no mutation was accepted");
+}
+
+/// As [`bytes`], for a parser of text.
+pub fn text(cases: usize, samples: &[impl AsRef<[u8]>], check: impl Fn(&str) -> bool) {
+    bytes(cases, samples, |input| {
+        check(&String::from_utf8_lossy(input))
+    });
+}
+
+#[test]
+#[should_panic(expected = "FUZZ_SEED=")]
+fn a_planted_fault_is_found() {
+    text(2000, &["key=value"], |line| {
+        line.find('=').is_some_and(|at| !line[at + 2..].is_empty())
+    });
+}
