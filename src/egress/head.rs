@@ -15,8 +15,6 @@ use crate::policy::Endpoint;
 
 /// The most bytes in a request line and its headers.
 pub const MAX_HEAD: usize = 64 * 1024;
-/// The most bytes that a connection buffers in one direction.
-pub const MAX_BUFFER: usize = 256 * 1024;
 
 const HOP_BY_HOP: [&str; 8] = [
     "connection",

@@ -17,9 +17,10 @@ use tokio_rustls::server::TlsStream;
 
 use super::body::Body;
 use super::exchange::Client;
-use super::head::{MAX_BUFFER, MAX_HEAD};
+use super::head::MAX_HEAD;
 use super::listen::PATIENCE;
 use super::refusal::Refusal;
+use super::relay::Room;
 use super::tunnel::{TLS_HANDSHAKE, expect_name};
 use super::upstream::Stream;
 use super::{Proxy, Site};
@@ -90,11 +91,12 @@ pub async fn serve_http<F>(
 where
     F: Future<Output = Result<Response<Body>, Infallible>>,
 {
+    let room = Room::take();
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE)
         .max_header_size(MAX_HEAD)
-        .max_buf_size(MAX_BUFFER)
+        .max_buf_size(room.bytes())
         .preserve_header_case(true)
         .auto_date_header(false)
         .serve_connection(TokioIo::new(stream), service_fn(answer));

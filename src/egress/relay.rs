@@ -4,12 +4,30 @@ use std::io;
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
+
+use super::head::MAX_HEAD;
 
 const SMALL: usize = 4 * 1024;
 const LARGE: usize = 256 * 1024;
 /// How long a quiet stream keeps a large buffer.
 const LINGER: Duration = Duration::from_secs(1);
+static LARGE_BUFFERS: Semaphore = Semaphore::const_new(128);
+
+/// How much a stream may buffer while it holds this. Large buffers are fast, and only a few streams
+/// get one: a cage could fill them on every connection, towards a server that does not read.
+pub struct Room(Option<SemaphorePermit<'static>>);
+
+impl Room {
+    pub fn take() -> Self {
+        Self(LARGE_BUFFERS.try_acquire().ok())
+    }
+
+    pub fn bytes(&self) -> usize {
+        if self.0.is_some() { LARGE } else { MAX_HEAD }
+    }
+}
 
 /// Copies until `from` ends, and passes the end on. Nothing waits for more, and no pause is too long.
 pub async fn pump(
@@ -17,15 +35,16 @@ pub async fn pump(
     mut to: impl AsyncWrite + Unpin,
 ) -> io::Result<()> {
     let mut buffer = Vec::with_capacity(SMALL);
+    let mut room = None;
     loop {
-        let large = buffer.capacity() >= LARGE;
         let read = from.read_buf(&mut buffer);
-        let count = if !large {
+        let count = if room.is_none() {
             read.await?
         } else if let Ok(count) = timeout(LINGER, read).await {
             count?
         } else {
             buffer.shrink_to(SMALL);
+            room = None;
             continue;
         };
         if count == 0 {
@@ -35,7 +54,7 @@ pub async fn pump(
         to.flush().await?;
         buffer.clear();
         if count == buffer.capacity() {
-            buffer.reserve_exact(LARGE);
+            buffer.reserve_exact(room.get_or_insert_with(Room::take).bytes());
         }
     }
 }

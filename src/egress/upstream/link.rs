@@ -11,8 +11,9 @@ use tokio::task::AbortHandle;
 use super::Forwarding;
 use super::company::WANTS_PASSWORD;
 use crate::egress::body::{self, Body};
-use crate::egress::head::{MAX_BUFFER, MAX_HEAD};
+use crate::egress::head::MAX_HEAD;
 use crate::egress::refusal::Refusal;
+use crate::egress::relay::Room;
 use crate::egress::{Proxy, Site};
 
 pub struct Link {
@@ -50,14 +51,16 @@ impl Link {
 
     async fn open(proxy: &Proxy, site: &Site) -> Result<Self, Refusal> {
         let (stream, forwarding) = proxy.dial_http(site).await?;
+        let room = Room::take();
         let handshake = Builder::new()
             .preserve_header_case(true)
             .max_header_size(MAX_HEAD)
-            .max_buf_size(MAX_BUFFER)
+            .max_buf_size(room.bytes())
             .handshake(TokioIo::new(stream));
         let (sender, connection) = handshake.await.map_err(Refusal::failure)?;
         let (gate, endpoint) = (proxy.gate.clone(), site.endpoint.clone());
         let driver = tokio::spawn(async move {
+            let _room = room;
             tokio::select! {
                 _ = connection.with_upgrades() => {}
                 () = gate.closed(&endpoint) => {}
