@@ -78,10 +78,20 @@ pub fn all_holds(dirs: &Dirs) -> Result<Vec<(Run, Hold)>> {
     Ok(holds)
 }
 
+/// Removes the socket's file when it is dropped.
+struct Removal(PathBuf);
+
+impl Drop for Removal {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
 pub(super) async fn serve(gate: &Arc<Gate>) -> Result<()> {
     let folder = File::open(&gate.run.dir)?;
     let listener = UnixListener::bind(socket_in(&folder))
         .with_context(|| format!("cannot make a socket in {}", gate.run.dir.display()))?;
+    let _removed = Removal(socket_in(&folder));
     loop {
         match listener.accept().await {
             Ok((stream, _)) => drop(tokio::spawn(tokio::time::timeout(

@@ -191,7 +191,7 @@ impl Start {
 
     /// Removes what the record has made needless, and last the mark of an unsettled run.
     pub fn close(&self, run: &Run) -> Result<()> {
-        // Empty ones are left to pruning, which spares a short run the time.
+        // Empty ones are left to the next run, which spares a short run the time.
         let used = !self.left_no_trace();
         for overlay in self.overlays.iter().filter(|_| used) {
             erase(overlay).with_context(|| format!("cannot remove {}", overlay.display()))?;

@@ -52,6 +52,8 @@ impl Pending {
             start: None,
             memory: Memory::default(),
         };
+        let ledger = Ledger::of(run);
+        prune::erase_spent(&ledger);
         if view.kind == Kind::ReadOnly {
             return Ok(pending);
         }
@@ -69,7 +71,6 @@ impl Pending {
             time: Time::now(),
             extent: flags.snapshot.or(settings.snapshot),
         };
-        let ledger = Ledger::of(run);
         ledger.create()?;
         let lock = (view.kind == Kind::Live)
             .then(|| ledger.lock())
@@ -108,6 +109,7 @@ impl Pending {
             start.close(&self.run)?;
             outcome = changed.unwrap_or_default();
         }
+        prune::retire_view(&ledger, &self.run);
         if let Err(error) = prune::when_due(policy, &ledger, &self.run) {
             text::say(format!("cannot prune old runs: {error:#}"));
         }

@@ -17,10 +17,30 @@ use crate::policy::sections::workspace::Workspace;
 use crate::runs::Run;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const SPENT: &str = "spent";
 
 /// Marks a run that has lost its changes to the size limit, and kept its log.
 pub fn tombstone(run: &Run) -> PathBuf {
     run.dir.join("changes-pruned")
+}
+
+/// Moves a settled run's masks and empty overlays out of its folder, for [`erase_spent`]. What a
+/// live run set aside stays, since the record may lack a file that could not be read.
+pub fn retire_view(ledger: &Ledger, run: &Run) {
+    let view = run.dir.join("view");
+    if !view.join("aside").exists() {
+        // On failure it goes with the run's folder.
+        let _ = fs::rename(view, ledger.file(SPENT).join(run.id.to_string()));
+    }
+}
+
+/// Erases what earlier runs retired. Called while a cage is being built, when it delays nothing.
+pub fn erase_spent(ledger: &Ledger) {
+    match ledger.file(SPENT).read_dir() {
+        // Another run may be erasing the same one.
+        Ok(spent) => spent.flatten().for_each(|view| drop(erase(&view.path()))),
+        Err(_) => drop(crate::dirs::create_private(&ledger.file(SPENT))),
+    }
 }
 
 /// Checks ages once a day, and the size after each run that added to it.
