@@ -44,6 +44,12 @@ impl Cgroup {
         set_up().with_context(|| format!("cannot set up the cgroup {}", group.0.display()))?;
         Ok(Some(group))
     }
+
+    /// Whether the kernel has killed one of its processes for want of memory.
+    pub fn ran_out(&self) -> bool {
+        let events = fs::read_to_string(self.0.join("memory.events")).unwrap_or_default();
+        (events.lines()).any(|line| line.strip_prefix("oom_kill ").is_some_and(|n| n != "0"))
+    }
 }
 
 impl Drop for Cgroup {

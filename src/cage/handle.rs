@@ -16,6 +16,9 @@ use super::{CageSpec, Counter, Subordinate, diagnosis, init};
 use crate::egress::Listeners;
 use crate::sys::process::{CANNOT_MAP_IDS, IdMaps, exec_self};
 
+/// The status that a shell gives a command that was killed.
+const KILLED: u8 = 128 + libc::SIGKILL as u8;
+
 /// Dropping it ends every process inside, and waits for that.
 pub struct Cage {
     pid: Pid,
@@ -147,7 +150,17 @@ impl Cage {
 
     /// Waits for the next news of the command.
     pub fn report(&mut self) -> Result<Report> {
-        Ok(self.receive()?.0)
+        match self.receive() {
+            // Temporary files count against the limit and outlive their writer, so the kernel may
+            // go on to kill the first process.
+            Err(_) if self.reaped && self.ran_out_of_memory() => Ok(Report::Exited(KILLED)),
+            received => Ok(received?.0),
+        }
+    }
+
+    /// Known only of a cage that has a cgroup.
+    pub fn ran_out_of_memory(&self) -> bool {
+        self.cgroup.as_ref().is_some_and(Cgroup::ran_out)
     }
 
     fn receive(&mut self) -> Result<(Report, Vec<OwnedFd>)> {

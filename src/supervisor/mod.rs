@@ -162,6 +162,11 @@ impl Launch {
         });
 
         gate.stop_watching();
+        if cage.ran_out_of_memory() {
+            let text = "the cage ran out of memory, and the kernel killed processes in it";
+            warn(format!("{text}; --memory sets the limit"));
+            gate.record(Event::Note { text: text.into() });
+        }
 
         // However the cage ended, the project is settled.
         let sealed = guard.sealed();
