@@ -215,6 +215,18 @@ mod tests {
         assert_eq!(names.host_at(SYNTHETIC.into()), None);
     }
 
+    #[test]
+    fn fuzz_dns_queries() {
+        let sample = [QUERY_HEADER, b"\x03www\x01a\x04test\0\0\x01\0\x01"].concat();
+        crate::fuzz::bytes(5000, &[sample], |query| {
+            reply(query, |_| FOUND).is_some_and(|reply| {
+                assert!(reply[..2] == query[..2] && reply[2] & 0x80 != 0);
+                assert!(reply.len() <= (query.len() + 16).min(512));
+                reply[3] == 0x80
+            })
+        });
+    }
+
     proptest! {
         #[test]
         fn any_question_gets_a_short_reply_with_its_id(body in vec(prop_oneof![0..4u8, any::<u8>()], 0..400)) {

@@ -9,6 +9,8 @@ mod body;
 mod broker;
 mod dns;
 mod exchange;
+#[cfg(test)]
+mod fuzz;
 mod guard;
 mod head;
 mod inspect;

@@ -182,6 +182,20 @@ mod tests {
         }
     }
 
+    #[test]
+    fn fuzz_tunnel_openings() {
+        let request = b"GET / HTTP/1.1\r\nHost: a.test\r\n\r\n".to_vec();
+        crate::fuzz::bytes(3000, &[hello("a.test"), request], |bytes| {
+            let Opening::Names(names) = opening(bytes) else {
+                return false;
+            };
+            // No first part of it would have passed with fewer names checked.
+            let half = &bytes[..bytes.len().min(8).max(bytes.len() / 2)];
+            assert!(!matches!(opening(half), Opening::Names(early) if early != names));
+            !names.is_empty()
+        });
+    }
+
     proptest! {
         #[test]
         fn a_damaged_hello_never_names_a_host_that_it_does_not_hold(at in 2..200usize, byte: u8) {

@@ -5,6 +5,8 @@ mod css;
 mod email;
 mod folds;
 mod format;
+#[cfg(test)]
+mod fuzz;
 mod html;
 mod pdf;
 mod sheet;

@@ -156,9 +156,8 @@ impl<'a> Search<'a> {
 
     fn keep(&mut self, name: &[u8], entry: &[u8]) -> Option<()> {
         // A forged index must not lead whoever uses these paths out of the work tree.
-        name.split(|&byte| byte == b'/')
-            .all(|part| part != b"..")
-            .then_some(())?;
+        let climbs = name.split(|&byte| byte == b'/').any(|part| part == b"..");
+        (!climbs && !name.starts_with(b"/")).then_some(())?;
         self.room = self.room.checked_sub(name.len())?;
         let tracked = Tracked {
             mode: number(entry, 24)?,

@@ -1,6 +1,8 @@
 //! git's layout and wire format, read without running git.
 
 pub mod config;
+#[cfg(test)]
+mod fuzz;
 mod harmless;
 pub mod history;
 pub mod index;

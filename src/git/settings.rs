@@ -148,9 +148,11 @@ fn glob_matches(pattern: &str, text: &str) -> bool {
         Some(folder) if folder.ends_with('/') && !folder.contains(['*', '?', '[', '\\']) => {
             text.starts_with(folder)
         }
+        // A lone glob's matcher panics on a pattern that is too large; a set reports it.
         _ => globset::GlobBuilder::new(pattern)
             .literal_separator(true)
             .build()
-            .is_ok_and(|glob| glob.compile_matcher().is_match(text)),
+            .and_then(|glob| globset::GlobSet::new([glob]))
+            .is_ok_and(|set| set.is_match(text)),
     }
 }

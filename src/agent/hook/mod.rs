@@ -4,6 +4,8 @@ mod actions;
 mod answer;
 mod call;
 mod failure;
+#[cfg(test)]
+mod fuzz;
 mod local;
 mod protocol;
 mod results;

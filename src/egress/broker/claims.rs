@@ -128,6 +128,20 @@ mod tests {
     use super::*;
 
     #[test]
+    fn fuzz_credential_headers() {
+        let basic = format!("Basic {}", BASE64_STANDARD.encode("x:placeholder"));
+        crate::fuzz::text(2000, &["Bearer placeholder", &basic], |value| {
+            let form = form_of(value, "placeholder");
+            // Only a scheme's name travels with the real credential.
+            if let Some(Form::After(scheme)) = &form {
+                assert_eq!(format!("{scheme}placeholder"), value);
+                assert!(scheme.trim().chars().all(|c| c.is_ascii_alphabetic()));
+            }
+            form.is_some()
+        });
+    }
+
+    #[test]
     fn a_header_is_ours_only_if_it_holds_the_placeholder_alone() {
         assert_eq!(form_of("P", "P"), Some(Form::After(String::new())));
         assert_eq!(form_of("token P", "P"), Some(Form::After("token ".into())));

@@ -301,3 +301,31 @@ fn reply(status: StatusCode, json: impl Into<Bytes>) -> Response<Body> {
         .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response
 }
+
+#[cfg(test)]
+mod tests {
+    use http_body_util::BodyExt;
+
+    use super::*;
+
+    #[test]
+    fn fuzz_token_requests() {
+        let runtime = tokio::runtime::Builder::new_current_thread().build();
+        let runtime = runtime.unwrap();
+        let parse = |body: &[u8]| Asked::parse(Request::new(()).into_parts().0, body).ok();
+        let samples = [
+            r#"{"grant_type":"refresh_token","code":"é","grant_type":"authorization_code"}"#,
+            "grant_type=refresh_token&code=a%26b+c&grant%5ftype=authorization_code",
+        ];
+        crate::fuzz::bytes(1000, &samples, |body| {
+            let asked = parse(body).unwrap();
+            let checked = asked.text("grant_type").map(str::to_owned);
+            let sent = asked.into_request("/").unwrap().into_body().collect();
+            // The server reads the grant that was checked.
+            if let Some(read) = parse(&runtime.block_on(sent).unwrap().to_bytes()) {
+                assert_eq!(read.text("grant_type"), checked.as_deref());
+            }
+            checked.is_some()
+        });
+    }
+}

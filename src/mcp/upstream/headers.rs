@@ -58,6 +58,26 @@ mod tests {
     use super::*;
 
     #[test]
+    fn fuzz_mirrored_headers() {
+        let schema = serde_json::json!({"inputSchema": {"properties": {
+            "a": {"x-mcp-header": "A"}, "b": {"properties": {"c": {"x-mcp-header": "C"}}}}}});
+        let tool = Some(std::sync::Arc::new(schema));
+        let sample = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"t\n",
+            "arguments":{"a":" é\r","b":{"c":1}},"_meta":{"io.modelcontextprotocol/protocolVersion":"v"}}}"#;
+        crate::fuzz::bytes(2000, &[sample], |bytes| {
+            let Ok(message) = crate::mcp::message::Message::parse_clients(bytes) else {
+                return false;
+            };
+            let tool = tool.clone();
+            let headers = mirrored(&Outgoing { message, tool });
+            // hyper refuses a version or a method that is no header's value.
+            let mut encoded = headers.iter().skip(2).flat_map(|(_, value)| value.bytes());
+            assert!(encoded.all(|byte| (0x20..0x7f).contains(&byte)));
+            headers.len() > 2
+        });
+    }
+
+    #[test]
     fn a_value_cannot_leave_its_header() {
         assert_eq!(encode("eu west"), "eu west");
         assert_eq!(encode("a\r\nb"), "=?base64?YQ0KYg==?=");

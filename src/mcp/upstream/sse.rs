@@ -83,6 +83,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn fuzz_event_streams() {
+        let sample = "id: 1\r\nevent: message\nretry: 20\rdata: {\rdata:}\r\n\r\n: c\ndata: é\n\n";
+        crate::fuzz::bytes(2000, &[sample], |stream| {
+            let read = |size| {
+                let mut events = Events::default();
+                let found = stream.chunks(size).flat_map(|chunk| events.feed(chunk));
+                (Vec::from_iter(found.map(Result::ok)), events.last_id)
+            };
+            let whole = read(usize::MAX);
+            assert_eq!(read(1), whole);
+            !whole.0.is_empty()
+        });
+    }
+
+    #[test]
     fn events_are_the_same_however_the_stream_is_cut() {
         let stream = b": hi\r\nid: 1\r\ndata:\r\n\r\nevent: other\ndata: x\n\n\
             retry: 20\rid: 2\rdata: {\rdata:}\r\rid: 3\ndata: cut";

@@ -1,5 +1,6 @@
 mod files;
 mod formats;
+mod fuzz;
 mod layers;
 mod network;
 mod properties;

@@ -1,6 +1,8 @@
 //! The owner's terminal, which the cage never holds: it gets a pty of its own, and this relays.
 
 mod filter;
+#[cfg(test)]
+mod fuzz;
 mod modes;
 mod prompt;
 mod relay;
