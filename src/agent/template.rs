@@ -312,6 +312,25 @@ mod tests {
     }
 
     #[test]
+    fn fuzz_agent_settings() {
+        let samples = [
+            "/* c */ {\"hooks\": {\"on\": false}, \"a\": [1.5, null, \"é//\",],} // d",
+            "hooks = [1]\nt = 2020-01-01T00:00:00Z\n[[a.\"b c\"]]\nd = { e = '''é''', f = 1e9 }\n",
+        ];
+        crate::fuzz::text(500, &samples, |text| {
+            // Whatever the cage left in its file, the next run starts, with the preset's settings.
+            let kept = ["a.json", "a.toml"].map(|name| {
+                let step = format!("name = '{name}'\nmerge.hooks.on = true");
+                let made = render(&[&step], Start::Cage(text.into())).unwrap();
+                let settings = Format::of(name).parse(made.unwrap()).unwrap();
+                assert_eq!(settings["hooks"]["on"], true);
+                settings.len() > 1
+            });
+            kept.contains(&true)
+        });
+    }
+
+    #[test]
     fn a_broken_file_is_an_error_only_if_it_is_the_owners() {
         let (step, broken) = (["name = 'a.toml'"], "a = 1\ntoken = s3cret");
         assert_eq!(render(&step, Start::Cage(broken.into())).unwrap(), None);
