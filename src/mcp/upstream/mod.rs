@@ -62,7 +62,7 @@ impl Arrivals {
 }
 
 enum Transport {
-    Local(local::Program),
+    Local(Box<local::Program>),
     Remote(Arc<http::Client>),
 }
 
@@ -86,9 +86,8 @@ impl Upstream {
                 let variables = credentials.expand_table(&entry.settings.env)?;
                 let command = command.iter().map(|word| credentials.expand(word));
                 let command = command.collect::<Result<Vec<_>>>()?;
-                Transport::Local(local::Program::new(
-                    dirs, policy, entry, &command, variables,
-                )?)
+                let program = local::Program::new(dirs, policy, entry, &command, variables)?;
+                Transport::Local(Box::new(program))
             }
             Launch::Remote(url) => {
                 let headers = credentials.expand_table(&entry.settings.headers)?;
