@@ -85,3 +85,21 @@ fn it_reaches_an_ollama_on_the_host() {
             .any(|request| request.text().contains("Owner rules"))
     );
 }
+
+#[test]
+fn a_key_in_the_query_reaches_google_in_the_header_and_only_the_owners() {
+    let rig = rig();
+    let script = "for key in $GEMINI_API_KEY theirs; do curl -sS --json {} \
+        \"https://generativelanguage.googleapis.com/v1beta/models/m:generateContent?key=$key&alt=sse\"; done";
+    let mut command = rig.launch(&["--agent=aider"], &["sh", "-c", script]);
+    command
+        .env("GEMINI_API_KEY", KEY)
+        .run()
+        .prints("candidates")
+        .prints("not the owner's");
+    let [request] = &rig.server.requests()[..] else {
+        panic!("{:?}", rig.server.requests());
+    };
+    assert!(request.path.ends_with(":generateContent?alt=sse"));
+    assert_eq!(request.header("x-goog-api-key"), Some(KEY));
+}

@@ -35,8 +35,10 @@ fn it_works_with_a_key_under_the_hook_and_resumes() {
         .write("../.config/opencode/opencode.json", settings.to_string());
     rig.world
         .write("../.config/opencode/AGENTS.md", "Piensa en español");
-    rig.world
-        .write("opencode.json", r#"{"plugin": [], "instructions": []}"#);
+    rig.world.write(
+        "opencode.json",
+        r#"{"$schema": "https://opencode.ai/config.json", "plugin": [], "instructions": []}"#,
+    );
     let run = |words: &[&str]| {
         opencode(&rig, CLAUDE, words)
             .env("ANTHROPIC_API_KEY", KEY)
@@ -44,6 +46,7 @@ fn it_works_with_a_key_under_the_hook_and_resumes() {
     };
     rig.assert_worked(run(&["FIRST-TASK"]));
     rig.assert_push_stopped();
+    assert!(!rig.world.exists(".git/opencode"));
     assert_eq!(rig.world.read("notes.txt"), "second draft\n");
     assert!(rig.heard().contains("rule secrets") && rig.heard().contains("Piensa en español"));
 

@@ -166,6 +166,7 @@ fn provide(script: &[Value], generation: &AtomicUsize, request: &Request) -> Vec
     dialects::answer(script, request).unwrap_or_else(|| {
         let body = match request.path.rsplit(['/', ':']).next() {
             Some("loadCodeAssist") => json!({"currentTier": {"id": "standard-tier"}, "cloudaicompanionProject": "p"}),
+            Some("tokeninfo") => json!({"scope": "email", "expires_in": 3600}),
             Some("check") => json!({"accounts": [{"id": "account", "workspace_backend_origin": "https://chatgpt.com",
                 "account_routing_override": "NO_CONSTRAINT"}]}),
             _ => json!({"models": [], "data": []}),

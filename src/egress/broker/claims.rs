@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hyper::HeaderMap;
-use hyper::header::AUTHORIZATION;
+use hyper::header::{AUTHORIZATION, HeaderValue};
 use hyper::http::request::Parts;
 
 use super::credential::{Credential, git_repository};
@@ -97,6 +97,24 @@ pub fn check_query(head: &Parts, ours: &[Credential], agent_host: bool) -> Resul
         if carries && !ours.iter().any(|one| one.placeholder == value) {
             return Err(foreign(&name));
         }
+    }
+    Ok(())
+}
+
+/// Google takes a key in the query as well as in its header, and only a header is filled in.
+pub fn move_key_to_header(head: &mut Parts, ours: &[Credential]) -> Result<(), Refusal> {
+    for key in ours.iter().filter(|one| one.header == "x-goog-api-key") {
+        let pair = format!("key={}", key.placeholder);
+        let pairs = head.uri.query().unwrap_or("").split('&');
+        let (moved, rest): (Vec<_>, Vec<_>) = pairs.partition(|one| *one == pair);
+        if moved.is_empty() {
+            continue;
+        }
+        let mark = if rest.is_empty() { "" } else { "?" };
+        let target = format!("{}{mark}{}", head.uri.path(), rest.join("&"));
+        head.uri = target.parse().map_err(Refusal::failure)?;
+        let value = HeaderValue::try_from(&key.placeholder).map_err(Refusal::failure)?;
+        head.headers.append(key.header.clone(), value);
     }
     Ok(())
 }

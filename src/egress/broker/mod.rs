@@ -137,6 +137,7 @@ impl Broker {
         }
         head.headers.remove(COOKIE);
         claims::check_query(head, &self.credentials, agent_host)?;
+        claims::move_key_to_header(head, &self.credentials)?;
         let mut claims = claims::in_headers(&head.headers, &self.credentials)?;
         let usable = |credential: &Credential| {
             credential.sites.contains(site) && credential.guards(&site.endpoint, path)

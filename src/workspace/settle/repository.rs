@@ -37,6 +37,13 @@ pub fn is_stale_lock(change: &Change) -> bool {
         && change.path.extension().is_some_and(|end| end == "lock")
 }
 
+/// opencode notes the project's id in `.git` at each start, works it out again without the note,
+/// and would put a forged one into a path.
+pub fn is_agents_note(change: &Change) -> bool {
+    !change.is_folder()
+        && (change.in_git()).is_some_and(|(_, inner)| inner.as_os_str() == "opencode")
+}
+
 fn is_index(change: &Change) -> bool {
     change.in_git().is_some() && change.path.ends_with("index")
 }

@@ -19,7 +19,7 @@ use super::gather::Start;
 use super::node::Node;
 use super::output::Output;
 use super::record::{Area, Change, Hold, Status, find};
-use super::repository::is_stale_lock;
+use super::repository::{is_agents_note, is_stale_lock};
 use super::store::Store;
 use crate::policy::Policy;
 use crate::runs::Run;
@@ -79,7 +79,8 @@ pub fn classify(changes: &mut Vec<Change>, facts: &Facts) {
     // The agent cannot write a masked file, so in a live run that is the owner's work.
     changes.retain(|change| !facts.is_masked(&change.path) || losses::loses_content(change, facts));
     git_folders::mark(changes, facts);
-    changes.retain(|change| change.status != Status::Waiting || !is_stale_lock(change));
+    let is_litter = |change: &Change| is_stale_lock(change) || is_agents_note(change);
+    changes.retain(|change| change.status != Status::Waiting || !is_litter(change));
     for at in 0..changes.len() {
         if let Some(reason) = planted::reason(changes, at, facts) {
             changes[at].hold_for(&reason);
