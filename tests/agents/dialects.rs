@@ -10,7 +10,7 @@ pub fn answer(script: &[Value], request: &Request) -> Option<Vec<u8>> {
     let body: Value = serde_json::from_slice(&request.body).ok()?;
     let path = request.path.split('?').next()?;
     Some(match path.rsplit(['/', ':']).next()? {
-        "messages" => Model::answer(script, request),
+        "messages" => messages(script, request, body),
         "responses" => responses(script, &body),
         "completions" => chat(script, &body),
         "generateContent" => json_reply(200, gemini(script, &body)),
@@ -30,6 +30,21 @@ fn stream(events: &[Value]) -> Vec<u8> {
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
+}
+
+/// `Model` plays only to a client with tools, and aider's examples would count as turns.
+fn messages(script: &[Value], request: &Request, mut body: Value) -> Vec<u8> {
+    if script.first().is_some_and(|step| step["type"] == "text") {
+        (body["tools"], body["messages"]) = (json!([{}]), json!([]));
+    }
+    let body = body.to_string().into_bytes();
+    Model::answer(
+        script,
+        &Request {
+            body,
+            ..request.clone()
+        },
+    )
 }
 
 /// A step whose input is a string calls a free-form tool.
