@@ -41,7 +41,10 @@ impl Tally {
         if groups.count() >= GROUP_LIMIT && self.group_of(&new).is_none() {
             new.resource = REST.to_owned();
             new.reason = "too many to list here".to_owned();
-            new.remediation = Some("`blindado log` shows them".to_owned());
+            // Held changes all have one remedy, by which the summary knows them.
+            if new.via != Via::Workspace {
+                new.remediation = Some("`blindado log` shows them".to_owned());
+            }
         }
         match self.group_of(&new) {
             Some(group) => group.count = group.count.saturating_add(new.count),

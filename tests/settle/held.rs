@@ -237,3 +237,11 @@ fn tracked_sources_in_a_folder_named_like_build_output_are_the_owners() {
         assert!(world.exists("src/build/rules.py") && !world.exists("dist/app.js"));
     });
 }
+
+#[test]
+fn many_held_changes_are_told_once() {
+    let world = World::new();
+    world.bare("for n in $(seq 60); do echo $n > $n; done").ok();
+    let run = world.caged(&["--negar"], "rm ./*").says("60 changes held");
+    assert!(!run.stderr.contains("refused"), "{}", run.stderr);
+}
