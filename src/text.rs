@@ -15,12 +15,9 @@ pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
         .custom_flags(libc::O_NONBLOCK)
         .open(path)
         .with_context(|| format!("cannot open {}", name()))?;
-    ensure!(
-        file.metadata()?.is_file(),
-        "{} is not a regular file",
-        name()
-    );
-    let mut bytes = Vec::new();
+    let found = file.metadata()?;
+    ensure!(found.is_file(), "{} is not a regular file", name());
+    let mut bytes = Vec::with_capacity(found.len().min(limit) as usize + 1);
     file.take(limit.saturating_add(1))
         .read_to_end(&mut bytes)
         .with_context(|| format!("cannot read {}", name()))?;

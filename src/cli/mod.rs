@@ -84,7 +84,23 @@ enum Command {
     Deny(answer::Args),
 }
 
+/// The commands whose start counts. Parsed alone, they spare clap describing all the others.
+#[derive(Parser)]
+#[command(defer = true)]
+enum Frequent {
+    Run(Box<run::Args>),
+    Hook(hook::Args),
+}
+
 impl Command {
+    fn parse() -> Result<Self, clap::Error> {
+        Ok(match Frequent::try_parse() {
+            Ok(Frequent::Run(args)) => Self::Run(args),
+            Ok(Frequent::Hook(args)) => Self::Hook(args),
+            Err(_) => Cli::try_parse()?.command,
+        })
+    }
+
     fn run(self) -> anyhow::Result<u8> {
         match self {
             Self::Run(args) => args.run(),
@@ -129,8 +145,8 @@ pub fn main() -> ExitCode {
         .nth(1)
         .is_some_and(|word| word == "run" || word == "doctor");
     let failure = if launches { 125 } else { 2 };
-    let status = match Cli::try_parse() {
-        Ok(cli) => cli.command.run().unwrap_or_else(|error| {
+    let status = match Command::parse() {
+        Ok(command) => command.run().unwrap_or_else(|error| {
             // As in `blindado log | head`: the reader has what it wanted.
             let cause = error.downcast_ref::<std::io::Error>().map(|e| e.kind());
             if launches || cause != Some(std::io::ErrorKind::BrokenPipe) {

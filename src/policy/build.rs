@@ -58,6 +58,7 @@ impl Builder {
         self.disable(&layer);
         self.add_names(&layer)
             .with_context(|| layer.source("names"))?;
+        self.policy.rules.reserve(layer.rules.len());
         for (spec, source) in std::mem::take(&mut layer.rules) {
             let rule = Rule::new(spec, source.clone(), &self.policy.roots);
             rule.and_then(|rule| self.add_rule(rule, rank))
@@ -280,7 +281,6 @@ impl Builder {
         }
         policy.allowed_secrets.sort();
         policy.allowed_secrets.dedup();
-        policy.index = policy.make_index();
         Ok(policy)
     }
 

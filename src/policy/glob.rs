@@ -23,9 +23,14 @@ pub fn alternatives(pattern: &str) -> Result<Vec<String>> {
             !choices.contains('{'),
             "`{pattern}` has a nested or unclosed brace"
         );
+        let (between, after) = after.split_at(after.find('{').unwrap_or(after.len()));
         let mut longer = Vec::new();
         for start in &expanded {
-            longer.extend(choices.split(',').map(|one| [start, before, one].concat()));
+            longer.extend(
+                choices
+                    .split(',')
+                    .map(|one| [start, before, one, between].concat()),
+            );
             ensure!(
                 longer.len() <= MAX_ALTERNATIVES,
                 "`{pattern}` has more than {MAX_ALTERNATIVES} alternatives"

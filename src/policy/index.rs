@@ -66,7 +66,11 @@ impl Index {
 }
 
 impl Policy {
-    pub(super) fn make_index(&self) -> Index {
+    pub(super) fn index(&self) -> &Index {
+        self.index.get_or_init(|| self.make_index())
+    }
+
+    fn make_index(&self) -> Index {
         let state = State::default();
         let root = Spelled::new(&self.roots.project, true, &self.roots);
         let on_root = |kind| self.file_rule(kind, &root, Content::Harmless, &state);

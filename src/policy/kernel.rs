@@ -13,7 +13,7 @@ use crate::text::printable_path;
 impl Policy {
     /// Whether the project is mounted writable.
     pub fn project_writable(&self) -> bool {
-        self.index.writable
+        self.index().writable
     }
 
     /// Whether a policy file has taken the profile's place.
@@ -24,7 +24,7 @@ impl Policy {
     /// How the cage must treat the entry at this absolute path. Asked for every entry of a walk.
     /// What is said of a folder holds for all that is in it.
     pub fn treatment(&self, path: &Path, is_dir: bool) -> Treatment {
-        if self.index.is_surely_ordinary(path) {
+        if self.index().is_surely_ordinary(path) {
             return Treatment::Ordinary;
         }
         let file = Spelled::new(path, is_dir, &self.roots);
@@ -38,7 +38,7 @@ impl Policy {
             Treatment::Masked
         } else if self.is_named_key(&file) {
             Treatment::MaskedIfSecret
-        } else if denies(Kinds::WRITE) && (self.index.writable || !self.in_project(path)) {
+        } else if denies(Kinds::WRITE) && (self.index().writable || !self.in_project(path)) {
             Treatment::ReadOnly
         } else if self.is_protected(path, is_dir) {
             Treatment::Protected
@@ -58,7 +58,7 @@ impl Policy {
         };
         // A key-like name hides that a file is read-only, too.
         self.write_hold(&file, &state).is_some()
-            || (self.index.writable && self.is_named_key(&file) && denied())
+            || (self.index().writable && self.is_named_key(&file) && denied())
     }
 
     pub(super) fn write_hold(&self, file: &Spelled<'_>, state: &State) -> Option<&Rule> {
@@ -69,7 +69,7 @@ impl Policy {
 
     /// Whether this absolute path is, or lies in, a build output or dependency folder.
     pub fn is_build_output(&self, path: &Path) -> bool {
-        self.index.may_be_build_output(path)
+        self.index().may_be_build_output(path)
             && self.is(
                 &Files::Build,
                 &Spelled::new(path, false, &self.roots),

@@ -173,6 +173,7 @@ impl Layer {
         self.disable = file.disable;
         self.configured_hosts = file.configured_hosts;
         self.names = file.names;
+        self.rules.reserve(file.rule.len());
         for rule in file.rule {
             let source = source(rule.span().start);
             self.rules.push((rule.into_inner(), source));

@@ -151,7 +151,8 @@ pub struct Policy {
     roots: path::Roots,
     /// A policy file has taken the profile's place.
     complete: bool,
-    index: index::Index,
+    /// Made on first use, since a hook call needs none.
+    index: std::sync::OnceLock<index::Index>,
 }
 
 impl Policy {
@@ -175,7 +176,7 @@ impl Policy {
             pins: BTreeMap::new(),
             roots,
             complete,
-            index: index::Index::default(),
+            index: Default::default(),
         }
     }
 

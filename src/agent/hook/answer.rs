@@ -26,7 +26,7 @@ pub struct Options {
 
 /// The reply to the call on standard input; none means no objection.
 pub fn answer(options: &Options) -> Result<Option<Value>> {
-    let watchdog = Watchdog::start()?;
+    let watchdog = Watchdog::start();
     let call = Call::read(std::io::stdin().lock())?;
     let caged = Path::new(SOCKET).exists();
     let (protocol, event) = (options.protocol, call.event);

@@ -38,7 +38,8 @@ pub fn decide(
         agent_hosts: Vec::new(),
         remotes: Vec::new(),
     };
-    let policy = Policy::load(dirs, flags, subject)?;
+    // The process ends with this call, sooner than if it freed each rule.
+    let policy = std::mem::ManuallyDrop::new(Policy::load(dirs, flags, subject)?);
     let decide = |action| policy.decide_on_disk(action, &State::default());
     let decisions = actions.iter().rev().map(decide);
     Ok(decisions.max_by_key(|decision| decision.verdict))

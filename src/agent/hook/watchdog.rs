@@ -1,11 +1,8 @@
 //! The hook's own deadline. Claude Code runs the tool when a hook overstays, so it never does.
 
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
-use anyhow::Result;
-
-use crate::text;
+use crate::sys::alarm;
 
 /// For reading the call and deciding it.
 const DEADLINE: Duration = Duration::from_secs(5);
@@ -13,28 +10,22 @@ const DEADLINE: Duration = Duration::from_secs(5);
 pub const PATIENCE: Duration = Duration::from_mins(50);
 
 /// Ends the process with the blocking status, unless it is dropped in time.
-pub struct Watchdog(Sender<Duration>);
+pub struct Watchdog(());
 
 impl Watchdog {
-    pub fn start() -> Result<Self> {
-        let (sender, receiver) = mpsc::channel();
-        std::thread::Builder::new().spawn(move || {
-            let mut allowed = DEADLINE;
-            loop {
-                match receiver.recv_timeout(allowed) {
-                    Ok(longer) => allowed = longer,
-                    Err(RecvTimeoutError::Disconnected) => return,
-                    Err(RecvTimeoutError::Timeout) => break,
-                }
-            }
-            let seconds = allowed.as_secs();
-            text::say(format!("denied: no decision within {seconds} seconds"));
-            std::process::exit(2);
-        })?;
-        Ok(Self(sender))
+    pub fn start() -> Self {
+        alarm::exit_on_alarm("blindado: denied: no decision within the deadline\n", 2);
+        alarm::set(DEADLINE);
+        Self(())
     }
 
     pub fn await_approver(&self) {
-        let _ = self.0.send(PATIENCE);
+        alarm::set(PATIENCE);
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        alarm::set(Duration::ZERO);
     }
 }
