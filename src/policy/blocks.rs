@@ -36,7 +36,7 @@ pub fn parse(text: &str, origin: &str) -> Result<Layer> {
             Head::Rule(verdict) => {
                 let spec = keys.rule(verdict).with_context(|| source.clone())?;
                 layer.complete |= verdict == Verdict::Permit;
-                layer.rules.push((spec, source));
+                layer.rules.push((spec.into(), source));
             }
             Head::Test(name) => {
                 let test = keys.test().with_context(|| source.clone())?;

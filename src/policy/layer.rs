@@ -37,7 +37,7 @@ pub struct Layer {
     pub configured_hosts: Option<bool>,
     pub names: NameLists,
     /// Each with its file and line.
-    pub rules: Vec<(Spec, String)>,
+    pub rules: Vec<(Box<Spec>, String)>,
     pub tests: Vec<Test>,
     pub sections: toml::Table,
     /// A file in the block format that permits something, and so is a whole policy.
@@ -75,7 +75,7 @@ struct File {
     disable: Vec<String>,
     configured_hosts: Option<bool>,
     names: NameLists,
-    rule: Vec<Spanned<Spec>>,
+    rule: Vec<Spanned<Box<Spec>>>,
     test: Vec<Spanned<Test>>,
 }
 

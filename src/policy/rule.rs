@@ -26,7 +26,10 @@ impl Kinds {
 
     /// Deleting is a way of writing, so `fs.write` names both.
     pub fn named(action: &str) -> Option<Self> {
-        let action = action.to_ascii_lowercase().replace("filesystem.", "fs.");
+        let mut action = action.to_ascii_lowercase();
+        if action.starts_with("filesystem.") {
+            action.replace_range(.."filesystem".len(), "fs");
+        }
         Some(match &*action {
             "fs.read" => Self::READ,
             "fs.write" => Self::WRITE.or(Self::DELETE),
@@ -119,7 +122,7 @@ pub enum Hosts {
 
 #[derive(Clone, Debug)]
 pub struct Rule {
-    pub spec: Spec,
+    pub spec: Box<Spec>,
     pub name: String,
     pub source: String,
     pub verdict: Verdict,
@@ -143,7 +146,8 @@ pub struct Rule {
 }
 
 impl Rule {
-    pub fn new(spec: Spec, source: String, roots: &Roots) -> Result<Self> {
+    pub fn new(spec: impl Into<Box<Spec>>, source: String, roots: &Roots) -> Result<Self> {
+        let spec = spec.into();
         let verdict = spec
             .verdict
             .context("the rule needs a `verdict`: permit, hold or deny")?;
@@ -290,7 +294,7 @@ fn check(spec: &Spec, verdict: Verdict) -> Result<()> {
 }
 
 fn each<T>(patterns: &[String], parse: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
-    let mut parsed = Vec::new();
+    let mut parsed = Vec::with_capacity(patterns.len());
     for pattern in patterns {
         for text in glob::alternatives(pattern)? {
             ensure!(!text.is_empty(), "`{pattern}` has an empty alternative");

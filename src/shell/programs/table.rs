@@ -1,6 +1,5 @@
 //! The tools that a subcommand or a flag makes dangerous. `table.txt` describes its own format.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
@@ -13,9 +12,12 @@ use crate::shell::walk::Shell;
 /// How many arguments are searched for a subcommand.
 const REACH: usize = 32;
 
-/// For each program, its classes and the terms that lead to them.
-static TABLE: LazyLock<HashMap<&str, Vec<(Class, &str)>>> = LazyLock::new(|| {
-    let mut table: HashMap<_, Vec<_>> = HashMap::with_capacity(512);
+/// A program, a class, and the terms that lead to it.
+type Line = (&'static str, Class, &'static str);
+
+/// Every hook call makes this anew, so it is only grouped by each program's first byte.
+static TABLE: LazyLock<[Vec<Line>; 32]> = LazyLock::new(|| {
+    let mut table: [Vec<Line>; 32] = Default::default();
     let mut class = Class::Unknown;
     for line in include_str!("table.txt").lines() {
         if let Some(name) = line.strip_prefix('[') {
@@ -25,26 +27,36 @@ static TABLE: LazyLock<HashMap<&str, Vec<(Class, &str)>>> = LazyLock::new(|| {
             && !line.starts_with('#')
         {
             for program in programs.split(' ') {
-                table.entry(program).or_default().push((class, terms));
+                table[group(program)].push((program, class, terms));
             }
         }
     }
     table
 });
 
+fn group(program: &str) -> usize {
+    usize::from(program.bytes().next().unwrap_or(0) % 32)
+}
+
+fn lines_of(program: &str) -> impl Iterator<Item = &'static Line> {
+    let group = TABLE[group(program)].iter();
+    group.filter(move |line| line.0 == program)
+}
+
 pub fn knows(program: &str) -> bool {
-    TABLE.contains_key(program)
+    lines_of(program).next().is_some()
 }
 
 /// Flags the call if a line matches it, and returns whether any line is about its program.
 pub fn judge(shell: &mut Shell<'_>, call: Call<'_>) -> bool {
-    let Some(lines) = TABLE.get(call.name) else {
+    let lines: Vec<_> = lines_of(call.name).collect();
+    if lines.is_empty() {
         return false;
-    };
+    }
     if !call.is_rehearsal()
         && shell.spend(lines.len() * call.args.len() * call.args.len().min(REACH))
     {
-        for (class, terms) in lines {
+        for (_, class, terms) in lines {
             let terms: Vec<_> = terms.split_ascii_whitespace().collect();
             if matches(&terms, call.args) {
                 shell.flag(*class, call.phrase());
