@@ -32,7 +32,7 @@ Trial = Callable[[], float]
 @dataclass
 class Bench:
     scratch: Path
-    files: int
+    sizes: list[int]
     effort: float
     without: list[str]
     has_root: bool
@@ -41,10 +41,10 @@ class Bench:
 
     @classmethod
     @contextmanager
-    def open(cls, files: int, effort: float, without: list[str]) -> Iterator["Bench"]:
+    def open(cls, sizes: list[int], effort: float, without: list[str]) -> Iterator["Bench"]:
         """Needs namespaces of its own. Inside, this process is an ordinary user."""
         scratch = Path(tempfile.mkdtemp(prefix="blindado-bench-", dir=os.environ.get("TMPDIR", "/var/tmp")))
-        bench = cls(scratch, files, effort, without, has_root=os.getuid() == 0)
+        bench = cls(scratch, sizes, effort, without, has_root=os.getuid() == 0)
         try:
             bench.furnish()
             yield bench
@@ -137,10 +137,10 @@ class Bench:
         return {name: statistics.median(each[warm_up:]) for name, each in results.items()}
 
     def at_most(self, what: str, value: float, limit: float, unit: str) -> None:
-        self.targets.append([what, f"{value:.2f}{unit}", f"≤ {limit:g}{unit}", "yes" if value <= limit else "**no**"])
+        self.targets.append([what, f"{round(value, 2):g}{unit}", f"≤ {limit:g}{unit}", "yes" if value <= limit else "**no**"])
 
     def at_least(self, what: str, value: float, limit: float, unit: str) -> None:
-        self.targets.append([what, f"{value:.2f}{unit}", f"≥ {limit:g}{unit}", "yes" if value >= limit else "**no**"])
+        self.targets.append([what, f"{round(value, 2):g}{unit}", f"≥ {limit:g}{unit}", "yes" if value >= limit else "**no**"])
 
     def print_targets(self) -> None:
         table("Targets", ["", "Measured", "Target", "Met"], self.targets)

@@ -48,16 +48,16 @@ def family(pid: int) -> list[int]:
     return [pid, *(each for child in children for each in family(child))]
 
 
-def footprint(bench: Bench, launcher: Command) -> tuple[int, float, float]:
-    """The processes around an idle command: their number, and their RSS and PSS in MiB."""
+def footprint(bench: Bench, launcher: Command) -> tuple[int, list[float]]:
+    """The processes around an idle command: their number, and their RSS, PSS and anonymous memory in MiB."""
     with bench.partner([*launcher, "/bin/cat"]) as partner:
         partner.ask("")
         time.sleep(1)
         own = [pid for pid in family(partner.process.pid) if Path(f"/proc/{pid}/comm").read_text() != "cat\n"]
         with bench.as_root() if bench.has_root else nullcontext():
             lines = [line.split() for pid in own for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()]
-    rss, pss = (sum(int(line[1]) for line in lines if line[0] == key) / 1024 for key in ("Rss:", "Pss:"))
-    return len(own), rss, pss
+    keys = ("Rss:", "Pss:", "Anonymous:")
+    return len(own), [sum(int(line[1]) for line in lines if line[0] == key) / 1024 for key in keys]
 
 
 def start(bench: Bench) -> None:
@@ -79,17 +79,18 @@ def start(bench: Bench) -> None:
     sizes = {name: footprint(bench, launcher) for name, launcher in (quick | slow).items()}
     rows = []
     for name, each in times.items():
-        count, rss, pss = sizes[name]
-        rows.append([name, f"{each:.1f}", f"{each / times['bubblewrap']:.2f}", str(count), f"{rss:.1f}", f"{pss:.1f}"])
+        count, memory = sizes[name]
+        cells = [str(count), *(f"{size:.1f}" for size in memory)]
+        rows.append([name, f"{each:.1f}", f"{each / times['bubblewrap']:.2f}", *cells])
     bench.at_most("Start, small project", times["blindado"] / times["bubblewrap"], 1, "× bubblewrap")
-    bench.at_most("Idle memory, RSS", sizes["blindado"][1], 8, " MiB")
+    bench.at_most("Idle memory, RSS", sizes["blindado"][1][0], 8, " MiB")
     bench.at_most("Idle processes", sizes["blindado"][0], 2, "")
     if bench.has_root:
         with bench.as_root():
             times = bench.medians(100, trials(pair(bench.new_project(100))), warm_up=5)
         for name, each in times.items():
-            rows.append([f"{name}, started by root", f"{each:.1f}", f"{each / times['bubblewrap']:.2f}", "", "", ""])
-    header = ["", "ms", "× bubblewrap", "Processes", "RSS, MiB", "PSS, MiB"]
+            rows.append([f"{name}, started by root", f"{each:.1f}", f"{each / times['bubblewrap']:.2f}", *[""] * 4])
+    header = ["", "ms", "× bubblewrap", "Processes", "RSS, MiB", "PSS, MiB", "Anonymous, MiB"]
     table("Start to exit of `/bin/true`, and idle memory", header, rows)
 
 

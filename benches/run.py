@@ -1,4 +1,4 @@
-#!/usr/bin/python3
+#!/usr/bin/python3 -B
 """Runs the benchmarks, and prints their results as Markdown. docs/performance.md has the method.
 
 BLINDADO names the executable; without it, a release build is made.
@@ -11,8 +11,6 @@ import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
-
-sys.dont_write_bytecode = True
 
 import gateway
 import hook
@@ -37,7 +35,7 @@ def isolate() -> None:
         subprocess.run(["cargo", "build", "--release", "--locked"], cwd=CHECKOUT, check=True)
     user = [] if os.getuid() == 0 else ["--map-current-user", "--keep-caps"]
     os.environ[ISOLATED] = "1"
-    os.execvp("unshare", ["unshare", "--mount", "--net", *user, sys.executable, *sys.argv])
+    os.execvp("unshare", ["unshare", "--mount", "--net", *user, sys.executable, "-B", *sys.argv])
 
 
 def machine() -> str:
@@ -50,7 +48,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     choices = ", ".join(SUITES)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{choices}, or peers for the first two [all]")
-    parser.add_argument("--files", type=int, default=50_000, help="in the large repository [50000]")
+    parser.add_argument("--files", type=int, action="append", help="in a large repository [50000 and 500000]")
     parser.add_argument("--effort", type=float, default=1, help="multiplies the number of rounds [1]")
     parser.add_argument("--without", action="append", default=[], choices=peers.OPTIONAL, help="leave out a peer")
     options = parser.parse_args()
@@ -60,7 +58,7 @@ def main() -> None:
     if ISOLATED not in os.environ:
         isolate()
     print(machine(), flush=True)
-    with Bench.open(options.files, options.effort, options.without) as bench:
+    with Bench.open(options.files or [50_000, 500_000], options.effort, options.without) as bench:
         for name in names:
             SUITES[name](bench)
         bench.print_targets()

@@ -1,75 +1,90 @@
-"""What the views and settling cost in a large repository."""
+"""What the views and settling cost in large repositories."""
 
 import time
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from harness import INSIDE, Bench, ratios, table
+from harness import INSIDE, Bench, table
 
 STATUS = ["/usr/bin/git", "status", "--porcelain"]
-NATIVE = "`git status`, native"
-FIND = "`find`, with a `stat` of each file"
+FIND = ["/usr/bin/find", ".", "-printf", "%s %T@\\n"]
 SMALL = 1000
 CHANGES = (10, 1000)
+
+Column = dict[str, str]
 
 
 def run(bench: Bench) -> None:
     bench.new_project(SMALL)
-    small = applying(bench)
-    bench.new_project(bench.files)
-    views(bench)
-    snapshots(bench)
-    large = applying(bench)
-    rows = [[f"{changed:,} files changed", f"{small[changed]:.1f}", f"{large[changed]:.1f}"] for changed in CHANGES]
-    table("Applying a staged run", ["", f"{SMALL:,} files, ms", f"{bench.files:,} files, ms"], rows)
+    applied = {SMALL: applying(bench)}
+    columns = {}
+    for files in bench.sizes:
+        bench.new_project(files)
+        columns[files] = starts(bench, files) | statuses(bench, files) | snapshots(bench, files)
+        applied[files] = applying(bench)
+    by_size("Large repositories, ms", columns)
+    by_size("Applying a staged run, ms", applied)
 
 
-def views(bench: Bench) -> None:
+def by_size(title: str, columns: dict[int, Column]) -> None:
+    rows = [[name, *(column[name] for column in columns.values())] for name in next(iter(columns.values()))]
+    table(title, ["", *(f"{files:,} files" for files in columns)], rows)
+
+
+def rounds(files: int) -> int:
+    return min(31, max(5, 2_000_000 // files))
+
+
+def starts(bench: Bench, files: int) -> Column:
     staged = bench.timed([*bench.caged("--staged"), "true"])
 
-    def cold() -> float:
+    def first() -> float:
         for cache in Path(bench.env["HOME"]).glob(".local/state/blindado/projects/*/walk-*"):
             cache.unlink()
         return staged()
 
-    times = bench.medians(21, {NATIVE: bench.timed(STATUS), "staged": staged, "staged, first time": cold})
-    ratios(f"Start to exit of `true`, {bench.files:,} files", times, NATIVE, "`git status`")
-    bench.at_most(f"Start, staged, {bench.files:,} files", times["staged"] / times[NATIVE], 0.5, "× `git status`")
+    times = bench.medians(rounds(files), {"git": bench.timed(STATUS), "again": staged, "first": first})
+    bench.at_most(f"Start, staged, {files:,} files", times["again"] / times["git"], 0.5, "× `git status`")
+    return {"A staged run of `true`": f"{times['again']:.0f}", "The same, the first time": f"{times['first']:.0f}"}
 
-    launchers = {NATIVE: [], "live": bench.caged("--live", "--snapshot", "all"), "staged": bench.caged("--staged")}
+
+def statuses(bench: Bench, files: int) -> Column:
+    launchers = {"native": [], "live": bench.caged("--live", "--snapshot", "all"), "staged": bench.caged("--staged")}
     with ExitStack() as stack:
         trials = {}
         for name, launcher in launchers.items():
             trials[name] = stack.enter_context(bench.partner([*launcher, *INSIDE, "time"])).timed(STATUS)
             trials[name]()
-        times = bench.medians(31, trials)
-    ratios(f"`git status` inside, warm, {bench.files:,} files", times, NATIVE, "native")
+        times = bench.medians(2 * rounds(files), trials)
     for view, limit in (("live", 1.05), ("staged", 1.5)):
-        bench.at_most(f"`git status`, {view}", times[view] / times[NATIVE], limit, "× native")
+        bench.at_most(f"`git status`, {view}, {files:,} files", times[view] / times["native"], limit, "× native")
+    return {f"`git status`, {name}": f"{each:.0f}" for name, each in times.items()}
 
 
-def snapshots(bench: Bench) -> None:
+def snapshots(bench: Bench, files: int) -> Column:
     live = bench.timed([*bench.caged("--live"), "true"])
 
     def edited() -> float:
         Path("edited").write_text(str(time.time()))
         return live()
 
-    trials = {
-        FIND: bench.timed(["/usr/bin/find", ".", "-printf", "%s %T@\\n"]),
-        "a staged run": bench.timed([*bench.caged("--staged"), "true"]),
-        "a live run": live,
-        "a live run after an edit": edited,
-    }
-    times = bench.medians(9, trials)
+    staged = bench.timed([*bench.caged("--staged"), "true"])
+    trials = {"find": bench.timed(FIND), "staged": staged, "live": live}
+    # An edit in the same rounds would make the next live run read the file again.
+    times = bench.medians(rounds(files) // 2 + 1, trials) | bench.medians(3, {"edited": edited}, warm_up=0)
     # A live run scans twice, before and after; all else it shares with a staged one.
-    times["a repeat snapshot"] = (times["a live run"] - times["a staged run"]) / 2
-    ratios(f"Snapshots, {bench.files:,} files", times, FIND, "`find`")
-    bench.at_most("Repeat snapshot", times["a repeat snapshot"] / times[FIND], 1, "× `find`")
+    snapshot = (times["live"] - times["staged"]) / 2
+    bench.at_most(f"Repeat snapshot, {files:,} files", snapshot / times["find"], 1, "× `find`")
+    return {
+        "A live run of `true`": f"{times['live']:.0f}",
+        "The same, after an edit": f"{times['edited']:.0f}",
+        "One repeat snapshot": f"{snapshot:.0f}",
+        "`find`, with a `stat` of each file": f"{times['find']:.0f}",
+    }
 
 
-def applying(bench: Bench) -> dict[int, float]:
+def applying(bench: Bench) -> Column:
     def apply(changed: int) -> float:
         edit = f'find src/0 -type f | head -{changed} | while read -r file; do echo {time.time()} >>"$file"; done'
         bench.output([*bench.caged("--staged", "--review"), "sh", "-c", edit])
@@ -77,4 +92,5 @@ def applying(bench: Bench) -> dict[int, float]:
         bench.output([bench.blindado, "apply"])
         return (time.perf_counter() - start) * 1000
 
-    return {changed: bench.medians(5, {"": partial(apply, changed)})[""] for changed in CHANGES}
+    times = bench.medians(3, {f"{changed:,} files changed": partial(apply, changed) for changed in CHANGES})
+    return {name: f"{each:.0f}" for name, each in times.items()}
