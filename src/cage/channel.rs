@@ -22,6 +22,8 @@ const MAX_BYTES: usize = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub enum Order {
+    /// May come before `Build`, with the same user, network and limits, and the first of the mounts.
+    Begin(Box<CageSpec>),
     /// Comes with a socket for dialling, and those of stdin, stdout and stderr that are no terminal.
     Build(Box<CageSpec>),
     Start,

@@ -17,6 +17,7 @@ use super::channel::{Channel, Handle, Order, Report};
 use super::job::{self, Job};
 use super::tree::Tree;
 use super::{CageSpec, Layer, Limits, base, diagnosis, landlock, net, seccomp};
+use crate::mounts::Mount;
 use crate::sys::process::{start_as_job, unshare, watch_children};
 
 /// The name under which the executable acts as a cage's init.
@@ -48,12 +49,18 @@ fn run(channel: &Channel) -> Result<Report> {
         "only `blindado run` starts a cage"
     );
     leave_host()?;
-    let Some((Order::Build(spec), fds)) = channel.receive()? else {
+    let (mut order, mut begun) = (channel.receive()?, None);
+    if let Some((Order::Begin(outline), _)) = &order {
+        begun = Some(begin(outline)?);
+        order = channel.receive()?;
+    }
+    let Some((Order::Build(spec), fds)) = order else {
         bail!("the supervisor is gone")
     };
+    let begun = begun.map_or_else(|| begin(&spec), Ok)?;
     let mut fds = fds.into_iter();
     let dialer = Channel(fds.next().context("no socket for dialling")?.into());
-    let (handles, terminal) = build(&spec)?;
+    let (handles, terminal) = build(&spec, begun)?;
     // Changing credentials clears this. A supervisor that died earlier fails the next exchange.
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
     let kinds = handles.iter().map(|(kind, _)| *kind).collect();
@@ -97,14 +104,31 @@ fn leave_host() -> Result<()> {
 
 type Handles = Vec<(Handle, OwnedFd)>;
 
-/// Sets up every layer. Returns what the supervisor gets, and the cage's side of its terminal.
-fn build(spec: &CageSpec) -> Result<(Handles, Option<OwnedFd>)> {
-    let mut handles = match &spec.network {
+/// The network, and the tree as far as `mounts` make it.
+struct Begun {
+    handles: Handles,
+    tree: Tree,
+    mounts: Vec<Mount>,
+}
+
+fn begin(spec: &CageSpec) -> Result<Begun> {
+    let handles = match &spec.network {
         Some(network) => net::open(network, spec.has(Layer::Nftables))?,
         None => Vec::new(),
     };
     spec.user.assume_ids()?;
-    let tree = Tree::build(&spec.mounts, &spec.user, &spec.limits)?;
+    Ok(Begun {
+        handles,
+        tree: Tree::build(&spec.mounts, &spec.user, &spec.limits)?,
+        mounts: spec.mounts.clone(),
+    })
+}
+
+/// Sets up all that is left. Returns what the supervisor gets, and the cage's side of its terminal.
+fn build(spec: &CageSpec, begun: Begun) -> Result<(Handles, Option<OwnedFd>)> {
+    let (mut handles, mut tree) = (begun.handles, begun.tree);
+    let rest = spec.mounts.strip_prefix(&begun.mounts[..]);
+    tree.extend(rest.context("the cage was begun with other mounts")?)?;
     for path in &spec.sockets {
         handles.push((Handle::Socket, tree.listen(path)?));
     }

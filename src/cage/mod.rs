@@ -1,7 +1,8 @@
 //! A cage: its description as data, and the steps that enter it.
 //!
 //! The cage's first process is this executable again, so it holds none of the supervisor's memory
-//! or environment. It starts early, and makes its namespaces while the supervisor reads the policy.
+//! or environment. It starts early, makes its namespaces while the supervisor reads the policy,
+//! and mounts the system while the supervisor searches the project.
 
 pub mod base;
 mod cgroup;

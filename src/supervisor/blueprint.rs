@@ -16,18 +16,12 @@ use crate::toolchains::caches::Set;
 use crate::workspace::view::{Kind, View};
 
 impl Launch {
-    pub(super) fn blueprint(
-        &self,
-        view: &View,
-        caches: &Set,
-        egress: Option<&Egress>,
-    ) -> Result<CageSpec> {
-        let user = self.user(view)?;
-        let logins = egress.map(Egress::placeholders).unwrap_or_default();
-        let tools = Toolchains::find(&self.dirs.home)?.with_logins(logins);
+    /// What is known of the cage before the project is searched, and can be built meanwhile.
+    pub(super) fn outline(&self, kind: Kind) -> Result<CageSpec> {
+        let user = self.user(kind)?;
         Ok(CageSpec {
-            mounts: self.all_mounts(&user, &tools, caches, view, egress)?,
-            env: self.environment(&user, &tools, view, egress).into_pairs(),
+            mounts: base::mounts(&user, &self.dirs.home)?,
+            env: Vec::new(),
             user,
             network: Some(Network {
                 host_ports: self.policy.host_ports.clone(),
@@ -38,7 +32,7 @@ impl Launch {
                 .map(|service| service.path.clone())
                 .collect(),
             waived: self.waived.clone(),
-            notify_renames: view.repairs_renames(),
+            notify_renames: false,
             limits: extras::limits(&self.policy.sections.cage)?,
             on_terminal: [false; 3],
             command: self.command.clone(),
@@ -46,11 +40,11 @@ impl Launch {
         })
     }
 
-    fn user(&self, view: &View) -> Result<User> {
+    fn user(&self, kind: Kind) -> Result<User> {
         let mut user = User::for_project(&self.policy.subject.project)?;
         if let Some(subordinate) = self.subordinate {
             ensure!(
-                view.kind != Kind::Live && self.policy.writable.is_empty(),
+                kind != Kind::Live && self.policy.writable.is_empty(),
                 "without root, --dedicated-user works only through overlays: leave out --live and --allow-write"
             );
             user.dedicated = Some(subordinate.ids);
@@ -58,9 +52,28 @@ impl Launch {
         Ok(user)
     }
 
+    pub(super) fn blueprint(
+        &self,
+        outline: CageSpec,
+        view: &View,
+        caches: &Set,
+        egress: Option<&Egress>,
+    ) -> Result<CageSpec> {
+        let logins = egress.map(Egress::placeholders).unwrap_or_default();
+        let tools = Toolchains::find(&self.dirs.home)?.with_logins(logins);
+        Ok(CageSpec {
+            mounts: self.all_mounts(outline.mounts, &tools, caches, view, egress)?,
+            env: self
+                .environment(&outline.user, &tools, view, egress)
+                .into_pairs(),
+            notify_renames: view.repairs_renames(),
+            ..outline
+        })
+    }
+
     fn all_mounts(
         &self,
-        user: &User,
+        mut mounts: Vec<Mount>,
         tools: &Toolchains,
         caches: &Set,
         view: &View,
@@ -84,7 +97,6 @@ impl Launch {
         }
         let egress_mounts = egress.map(Egress::mounts).unwrap_or_default();
         let cache_mounts = caches.mounts(tools.caches(&programs, &self.policy), mode)?;
-        let mut mounts = base::mounts(user, &self.dirs.home)?;
         mounts.extend(programs.into_mounts());
         mounts.extend(tool_settings);
         mounts.extend(cache_mounts);
@@ -187,7 +199,8 @@ impl Launch {
     pub fn describe(&self) -> Result<Vec<String>> {
         let attended = self.is_attended(super::Terminal::find()?.as_ref());
         let view = View::prepare(&self.dirs, &self.policy, None, self.view_kind(attended))?;
-        let spec = self.blueprint(&view, &Set::unclaimed(&self.dirs, &self.policy), None)?;
+        let caches = Set::unclaimed(&self.dirs, &self.policy);
+        let spec = self.blueprint(self.outline(view.kind)?, &view, &caches, None)?;
         let words: Vec<_> = spec
             .command
             .iter()

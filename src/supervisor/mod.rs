@@ -28,7 +28,7 @@ pub use self::summary::Summary;
 use self::terminal::Terminal;
 use crate::agent::{Agent, hook};
 use crate::audit::{Event, Via};
-use crate::cage::{Cage, Counter, Layer, Subordinate};
+use crate::cage::{Cage, Counter, Layer, Order, Subordinate};
 use crate::dirs::Dirs;
 use crate::egress::Egress;
 use crate::gate::{Asking, Gate};
@@ -89,12 +89,11 @@ impl Launch {
         if let Some(tag) = &self.auxiliary {
             run.mark_auxiliary(tag)?;
         }
-        let view = View::prepare(
-            &self.dirs,
-            &self.policy,
-            Some(&run),
-            self.view_kind(attended),
-        )?;
+        let kind = self.view_kind(attended);
+        let mut outline = self.outline(kind)?;
+        outline.user.overlay_work = self.subordinate.map(|_| run.dir.join("work").into());
+        cage.order(&Order::Begin(Box::new(outline.clone())));
+        let view = View::prepare(&self.dirs, &self.policy, Some(&run), kind)?;
         let access = self.agent.as_ref().map(Agent::access).transpose()?;
         let mut egress = Egress::prepare(&self.dirs, &self.policy, access)?;
         egress.gives_up_on_model = !attended;
@@ -105,8 +104,7 @@ impl Launch {
             Some(_) => Set::unclaimed(&self.dirs, &self.policy),
             None => Set::claim(&self.dirs, &self.policy)?,
         };
-        let mut spec = self.blueprint(&view, &caches, Some(&egress))?;
-        spec.user.overlay_work = self.subordinate.map(|_| run.dir.join("work").into());
+        let mut spec = self.blueprint(outline, &view, &caches, Some(&egress))?;
         let mounts = spec.mounts.clone();
         let (streams, passed) = Streams::new(spec.user.dedicated, self.auxiliary.is_some())?;
         spec.on_terminal = streams.on_terminal;

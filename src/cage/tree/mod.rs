@@ -41,11 +41,16 @@ pub struct Tree {
 impl Tree {
     pub fn build(mounts: &[Mount], user: &User, limits: &Limits) -> Result<Self> {
         let mut tree = Self::empty(user, limits).context("cannot make the cage's root")?;
+        tree.extend(mounts)?;
+        Ok(tree)
+    }
+
+    pub fn extend(&mut self, mounts: &[Mount]) -> Result<()> {
         for step in mounts {
-            tree.apply(step)
+            self.apply(step)
                 .with_context(|| format!("cannot set up the cage ({step})"))?;
         }
-        Ok(tree)
+        Ok(())
     }
 
     fn empty(user: &User, limits: &Limits) -> Result<Self> {
