@@ -54,14 +54,16 @@ fn what_the_host_would_run_is_protected_at_any_depth() {
     let names = ".git/config .git/hooks/ .git/hooks/pre-commit a/b/.git/commondir sub/.git .git/info \
         .git/modules/a/b/config .git/modules/a/hooks/post-merge .git/worktrees/w/config.worktree \
         .git/worktrees/w/commondir .git/rebase-merge/git-rebase-todo .claude/ a/.claude/settings.json \
-        docs/CLAUDE.md AGENTS.md .mcp.json .envrc a/.cargo/config.toml .cargo .github .vscode/tasks.json \
+        docs/CLAUDE.md AGENTS.md .mcp.json a/.cargo/config.toml .cargo .github .vscode/tasks.json \
         .github/workflows/ci.yml blindado.toml node_modules/x/.Claude/settings.json .cursor/rules/a.mdc";
     treated(&owner, &policy, Protected, names);
     let names = ".git/ .git/HEAD .git/index .git/refs/heads/config .git/refs/heads/hooks/x .git/info/ \
         .git/modules/a/ .git/worktrees/w/HEAD .git/rebase-merge/ .git/objects/ab/cd src/config src/hooks/a.ts \
         .github/ .github/CODEOWNERS node_modules/@a/b/.github/workflows/ci.yml node_modules/a/.travis.yml .cargo/ README.md";
     treated(&owner, &policy, Ordinary, names);
-    assert!(policy.is_protected(&owner.path(".npmrc"), false));
+    for may_hold_a_secret in [".npmrc", ".envrc"] {
+        assert!(policy.is_protected(&owner.path(may_hold_a_secret), false));
+    }
 }
 
 #[test]
