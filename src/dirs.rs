@@ -62,6 +62,18 @@ pub fn create_private(path: &Path) -> Result<()> {
         .with_context(|| format!("cannot create {}", path.display()))
 }
 
+/// Gives the owner back what the kernel made, with no permissions, in a volatile
+/// overlay's work folder: it would stop a backup or an `rm -r`.
+pub fn unlock_overlay_work(work: &Path) {
+    let mut path = work.to_owned();
+    for name in ["work", "incompat", "volatile", "dirty"] {
+        path.push(name);
+        if rustix::fs::chmod(&path, 0o700.into()).is_err() {
+            return;
+        }
+    }
+}
+
 /// Replaces a file in one step, with mode 0600. A link at `path` is replaced, not followed.
 pub fn write_private(path: &Path, contents: &[u8]) -> Result<()> {
     let write = || -> Result<()> {

@@ -77,8 +77,7 @@ fn try_workspace(dirs: &Dirs) -> Result<()> {
             },
         ],
     );
-    // The kernel leaves this folder with no permissions, which would keep it from being removed.
-    let _ = rustix::fs::chmod(store.join("work/work"), 0o700.into());
+    crate::dirs::unlock_overlay_work(&store.join("work"));
     result
 }
 

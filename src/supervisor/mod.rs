@@ -91,7 +91,8 @@ impl Launch {
         }
         let kind = self.view_kind(attended);
         let mut outline = self.outline(kind)?;
-        outline.user.overlay_work = self.subordinate.map(|_| run.dir.join("work").into());
+        let overlay_work = self.subordinate.map(|_| run.dir.join("work"));
+        outline.user.overlay_work = overlay_work.clone().map(Into::into);
         cage.order(&Order::Begin(Box::new(outline.clone())));
         let view = View::prepare(&self.dirs, &self.policy, Some(&run), kind)?;
         let access = self.agent.as_ref().map(Agent::access).transpose()?;
@@ -172,6 +173,10 @@ impl Launch {
         let outcome = pending
             .settle(&self.policy, attended, sealed)
             .context("cannot settle the run's changes")?;
+        if let Some(work) = overlay_work {
+            // On failure it goes with the run's folder.
+            let _ = settle::erase(&work);
+        }
         record_refusals(&gate, counter.as_ref(), &outcome)?;
         let status = *ended.as_ref().unwrap_or(&summary::FAILED);
         gate.record(Event::End { status });

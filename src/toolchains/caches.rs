@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use rustix::fs::{FlockOperation, flock};
 
 use super::path::entries;
-use crate::dirs::{Dirs, create_private};
+use crate::dirs::{Dirs, create_private, unlock_overlay_work};
 use crate::mounts::{Access, Mount};
 use crate::policy::Policy;
 use crate::policy::sections::cage::Caches;
@@ -142,19 +142,18 @@ impl Drop for Set {
     fn drop(&mut self) {
         // The next run that takes the set tries again, and does not start if that fails.
         let _ = self.forget();
+        for store in entries(&self.folder).filter(|_| self.lock.is_some()) {
+            unlock_overlay_work(&store.path().join("work"));
+        }
     }
 }
 
 /// A volatile overlay leaves a mark that refuses the next mount, since a crash may have cut its files
 /// short. Package managers verify what they take from a cache, so the mark is removed.
 fn clear_work(work: &Path) -> Result<()> {
-    let mut folder = work.to_owned();
-    for name in ["work", "incompat", "volatile"] {
-        folder.push(name);
-        // The kernel makes these with no permissions.
-        if rustix::fs::chmod(&folder, 0o700.into()).is_err() {
-            return create_private(work);
-        }
+    unlock_overlay_work(work);
+    match fs::remove_dir_all(work.join("work/incompat")) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => create_private(work),
+        removed => Ok(removed?),
     }
-    Ok(fs::remove_dir_all(work.join("work/incompat"))?)
 }

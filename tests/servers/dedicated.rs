@@ -153,3 +153,12 @@ fn as_root_the_hosts_ruleset_drops_an_agents_packets_but_not_its_cages() {
     let mut as_root = world.cage(&flags, "curl -s http://site.test:8099");
     as_root.uid(0).gid(0).run().ok().prints("hello");
 }
+
+#[test]
+fn as_root_the_owner_can_remove_the_state_afterwards() {
+    let Some(world) = ready() else { return };
+    world.write("../.npm/_cacache/entry", "cached");
+    let script = "cat ~/.npm/_cacache/entry && touch ~/.npm/_cacache/new";
+    world.caged(&[FLAG], script).ok().prints("cached");
+    world.bare("rm -rf ~/.local/state").ok();
+}

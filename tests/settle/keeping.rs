@@ -28,6 +28,18 @@ fn age_removes_settled_runs_and_their_contents() {
 }
 
 #[test]
+fn the_owner_can_back_up_and_remove_the_state() {
+    each_view(|world, view| {
+        world.write("../.npm/_cacache/entry", "cached");
+        world
+            .caged(&[view], "cat ~/.npm/_cacache/entry")
+            .prints("cached");
+        let script = "tar -cf ~/state.tar -C ~/.local state && rm -rf ~/.local/state";
+        world.bare(script).ok();
+    });
+}
+
+#[test]
 fn size_removes_the_oldest_changes_and_leaves_the_log() {
     let world = World::new();
     world.configure("[workspace]\nkeep_runs = 1\nkeep_size = \"250 kB\"\n");

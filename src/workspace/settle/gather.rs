@@ -193,8 +193,12 @@ impl Start {
     pub fn close(&self, run: &Run) -> Result<()> {
         // Empty ones are left to the next run, which spares a short run the time.
         let used = !self.left_no_trace();
-        for overlay in self.overlays.iter().filter(|_| used) {
-            erase(overlay).with_context(|| format!("cannot remove {}", overlay.display()))?;
+        for overlay in &self.overlays {
+            if used {
+                erase(overlay).with_context(|| format!("cannot remove {}", overlay.display()))?;
+            } else {
+                crate::dirs::unlock_overlay_work(&overlay.join("work"));
+            }
         }
         stored::remove(&Ledger::of(run).marker(run))?;
         stored::remove(&live::starting_point(run))
