@@ -106,9 +106,7 @@ fn race(times: usize) {
             "race {n}, {way} {view}: {arrived:?}"
         );
         if n % 100 == 99 {
-            world
-                .bare("chmod -R u+rwx ~/.local/state; rm -r ~/.local/state")
-                .ok();
+            world.bare("rm -r ~/.local/state").ok();
         }
     }
 }
