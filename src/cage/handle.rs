@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use super::cgroup::Cgroup;
 use super::channel::{Channel, Handle, Order, Report};
@@ -68,12 +69,14 @@ impl Cage {
         let (ours, theirs) = UnixStream::pair()?;
         let pid =
             exec_self(init::NAME, theirs.as_fd(), maps.as_ref()).map_err(diagnosis::namespaces)?;
-        Ok(Self {
+        let cage = Self {
             pid,
             reaped: false,
             channel: Channel(ours),
             cgroup: None,
-        })
+        };
+        move_to_another_core(pid).context("cannot give the cage its processors back")?;
+        Ok(cage)
     }
 
     pub fn pid(&self) -> i32 {
@@ -184,6 +187,21 @@ impl Cage {
             .ok()??
             .1
             .exit_status()
+    }
+}
+
+/// The scheduler often queues a new process behind its parent for milliseconds, while another core
+/// is idle. Taking this core away for a moment moves it.
+fn move_to_another_core(child: Pid) -> rustix::io::Result<()> {
+    let Ok(all) = sched_getaffinity(None) else {
+        return Ok(());
+    };
+    let mut others = all;
+    others.unset(sched_getcpu());
+    match sched_setaffinity(Some(child), &others) {
+        Ok(()) => sched_setaffinity(Some(child), &all),
+        // There is no other core.
+        Err(_) => Ok(()),
     }
 }
 
