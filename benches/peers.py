@@ -149,7 +149,7 @@ def network(bench: Bench) -> None:
         trials = {name: partial(seconds, name, path, size) for name in launchers}
         # sandlock's downloads would take most of the time.
         slow = {name: trials.pop(name) for name in ["sandlock"] if name in trials}
-        return bench.medians(9, trials) | bench.medians(3, slow, warm_up=0)
+        return bench.medians(21, trials) | bench.medians(3, slow, warm_up=0)
 
     with server(bench) as certificate:
         Path("site.crt").write_text(certificate.read_text())
