@@ -70,10 +70,8 @@ fn the_agent_neither_answers_the_question_nor_draws_on_it() {
     let world = World::new();
     let server = Server::hello("127.0.0.1:80");
     world.write("guesser.py", GUESSER);
-    let script = format!(
-        "python3 guesser.py & curl -sS -d \"$(printf 'a\\033[2Jb')\" http://api.example.com/notes; wait"
-    );
-    let mut terminal = Pty::start(world.cage(PUBLISHING, &script));
+    let script = "python3 guesser.py & curl -sS -d \"$(printf 'a\\033[2Jb')\" http://api.example.com/notes; wait";
+    let mut terminal = Pty::start(world.cage(PUBLISHING, script));
     code(&mut terminal);
     world.write("asked", "");
     crate::support::wait_until("the guesses", || world.exists("guessed"));
