@@ -68,7 +68,7 @@ fn programs_and_resolv_conf_that_are_links_into_other_trees_work() {
         .cage("--allow-host a.test", script)
         .env("PATH", path)
         .run();
-    net.world.admin("umount /etc");
+    rustix::mount::unmount("/etc", rustix::mount::UnmountFlags::DETACH).unwrap();
     assert_eq!(caged.fails().stdout, "stored\nhello");
 }
 

@@ -76,8 +76,10 @@ fn in_a_row(count: usize) {
     (0..count).for_each(launch);
 
     assert_eq!(processes(&world), [0; 0]);
-    let after = traces();
-    let new: Vec<_> = after.lines().filter(|l| !before.contains(l)).collect();
+    // One listing can catch the socket with which this test starts its own shell.
+    let (after, again) = (traces(), traces());
+    let stays = |line: &&str| !before.contains(line) && again.contains(line);
+    let new: Vec<_> = after.lines().filter(stays).collect();
     assert!(new.is_empty(), "{:#?}", &new[..new.len().min(20)]);
     let spent = "ls ~/.local/state/blindado/projects/*/workspace/spent | wc -l";
     assert!(["0\n", "1\n"].contains(&&*world.bare(spent).ok().stdout));
