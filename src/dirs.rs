@@ -1,12 +1,13 @@
 //! Where the owner's home, blindado's configuration and its state are.
 
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, File};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use rustix::fs::{FlockOperation, flock};
 
 #[derive(Clone, Debug)]
 pub struct Dirs {
@@ -60,6 +61,16 @@ pub fn create_private(path: &Path) -> Result<()> {
         .mode(0o700)
         .create(path)
         .with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// Creates a private folder and locks it. None while another process holds it.
+pub fn try_lock(path: &Path) -> Result<Option<File>> {
+    create_private(path)?;
+    let folder = File::open(path)?;
+    match flock(&folder, FlockOperation::NonBlockingLockExclusive) {
+        Err(rustix::io::Errno::WOULDBLOCK) => Ok(None),
+        locked => Ok(locked.map(|()| Some(folder))?),
+    }
 }
 
 /// Gives the owner back what the kernel made, with no permissions, in a volatile

@@ -132,13 +132,7 @@ impl Run {
 
 /// The lock of `run --lock`, or none while another process holds it.
 pub fn lock_project(dirs: &Dirs, project: &Path) -> Result<Option<Active>> {
-    let dir = dirs.project_state(project).join("lock");
-    dirs::create_private(&dir)?;
-    let lock = File::open(&dir)?;
-    match flock(&lock, FlockOperation::NonBlockingLockExclusive) {
-        Err(rustix::io::Errno::WOULDBLOCK) => Ok(None),
-        locked => Ok(locked.map(|()| Some(Active(lock)))?),
-    }
+    Ok(dirs::try_lock(&dirs.project_state(project).join("lock"))?.map(Active))
 }
 
 fn children(dir: &Path) -> Result<Vec<PathBuf>> {

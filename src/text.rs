@@ -112,6 +112,14 @@ pub fn warn(message: impl AsRef<str>) {
     tell(message.as_ref(), Some("33"));
 }
 
+/// Asks on stderr, and reads one line of stdin. All but a yes is a no.
+pub fn confirm(question: &str) -> Result<bool> {
+    eprint!("{question} [y/N] ");
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
+}
+
 /// A closed stderr is no reason to stop.
 fn tell(message: &str, colour: Option<&str>) {
     let terminal = std::io::stderr().is_terminal();

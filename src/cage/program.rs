@@ -39,8 +39,7 @@ impl<'a> Programs<'a> {
     }
 
     pub fn under(home: &'a Path, policy: &'a Policy) -> Self {
-        let writable = policy.writable.iter().chain([&policy.subject.project]);
-        Self::new(home, writable.map(AsRef::as_ref).collect())
+        Self::new(home, policy.changeable().collect())
     }
 
     /// Shows the program that a shell would run for `name`, and its interpreter.

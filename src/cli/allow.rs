@@ -100,9 +100,7 @@ fn offer(context: &Context, run: &Run, save: bool) -> Result<()> {
             writeln!(io::stdout(), "blindado allow{flag} {shown}")?;
             continue;
         }
-        eprint!("Allow reading from {shown} {span}? [y/N] ");
-        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-        if matches!(&*answer.trim().to_lowercase(), "y" | "yes") {
+        if text::confirm(&format!("Allow reading from {shown} {span}?"))? {
             allow(context, std::slice::from_ref(run), &host, save)?;
         }
     }

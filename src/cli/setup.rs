@@ -8,7 +8,7 @@ use clap::CommandFactory;
 
 use crate::dirs::Dirs;
 use crate::setup::{Layout, Scope};
-use crate::text::say;
+use crate::text::{confirm, say};
 
 /// Install the manual, completions and systemd units; as root, also the account and AppArmor profile
 #[derive(clap::Args)]
@@ -98,8 +98,5 @@ fn is_confirmed() -> Result<bool> {
         io::stdin().is_terminal(),
         "nothing was changed: there is no terminal to ask at, so add --yes"
     );
-    eprint!("Make these changes? [y/N] ");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    Ok(["y", "yes"].contains(&&*answer.trim().to_lowercase()))
+    confirm("Make these changes?")
 }

@@ -59,18 +59,11 @@ pub fn run(args: Args) -> Result<u8> {
             writeln!(out, "  | {line}")?;
         }
     }
-    if !args.yes && io::stdin().is_terminal() && !confirmed()? {
+    if !args.yes && io::stdin().is_terminal() && !text::confirm("Trust this?")? {
         text::say("nothing was changed");
         return Ok(1);
     }
     trust::record(&dirs, &project, &files)?;
     text::say("trusted as shown; after any change, run `blindado trust` again");
     Ok(0)
-}
-
-fn confirmed() -> Result<bool> {
-    eprint!("Trust this? [y/N] ");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
 }

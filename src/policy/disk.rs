@@ -11,11 +11,17 @@ use crate::text;
 const MAX_KEY_BYTES: u64 = 4 << 20;
 
 impl Policy {
+    /// The project, and what else is shown writable.
+    pub fn changeable(&self) -> impl Iterator<Item = &Path> {
+        let all = self.writable.iter().chain([&self.subject.project]);
+        all.map(AsRef::as_ref)
+    }
+
     /// Whether this absolute path is, or leads, where a cage can write.
     pub fn cage_may_change(&self, path: &Path) -> bool {
         let real = real_path(path);
-        let mut open = self.writable.iter().chain([&self.subject.project]);
-        open.any(|folder| path.starts_with(folder) || real.starts_with(folder))
+        self.changeable()
+            .any(|folder| path.starts_with(folder) || real.starts_with(folder))
     }
 
     /// Whether this absolute path is, or leads, where a cage sees the owner's files, masked or not.

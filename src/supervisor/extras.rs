@@ -63,12 +63,9 @@ fn socket(dirs: &Dirs, policy: &Policy, path: &std::path::Path) -> Result<Vec<Mo
     );
     // A link in the project may be the agent's, and lead to any socket of the owner's.
     let links = crate::links::on_host(&named).links;
+    let is_agents = |link: &PathBuf| policy.changeable().any(|folder| link.starts_with(folder));
     ensure!(
-        !links.iter().any(|(link, _)| policy
-            .writable
-            .iter()
-            .chain([&policy.subject.project])
-            .any(|folder| link.starts_with(folder))),
+        !links.iter().any(|(link, _)| is_agents(link)),
         "the agent can change a link on the way; name the socket itself, {}",
         real.display()
     );

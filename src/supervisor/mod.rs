@@ -182,11 +182,8 @@ impl Launch {
         gate.record(Event::End { status });
         let summary = Summary::new(run, status, view.kind, gate.tally(), outcome);
         summary.tell(self.quiet);
-        if (1..124).contains(&status) || status == 127 {
-            self.hidden_paths(&view, &mounts)
-                .iter()
-                .filter(|_| !self.quiet)
-                .for_each(say);
+        if !self.quiet && matches!(status, 1..124 | 127) {
+            self.hidden_paths(&view, &mounts).iter().for_each(say);
         }
         Ok(summary.unless_failed(guarded.and(ended)))
     }

@@ -5,10 +5,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use rustix::fs::{FlockOperation, flock};
 
 use super::path::entries;
-use crate::dirs::{Dirs, create_private, unlock_overlay_work};
+use crate::dirs::{Dirs, create_private, try_lock, unlock_overlay_work};
 use crate::mounts::{Access, Mount};
 use crate::policy::Policy;
 use crate::policy::sections::cage::Caches;
@@ -59,15 +58,11 @@ impl Set {
     pub fn claim(dirs: &Dirs, policy: &Policy) -> Result<Self> {
         for number in 0.. {
             let mut set = Self::numbered(dirs, policy, number);
-            create_private(&set.folder)?;
-            let lock = File::open(&set.folder)?;
-            match flock(&lock, FlockOperation::NonBlockingLockExclusive) {
-                Err(rustix::io::Errno::WOULDBLOCK) => continue,
-                locked => locked?,
+            set.lock = try_lock(&set.folder)?;
+            if set.lock.is_some() {
+                set.forget().context("cannot empty the package caches")?;
+                return Ok(set);
             }
-            set.lock = Some(lock);
-            set.forget().context("cannot empty the package caches")?;
-            return Ok(set);
         }
         unreachable!("some set is free")
     }

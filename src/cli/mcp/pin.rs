@@ -91,8 +91,5 @@ fn confirm(name: &str) -> Result<bool> {
         ));
         return Ok(false);
     }
-    eprint!("Pin {name} as shown? [y/N] ");
-    let answer = std::io::stdin().lines().next().transpose()?;
-    let answer = answer.unwrap_or_default().trim().to_lowercase();
-    Ok(["y", "yes"].contains(&&*answer))
+    text::confirm(&format!("Pin {name} as shown?"))
 }
