@@ -7,10 +7,11 @@ import random
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,13 +21,24 @@ CHECKOUT = Path(__file__).resolve().parent.parent
 # target/tools is mounted here, since the checkout may lie where an ordinary user cannot go.
 TOOLS = Path("/srv")
 INSIDE = ["/usr/bin/python3", "inside.py"]
-HOST = "bench.test"
 # Who root measures as.
 ORDINARY = 60_998
 PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL = 47, 4
+ISOLATED = "BLINDADO_BENCH_ISOLATED"
 
 Command = Sequence[str]
 Trial = Callable[[], float]
+
+
+def isolate() -> None:
+    """Starts again in new mount and network namespaces, where only loopback exists."""
+    if ISOLATED in os.environ:
+        return
+    if "BLINDADO" not in os.environ:
+        subprocess.run(["cargo", "build", "--release", "--locked"], cwd=CHECKOUT, check=True)
+    user = [] if os.getuid() == 0 else ["--map-current-user", "--keep-caps"]
+    os.environ[ISOLATED] = "1"
+    os.execvp("unshare", ["unshare", "--mount", "--net", *user, sys.executable, "-B", *sys.argv])
 
 
 @dataclass
@@ -57,8 +69,6 @@ class Bench:
         self.scratch.chmod(0o755)
         shutil.copy(os.environ.get("BLINDADO", CHECKOUT / "target/release/blindado"), self.blindado)
         (self.scratch / "inside.py").write_text((CHECKOUT / "benches/inside.py").read_text())
-        (self.scratch / "hosts").write_text(f"127.0.0.1 localhost {HOST}\n")
-        subprocess.run(["mount", "--bind", self.scratch / "hosts", "/etc/hosts"], check=True)
         subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
         if (CHECKOUT / "target/tools").exists():
             subprocess.run(["mount", "--bind", CHECKOUT / "target/tools", TOOLS], check=True)
@@ -79,6 +89,10 @@ class Bench:
         finally:
             os.setresgid(ORDINARY, ORDINARY, 0)
             os.setresuid(ORDINARY, ORDINARY, 0)
+
+    def privileged(self) -> AbstractContextManager[None]:
+        """Without root, this process still has the capabilities of its own user namespace."""
+        return self.as_root() if self.has_root else nullcontext()
 
     @property
     def blindado(self) -> str:

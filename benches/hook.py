@@ -28,14 +28,17 @@ def write_call(name: str, tool: str, key: str, value: str) -> None:
     Path(name).write_text(json.dumps({"cwd": str(Path.cwd()), "tool_name": tool, "tool_input": {key: value}}))
 
 
-def run(bench: Bench) -> None:
-    bench.new_project(20)
+def write_inputs() -> None:
     for name, call in {**CALLS, "large": LARGE}.items():
         write_call(name, *call)
     for name, form in FORMATS.items():
         rules = [(action, key, value.format(number)) for number in range(250) for action, key, value in RULES]
         Path(name).write_text("".join(form.format(number, *rule) for number, rule in enumerate(rules)))
 
+
+def run(bench: Bench) -> None:
+    bench.new_project(20)
+    write_inputs()
     hook = [bench.blindado, "hook"]
     many = {f"a command, 1,000 more rules in `{name}`": [*hook, "--policy", name] for name in FORMATS}
     trials = {TRUE: bench.timed(["/bin/true"])} | {name: bench.timed(hook, name) for name in CALLS}

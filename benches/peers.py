@@ -1,24 +1,27 @@
 """blindado beside other sandboxes: start, memory, downloads and requests."""
 
+import ctypes
 import json
 import os
 import socket
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from harness import HOST, TOOLS, Bench, Command, Trial, table
+from harness import TOOLS, Bench, Command, Trial, table
 
 OPTIONAL = {
     "sandlock": TOOLS / "sandlock/bin/sandlock",
     "nono": TOOLS / "nono/bin/nono",
     "srt": TOOLS / "srt/node_modules/.bin/srt",
 }
+HOST = "bench.test"
 PORT = 8443
 SITE = f"{HOST}:{PORT}"
+MS_BIND, MNT_DETACH = 4096, 2
 MEGABYTES = 500
 REQUESTS = 2000
 DIRECT, TUNNELLED, INSPECTED = "no sandbox", "blindado, tunnelled", "blindado, inspected"
@@ -54,7 +57,7 @@ def footprint(bench: Bench, launcher: Command) -> tuple[int, list[float]]:
         partner.ask("")
         time.sleep(1)
         own = [pid for pid in family(partner.process.pid) if Path(f"/proc/{pid}/comm").read_text() != "cat\n"]
-        with bench.as_root() if bench.has_root else nullcontext():
+        with bench.privileged():
             lines = [line.split() for pid in own for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()]
     keys = ("Rss:", "Pss:", "Anonymous:")
     return len(own), [sum(int(line[1]) for line in lines if line[0] == key) / 1024 for key in keys]
@@ -82,7 +85,8 @@ def start(bench: Bench) -> None:
         count, memory = sizes[name]
         cells = [str(count), *(f"{size:.1f}" for size in memory)]
         rows.append([name, f"{each:.1f}", f"{each / times['bubblewrap']:.2f}", *cells])
-    bench.at_most("Start, small project", times["blindado"] / times["bubblewrap"], 1, "× bubblewrap")
+    bench.at_most("Start, small project", times["blindado"] / times["bubblewrap"], 1.5, "× bubblewrap")
+    bench.at_most("Start, small project: the aim", times["blindado"] / times["bubblewrap"], 1, "× bubblewrap")
     bench.at_most("Idle memory, RSS", sizes["blindado"][1][0], 8, " MiB")
     bench.at_most("Idle processes", sizes["blindado"][0], 2, "")
     if bench.has_root:
@@ -92,6 +96,21 @@ def start(bench: Bench) -> None:
             rows.append([f"{name}, started by root", f"{each:.1f}", f"{each / times['bubblewrap']:.2f}", *[""] * 4])
     header = ["", "ms", "× bubblewrap", "Processes", "RSS, MiB", "PSS, MiB", "Anonymous, MiB"]
     table("Start to exit of `/bin/true`, and idle memory", header, rows)
+
+
+@contextmanager
+def host_name(bench: Bench) -> Iterator[None]:
+    """Has HOST lead to loopback. The mount is undone, since one in /etc changes how a cage is built."""
+    hosts = bench.scratch / "hosts"
+    hosts.write_text(f"127.0.0.1 localhost {HOST}\n")
+    libc = ctypes.CDLL(None)
+    with bench.privileged():
+        assert libc.mount(bytes(hosts), b"/etc/hosts", None, MS_BIND, None) == 0, "cannot mount on /etc/hosts"
+    try:
+        yield
+    finally:
+        with bench.privileged():
+            libc.umount2(b"/etc/hosts", MNT_DETACH)
 
 
 @contextmanager
@@ -151,7 +170,7 @@ def network(bench: Bench) -> None:
         slow = {name: trials.pop(name) for name in ["sandlock"] if name in trials}
         return bench.medians(21, trials) | bench.medians(3, slow, warm_up=0)
 
-    with server(bench) as certificate:
+    with host_name(bench), server(bench) as certificate:
         Path("site.crt").write_text(certificate.read_text())
         bench.env["SSL_CERT_FILE"] = str(project / "site.crt")
         rate = {name: MEGABYTES / took for name, took in each("large", MEGABYTES * 10**6).items()}

@@ -7,8 +7,6 @@ BLINDADO names the executable; without it, a release build is made.
 import argparse
 import os
 import platform
-import subprocess
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,7 +14,7 @@ import gateway
 import hook
 import peers
 import workspace
-from harness import CHECKOUT, Bench
+from harness import Bench, isolate
 
 SUITES: dict[str, Callable[[Bench], None]] = {
     "start": peers.start,
@@ -26,16 +24,6 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "workspace": workspace.run,
 }
 PEERS = ["start", "network"]
-ISOLATED = "BLINDADO_BENCH_ISOLATED"
-
-
-def isolate() -> None:
-    """Starts again in new mount and network namespaces, where only loopback exists."""
-    if "BLINDADO" not in os.environ:
-        subprocess.run(["cargo", "build", "--release", "--locked"], cwd=CHECKOUT, check=True)
-    user = [] if os.getuid() == 0 else ["--map-current-user", "--keep-caps"]
-    os.environ[ISOLATED] = "1"
-    os.execvp("unshare", ["unshare", "--mount", "--net", *user, sys.executable, "-B", *sys.argv])
 
 
 def machine() -> str:
@@ -55,8 +43,7 @@ def main() -> None:
     names = [name for word in options.suites or SUITES for name in (PEERS if word == "peers" else [word])]
     if unknown := set(names) - set(SUITES):
         parser.error(f"there is no suite {min(unknown)}")
-    if ISOLATED not in os.environ:
-        isolate()
+    isolate()
     print(machine(), flush=True)
     with Bench.open(options.files or [50_000, 500_000], options.effort, options.without) as bench:
         for name in names:

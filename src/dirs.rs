@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use rustix::fs::{FlockOperation, flock};
 
+use crate::links;
+
 #[derive(Clone, Debug)]
 pub struct Dirs {
     pub home: PathBuf,
@@ -23,13 +25,13 @@ impl Dirs {
         let home = std::env::home_dir()
             .filter(|home| home.is_absolute())
             .context("cannot find the home folder; set HOME to an absolute path")?;
-        let home = home.canonicalize().unwrap_or(home);
+        let home = links::canonical(&home).unwrap_or(home);
         let xdg = |name: &str, default: &str| {
             let base = std::env::var_os(name)
                 .map(PathBuf::from)
                 .filter(|path| path.is_absolute());
             let base = base.unwrap_or_else(|| home.join(default));
-            base.canonicalize().unwrap_or(base).join("blindado")
+            links::canonical(&base).unwrap_or(base).join("blindado")
         };
         Ok(Self {
             config: xdg("XDG_CONFIG_HOME", ".config"),

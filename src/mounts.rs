@@ -81,8 +81,8 @@ pub enum Mount {
     Proc,
     /// The cage's own /dev/pts.
     Terminals,
-    /// An /etc of links into a read-only view of the host's, so that later steps can add and
-    /// replace entries, and the host cannot undo that by saving a file.
+    /// The host's /etc, read-only. Later steps can add and replace entries, and the host cannot undo
+    /// that by saving a file.
     Etc,
 }
 

@@ -82,8 +82,7 @@ pub fn mounts(user: &User, home: &Path) -> Result<Vec<Mount>> {
         .is_ok(),
     };
     let real = |path: &&str| {
-        Path::new(path)
-            .canonicalize()
+        crate::links::canonical(Path::new(path))
             .ok()
             .filter(|real| real.starts_with("/etc"))
     };
@@ -130,7 +129,7 @@ pub fn shows(path: &Path) -> bool {
     SYSTEM
         .iter()
         .chain(&["/etc"])
-        .any(|shown| path.starts_with(shown))
+        .any(|shown| crate::links::is_within(path, shown))
 }
 
 fn system(path: &Path) -> Option<Mount> {

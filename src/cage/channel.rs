@@ -26,7 +26,8 @@ pub enum Order {
     Begin(Box<CageSpec>),
     /// Comes with a socket for dialling, and those of stdin, stdout and stderr that are no terminal.
     Build(Box<CageSpec>),
-    Start,
+    /// With the core that init was kept off, which the command may use.
+    Start(Option<usize>),
     Signal(i32),
     /// Stops every process in the cage.
     Freeze,
@@ -56,6 +57,9 @@ pub enum Handle {
     Socket,
     Terminal,
     Renames,
+    Root,
+    UserNamespace,
+    MountNamespace,
 }
 
 pub struct Channel(pub UnixStream);

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::environment::Environment;
 use super::program::Programs;
-use super::{Cage, CageSpec, Limits, Order, Report, User, base};
+use super::{Cage, CageSpec, Limits, Report, User, base};
 use crate::mounts::Mount;
 
 const HOME: &str = "/home/confined";
@@ -94,7 +94,7 @@ impl Confined {
             ],
         )?;
         cage.built(dialer)?;
-        cage.order(&Order::Start);
+        cage.start();
         std::thread::scope(|scope| {
             // The program need not read all of its input.
             scope.spawn(move || io::copy(&mut stdin, &mut feed).ok());

@@ -15,7 +15,8 @@ use super::cgroup::Cgroup;
 use super::channel::{Channel, Handle, Order, Report};
 use super::{CageSpec, Counter, Subordinate, diagnosis, init};
 use crate::egress::Listeners;
-use crate::sys::process::{CANNOT_MAP_IDS, IdMaps, exec_self};
+use crate::sys::process::{CANNOT_MAP_IDS, IdMaps, exec_self, fork_self};
+use crate::sys::remount::Namespaces;
 
 /// The status that a shell gives a command that was killed.
 const KILLED: u8 = 128 + libc::SIGKILL as u8;
@@ -26,6 +27,8 @@ pub struct Cage {
     reaped: bool,
     channel: Channel,
     cgroup: Option<Cgroup>,
+    /// The core that it keeps off until the command starts.
+    avoided_core: Option<usize>,
 }
 
 /// What was made inside the cage for the supervisor to serve.
@@ -37,8 +40,15 @@ pub struct Built {
     pub sockets: Vec<UnixListener>,
     /// The master side of the cage's terminal.
     pub terminal: Option<OwnedFd>,
-    pub renames: Option<OwnedFd>,
     pub dialer: Dialer,
+}
+
+/// A cage's file tree, seen from outside.
+pub struct Files {
+    pub root: OwnedFd,
+    pub namespaces: Namespaces,
+    /// Receives the cage's rename calls, if its spec asked for that.
+    pub renames: Option<OwnedFd>,
 }
 
 /// Hands out TCP sockets that belong to the cage's network.
@@ -55,28 +65,35 @@ impl Dialer {
 impl Cage {
     /// Starts the cage's first process, which dies with the calling thread.
     pub fn spawn() -> Result<Self> {
-        let ids = (process::geteuid().as_raw(), process::getegid().as_raw());
-        Self::spawn_with((ids.0 != 0).then(|| IdMaps::new(ids, ids)))
+        Self::spawn_by(|channel| exec_self(init::NAME, channel, own_ids().as_ref()))
+    }
+
+    /// As [`Self::spawn`] but sooner, for a process that has read nothing yet besides its command
+    /// line: the cage's first process gets a copy of its memory, less the environment.
+    pub fn spawn_first() -> Result<Self> {
+        let maps = own_ids();
+        Self::spawn_by(|channel| {
+            fork_self(init::NAME, channel, maps.as_ref(), init::main)
+                .unwrap_or_else(|| exec_self(init::NAME, channel, maps.as_ref()))
+        })
     }
 
     /// As [`Self::spawn`], for an agent with these ids. This process joins their namespace for good.
     pub fn spawn_for(subordinate: Subordinate) -> Result<Self> {
         subordinate.enter()?;
-        Self::spawn_with(None)
+        Self::spawn_by(|channel| exec_self(init::NAME, channel, None))
     }
 
-    fn spawn_with(maps: Option<IdMaps>) -> Result<Self> {
+    fn spawn_by(start: impl FnOnce(BorrowedFd<'_>) -> std::io::Result<Pid>) -> Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
-        let pid =
-            exec_self(init::NAME, theirs.as_fd(), maps.as_ref()).map_err(diagnosis::namespaces)?;
-        let cage = Self {
+        let pid = start(theirs.as_fd()).map_err(diagnosis::namespaces)?;
+        Ok(Self {
             pid,
             reaped: false,
             channel: Channel(ours),
             cgroup: None,
-        };
-        move_to_another_core(pid).context("cannot give the cage its processors back")?;
-        Ok(cage)
+            avoided_core: keep_off_this_core(pid),
+        })
     }
 
     pub fn pid(&self) -> i32 {
@@ -110,7 +127,7 @@ impl Cage {
         }
     }
 
-    pub fn built(&mut self, dialer: Dialer) -> Result<Built> {
+    pub fn built(&mut self, dialer: Dialer) -> Result<(Built, Files)> {
         let (Report::Built(kinds), fds) = self.receive()? else {
             bail!("the cage answered out of turn")
         };
@@ -129,15 +146,30 @@ impl Cage {
                 dns_tcp: all(Handle::DnsTcp).pop()?.into(),
             })
         };
-        Ok(Built {
-            listeners: listeners(),
+        let listeners = listeners();
+        let mut one = |kind| all(kind).pop().context("the cage kept a descriptor back");
+        let files = Files {
+            root: one(Handle::Root)?,
+            namespaces: Namespaces {
+                user: one(Handle::UserNamespace)?,
+                mount: one(Handle::MountNamespace)?,
+            },
+            renames: all(Handle::Renames).pop(),
+        };
+        let built = Built {
+            listeners,
             host_ports: all(Handle::HostPort).into_iter().map(Into::into).collect(),
             refused_packets: all(Handle::Nftables).pop().map(Counter),
             sockets: all(Handle::Socket).into_iter().map(Into::into).collect(),
             terminal: all(Handle::Terminal).pop(),
-            renames: all(Handle::Renames).pop(),
             dialer,
-        })
+        };
+        Ok((built, files))
+    }
+
+    /// Starts the command of a cage that is built.
+    pub fn start(&self) {
+        self.order(&Order::Start(self.avoided_core));
     }
 
     /// A cage that has ended takes no orders; its end is told by [`Self::report`].
@@ -190,19 +222,18 @@ impl Cage {
     }
 }
 
-/// The scheduler often queues a new process behind its parent for milliseconds, while another core
-/// is idle. Taking this core away for a moment moves it.
-fn move_to_another_core(child: Pid) -> rustix::io::Result<()> {
-    let Ok(all) = sched_getaffinity(None) else {
-        return Ok(());
-    };
-    let mut others = all;
-    others.unset(sched_getcpu());
-    match sched_setaffinity(Some(child), &others) {
-        Ok(()) => sched_setaffinity(Some(child), &all),
-        // There is no other core.
-        Err(_) => Ok(()),
-    }
+/// The maps of the user namespace that all but root need.
+fn own_ids() -> Option<IdMaps> {
+    let ids = (process::geteuid().as_raw(), process::getegid().as_raw());
+    (ids.0 != 0).then(|| IdMaps::new(ids, ids))
+}
+
+/// The scheduler often queues a new or woken process behind its parent for milliseconds, while
+/// another core is idle. Returns this core, unless there is no other.
+fn keep_off_this_core(child: Pid) -> Option<usize> {
+    let (mut others, core) = (sched_getaffinity(None).ok()?, sched_getcpu());
+    others.unset(core);
+    sched_setaffinity(Some(child), &others).ok().map(|()| core)
 }
 
 impl AsFd for Cage {

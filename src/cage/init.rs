@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
-use rustix::thread::UnshareFlags;
+use rustix::thread::{UnshareFlags, sched_getaffinity, sched_setaffinity};
 
 use super::channel::{Channel, Handle, Order, Report};
 use super::job::{self, Job};
@@ -72,9 +72,14 @@ fn run(channel: &Channel) -> Result<Report> {
 
     let children = watch_children()?;
     let command = command(&spec, fds, terminal.as_ref())?;
-    let Some((Order::Start, _)) = channel.receive()? else {
+    let Some((Order::Start(avoided_core), _)) = channel.receive()? else {
         bail!("the supervisor is gone")
     };
+    if let Some(core) = avoided_core {
+        let mut cores = sched_getaffinity(None)?;
+        cores.set(core);
+        sched_setaffinity(None, &cores).context("cannot give the cage its processors back")?;
+    }
     let job = match { command }.spawn() {
         Ok(child) => Job {
             leader: Pid::from_child(&child),
@@ -89,7 +94,6 @@ fn run(channel: &Channel) -> Result<Report> {
 
 /// What needs no description of the cage, and so is done while the supervisor still writes that.
 fn leave_host() -> Result<()> {
-    process::setsid()?;
     let null = File::options().read(true).write(true).open("/dev/null")?;
     rustix::stdio::dup2_stdin(&null)?;
     rustix::stdio::dup2_stdout(&null)?;
@@ -132,10 +136,16 @@ fn build(spec: &CageSpec, begun: Begun) -> Result<(Handles, Option<OwnedFd>)> {
     for path in &spec.sockets {
         handles.push((Handle::Socket, tree.listen(path)?));
     }
+    // Once this process is not dumpable, the supervisor cannot reach these through /proc.
+    let open = |path| File::open(path).map(OwnedFd::from);
+    handles.push((Handle::UserNamespace, open("/proc/self/ns/user")?));
+    handles.push((Handle::MountNamespace, open("/proc/self/ns/mnt")?));
     tree.enter()?;
+    handles.push((Handle::Root, open("/")?));
     spec.user.drop_privileges()?;
     std::env::set_current_dir(&spec.cwd)
         .with_context(|| format!("cannot enter {} in the cage", spec.cwd.display()))?;
+    process::setsid()?;
     let mut terminal = None;
     if spec.on_terminal.contains(&true) {
         let (master, slave) = open_terminal().context("cannot open the cage's terminal")?;

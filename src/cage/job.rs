@@ -79,7 +79,7 @@ impl Job {
             }
             Order::Freeze => signal_all(Signal::STOP),
             Order::Thaw => signal_all(Signal::CONT),
-            Order::Begin(_) | Order::Build(_) | Order::Start => {}
+            Order::Begin(_) | Order::Build(_) | Order::Start(_) => {}
         }
     }
 }

@@ -1,8 +1,8 @@
 //! A cage: its description as data, and the steps that enter it.
 //!
-//! The cage's first process is this executable again, so it holds none of the supervisor's memory
-//! or environment. It starts early, makes its namespaces while the supervisor reads the policy,
-//! and mounts the system while the supervisor searches the project.
+//! The cage's first process holds none of the supervisor's secrets or environment: it is this
+//! executable again, or a fork made before anything was read. It starts early, makes its namespaces
+//! while the supervisor reads the policy, and mounts the system while that searches the project.
 
 pub mod base;
 mod cgroup;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use super::{Cage, CageSpec, Layer, Limits, Network, Order, Report, User, base, landlock};
+use super::{Cage, CageSpec, Layer, Limits, Network, Report, User, base, landlock};
 use crate::dirs::{self, Dirs};
 use crate::mounts::{Access, Mount};
 use crate::sys::confine::landlock_abi;
@@ -110,7 +110,7 @@ fn try_cage(only: Option<Layer>, mounts: Vec<Mount>) -> Result<()> {
     };
     let dialer = cage.build(spec, (0..3).map(null).collect::<Result<_>>()?)?;
     let _built = cage.built(dialer)?;
-    cage.order(&Order::Start);
+    cage.start();
     match cage.report()? {
         Report::Exited(0) => Ok(()),
         Report::NotStarted(_, why) => bail!("the cage was built, but nothing runs in it: {why}"),

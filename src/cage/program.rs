@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::base;
-use crate::links::{self, Trace};
+use crate::links::{self, Trace, is_within};
 use crate::mounts::{Access, Mount};
 use crate::policy::Policy;
 
@@ -94,7 +94,7 @@ impl<'a> Programs<'a> {
     fn trace(&self, path: &Path) -> Option<(PathBuf, Vec<(PathBuf, PathBuf)>)> {
         (path.is_absolute() && path.exists()).then_some(())?;
         let Trace { end: real, links } = links::on_host(path);
-        let is_agents = |path: &Path| self.writable.iter().any(|folder| path.starts_with(folder));
+        let is_agents = |path: &Path| self.writable.iter().any(|folder| is_within(path, folder));
         (!is_agents(&real) && !links.iter().any(|(link, _)| is_agents(link)))
             .then_some((real, links))
     }
@@ -102,7 +102,7 @@ impl<'a> Programs<'a> {
     /// Whether this real folder holds much that is no tool's.
     pub fn is_too_wide(&self, folder: &Path) -> bool {
         let runtime = format!("/run/user/{}", rustix::process::getuid().as_raw());
-        let holds = |path: &Path| path.starts_with(folder);
+        let holds = |path: &Path| is_within(path, folder);
         self.writable.iter().copied().any(holds)
             || holds(runtime.as_ref())
             || SHARED.iter().any(|name| holds(&self.home.join(name)))
@@ -130,7 +130,7 @@ impl<'a> Programs<'a> {
             || self
                 .mounts
                 .iter()
-                .any(|mount| path.starts_with(mount.target()))
+                .any(|mount| is_within(path, mount.target()))
     }
 
     pub fn into_mounts(self) -> Vec<Mount> {

@@ -92,15 +92,22 @@ enum Frequent {
     Hook(hook::Args),
 }
 
-impl Command {
-    fn parse() -> Result<Self, clap::Error> {
-        Ok(match Frequent::try_parse() {
-            Ok(Frequent::Run(args)) => Self::Run(args),
-            Ok(Frequent::Hook(args)) => Self::Hook(args),
-            Err(_) => Cli::try_parse()?.command,
-        })
+/// Parses the command line and runs the command.
+fn dispatch() -> Result<anyhow::Result<u8>, clap::Error> {
+    match Frequent::try_parse() {
+        Ok(Frequent::Run(args)) => Ok(args.run()),
+        Ok(Frequent::Hook(args)) => Ok(hook::run(args)),
+        Err(_) => dispatch_any(),
     }
+}
 
+/// Inlined, its large stack frame would cost the frequent commands a page fault for each 4 KiB.
+#[inline(never)]
+fn dispatch_any() -> Result<anyhow::Result<u8>, clap::Error> {
+    Ok(Cli::try_parse()?.command.run())
+}
+
+impl Command {
     fn run(self) -> anyhow::Result<u8> {
         match self {
             Self::Run(args) => args.run(),
@@ -145,8 +152,8 @@ pub fn main() -> ExitCode {
         .nth(1)
         .is_some_and(|word| word == "run" || word == "doctor");
     let failure = if launches { 125 } else { 2 };
-    let status = match Command::parse() {
-        Ok(command) => command.run().unwrap_or_else(|error| {
+    let status = match dispatch() {
+        Ok(outcome) => outcome.unwrap_or_else(|error| {
             // As in `blindado log | head`: the reader has what it wanted.
             let cause = error.downcast_ref::<std::io::Error>().map(|e| e.kind());
             if launches || cause != Some(std::io::ErrorKind::BrokenPipe) {

@@ -114,7 +114,7 @@ impl Args {
         let subordinate = self.subordinate()?;
         let cage = match subordinate {
             Some(subordinate) => Cage::spawn_for(subordinate)?,
-            None => Cage::spawn()?,
+            None => Cage::spawn_first()?,
         };
         let mut summary = self.launch(subordinate)?.run(cage)?;
         if self.fail_on_denial && summary.status == 0 && summary.has_denials() {

@@ -1,7 +1,7 @@
 //! The text that a browser would show, apart from the text that it would not.
 
 use anyhow::{Result, ensure};
-use scraper::{ElementRef, Html, Node};
+use scraper::{ElementRef, Node};
 
 use super::Document;
 use super::css::{Look, Sheet};
@@ -18,7 +18,7 @@ struct Walk<'a> {
 }
 
 pub fn add(document: &mut Document, source: &str) -> Result<()> {
-    let page = Html::parse_document(source);
+    let page = super::dom::parse(source);
     for comment in page.tree.values().filter_map(Node::as_comment) {
         document.hide("comment", comment);
     }

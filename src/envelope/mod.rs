@@ -2,6 +2,7 @@
 
 mod characters;
 mod css;
+mod dom;
 mod email;
 mod folds;
 mod format;

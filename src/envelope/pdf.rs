@@ -127,7 +127,8 @@ impl OutputDev for Page {
             size < SMALLEST || !self.bounds[0].contains(&x) || !self.bounds[1].contains(&y);
         let text = &mut self.texts[usize::from(unseen)];
         // The step from the last letter, along the line of writing and across it.
-        let (sin, cos) = at.m12.atan2(at.m11).sin_cos();
+        let length = at.m11.hypot(at.m12).max(f64::MIN_POSITIVE);
+        let (sin, cos) = (at.m12 / length, at.m11 / length);
         let (dx, dy) = (x - self.pen.0, y - self.pen.1);
         if (dy * cos - dx * sin).abs() > size * 0.5 {
             text.push('\n');

@@ -229,6 +229,9 @@ fn unquote(value: &str) -> Result<String> {
 
 /// The trimmed line, up to a `#` that follows a blank and is outside a quoted value.
 fn without_comment(line: &str) -> &str {
+    if !line.contains('#') {
+        return line.trim();
+    }
     let (mut quote, mut previous) = (None, ' ');
     for (at, c) in line.char_indices() {
         match (quote, c) {

@@ -6,6 +6,7 @@ use super::glob;
 use super::path::{NameList, Spelled, collapse};
 use super::rule::{Files, Kinds, Rule, strictest};
 use super::{Decision, Policy, State, Verdict};
+use crate::links::is_within;
 use crate::text::shell_word;
 
 /// The host's folders that every cage shows read-only, as they are.
@@ -125,14 +126,17 @@ impl Policy {
             Files::System => self.is_system(file.path),
             Files::Temporary => self.is_temporary(file.path),
             Files::Secret => {
-                content == Content::Secret || self.is_guarded(&self.names.secret, file)
+                let is_named = || self.is_guarded(&self.names.secret, file);
+                content == Content::Secret || *file.is_secret.get_or_init(is_named)
             }
             Files::Key => {
                 content == Content::Unknown
                     && self.is_named_key(file)
                     && !self.is_named(&self.names.public, file)
             }
-            Files::Protected => self.is_named(&self.names.protected, file),
+            Files::Protected => {
+                *(file.is_protected).get_or_init(|| self.is_named(&self.names.protected, file))
+            }
             Files::Build => self.is_named(&self.names.build, file),
         }
     }
@@ -142,7 +146,7 @@ impl Policy {
     }
 
     pub(super) fn is_named_key(&self, file: &Spelled<'_>) -> bool {
-        self.is_guarded(&self.names.key, file)
+        *(file.is_key).get_or_init(|| self.is_guarded(&self.names.key, file))
     }
 
     /// The system's folders are shown as they are, so there only full paths count.
@@ -169,7 +173,7 @@ impl Policy {
     }
 
     pub(super) fn in_project(&self, path: &Path) -> bool {
-        path.starts_with(&self.roots.project)
+        is_within(path, &self.roots.project)
     }
 
     /// Whether the cage has a folder or device of its own at this path.
@@ -193,7 +197,7 @@ impl Policy {
     fn is_under(&self, folders: &[&str], path: &Path) -> bool {
         let home = &self.roots.home;
         folders.iter().any(|folder| {
-            path.starts_with(folder)
+            is_within(path, folder)
                 && !self.in_project(path)
                 && !(path.starts_with(home) && home.starts_with(folder) && home != *folder)
         })

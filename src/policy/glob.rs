@@ -8,38 +8,45 @@ use anyhow::{Result, ensure};
 const MAX_LENGTH: usize = 4096;
 const MAX_ALTERNATIVES: usize = 256;
 
-/// The patterns that `pattern` stands for, once each `{a,b}` is expanded.
-pub fn alternatives(pattern: &str) -> Result<Vec<String>> {
+/// Calls `each` with every pattern that `pattern` stands for, once each `{a,b}` is expanded.
+pub fn for_alternatives(pattern: &str, mut each: impl FnMut(&str) -> Result<()>) -> Result<()> {
     ensure!(!pattern.is_empty(), "a pattern is empty");
     ensure!(
         pattern.len() <= MAX_LENGTH,
         "a pattern has at most {MAX_LENGTH} bytes"
     );
-    let mut expanded = vec![String::new()];
-    let mut rest = pattern;
+    // The text before each group, and its choices.
+    let (mut groups, mut count, mut rest) = (Vec::new(), 1, pattern);
     while let Some((before, group)) = rest.split_once('{') {
         let (choices, after) = group.split_once('}').unwrap_or(("{", ""));
         ensure!(
             !choices.contains('{'),
             "`{pattern}` has a nested or unclosed brace"
         );
-        let (between, after) = after.split_at(after.find('{').unwrap_or(after.len()));
-        let mut longer = Vec::new();
-        for start in &expanded {
-            longer.extend(
-                choices
-                    .split(',')
-                    .map(|one| [start, before, one, between].concat()),
-            );
-            ensure!(
-                longer.len() <= MAX_ALTERNATIVES,
-                "`{pattern}` has more than {MAX_ALTERNATIVES} alternatives"
-            );
-        }
-        (expanded, rest) = (longer, after);
+        let choices: Vec<_> = choices.split([',']).collect();
+        count *= choices.len();
+        ensure!(
+            count <= MAX_ALTERNATIVES,
+            "`{pattern}` has more than {MAX_ALTERNATIVES} alternatives"
+        );
+        groups.push((before, choices));
+        rest = after;
     }
-    expanded.iter_mut().for_each(|start| start.push_str(rest));
-    Ok(expanded)
+    if groups.is_empty() {
+        return each(pattern);
+    }
+    let mut text = String::with_capacity(pattern.len());
+    for number in 0..count {
+        let mut stride = count;
+        for (before, choices) in &groups {
+            stride /= choices.len();
+            text.extend([before, choices[number / stride % choices.len()]]);
+        }
+        text.push_str(rest);
+        each(&text)?;
+        text.clear();
+    }
+    Ok(())
 }
 
 pub fn is_wild(text: &str) -> bool {

@@ -8,6 +8,7 @@ use super::files::{Content, TEMPORARY};
 use super::path::Spelled;
 use super::rule::{Files, Kinds, Rule};
 use super::{Policy, State, Treatment, Verdict};
+use crate::links;
 use crate::text::printable_path;
 
 impl Policy {
@@ -40,7 +41,7 @@ impl Policy {
             Treatment::MaskedIfSecret
         } else if denies(Kinds::WRITE) && (self.index().writable || !self.in_project(path)) {
             Treatment::ReadOnly
-        } else if self.is_protected(path, is_dir) {
+        } else if self.needs_a_yes(&file) {
             Treatment::Protected
         } else {
             Treatment::Ordinary
@@ -50,15 +51,20 @@ impl Policy {
     /// Whether changing it needs a yes, whatever else its [`Treatment`] is: `.npmrc` can hold a
     /// token, and also names programs.
     pub fn is_protected(&self, path: &Path, is_dir: bool) -> bool {
+        self.needs_a_yes(&Spelled::new(path, is_dir, &self.roots))
+    }
+
+    fn needs_a_yes(&self, file: &Spelled<'_>) -> bool {
         let state = State::default();
-        let file = Spelled::new(path, is_dir, &self.roots);
         let denied = || {
-            let rule = self.file_rule(Kinds::WRITE, &file, Content::Harmless, &state);
-            rule.map_or(self.in_project(path), |rule| rule.verdict == Verdict::Deny)
+            let rule = self.file_rule(Kinds::WRITE, file, Content::Harmless, &state);
+            rule.map_or(self.in_project(file.path), |rule| {
+                rule.verdict == Verdict::Deny
+            })
         };
         // A key-like name hides that a file is read-only, too.
-        self.write_hold(&file, &state).is_some()
-            || (self.index().writable && self.is_named_key(&file) && denied())
+        self.write_hold(file, &state).is_some()
+            || (self.index().writable && self.is_named_key(file) && denied())
     }
 
     pub(super) fn write_hold(&self, file: &Spelled<'_>, state: &State) -> Option<&Rule> {
@@ -91,7 +97,7 @@ impl Policy {
         let mut found: Vec<_> = named
             .filter_map(|path| {
                 let is_dir = path.metadata().ok()?.is_dir();
-                Some((path.canonicalize().ok()?, self.treatment(path, is_dir)))
+                Some((links::canonical(path).ok()?, self.treatment(path, is_dir)))
             })
             .filter(|(_, how)| matches!(how, Treatment::Masked | Treatment::ReadOnly))
             .collect();
@@ -131,7 +137,9 @@ impl Policy {
             let named = rule.patterns().filter_map(|pattern| pattern.literal());
             let outside = named
                 .filter(|path| !self.in_project(path) && (rule.by_flag || !is_the_cages_own(path)));
-            for (path, real) in outside.filter_map(|path| Some((path, path.canonicalize().ok()?))) {
+            for (path, real) in
+                outside.filter_map(|path| Some((path, links::canonical(path).ok()?)))
+            {
                 let decide = |kind| self.decide_file(kind, path, Content::Harmless, &state);
                 let (read, writable) = (
                     decide(Kinds::READ),

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::build::{Builder, Rank};
 use super::layer::Layer;
 use super::path::{Roots, collapse};
-use super::{Flags, Policy, Subject, profile, trust};
+use super::{Flags, Policy, Subject, built_in, profile, trust};
 use crate::dirs::Dirs;
 
 pub const SYSTEM_CONFIG: &str = "/etc/blindado";
@@ -198,7 +198,7 @@ impl Stack {
         builder.policy.awaits_trust = self.awaits_trust;
         builder.policy.warnings = self.warnings;
         let profiles = chain.into_iter().map(|layer| (layer, Rank::Profile));
-        let base = [(profile::base()?, Rank::Base)];
+        let base = [(built_in::base()?, Rank::Base)];
         for (layer, rank) in base.into_iter().chain(profiles).chain(self.layers) {
             ensure!(
                 layer.flags.policy.is_empty(),

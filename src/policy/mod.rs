@@ -3,6 +3,7 @@
 mod action;
 mod blocks;
 mod build;
+mod built_in;
 mod commands;
 mod describe;
 mod disk;

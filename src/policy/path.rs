@@ -1,15 +1,21 @@
 //! Patterns for files, and a path made ready to be matched against many of them.
 
+use std::cell::OnceCell;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
 use super::glob::{self, Key, Keys};
+use crate::links::{self, is_within};
 
 /// `path` made absolute from `base`, with `.` and `..` collapsed. It reads no link.
 pub fn collapse(base: &Path, path: &Path) -> PathBuf {
+    let joined = base.join(path);
+    if links::is_plain(&joined) {
+        return joined;
+    }
     let mut collapsed = PathBuf::from("/");
-    for part in base.join(path).components() {
+    for part in joined.components() {
         match part {
             Component::Normal(name) => collapsed.push(name),
             Component::ParentDir => drop(collapsed.pop()),
@@ -45,6 +51,10 @@ pub struct Spelled<'a> {
     /// Where names start to count: the folders above the project or the home are not its own.
     names_from: usize,
     keys: Keys<16>,
+    /// What the lists of names say of it, which several rules ask.
+    pub is_secret: OnceCell<bool>,
+    pub is_key: OnceCell<bool>,
+    pub is_protected: OnceCell<bool>,
 }
 
 impl<'a> Spelled<'a> {
@@ -54,19 +64,25 @@ impl<'a> Spelled<'a> {
         Key::of_path(text.as_bytes()).for_each(|key| keys.insert(key));
         let root = [&roots.project, &roots.home]
             .into_iter()
-            .find(|root| path.starts_with(root));
+            .find(|root| is_within(path, root));
         Self {
             names_from: root.map_or(0, |root| lower(root).len()),
             path,
             is_dir,
             text,
             keys,
+            is_secret: OnceCell::new(),
+            is_key: OnceCell::new(),
+            is_protected: OnceCell::new(),
         }
     }
 }
 
 fn lower(path: &Path) -> String {
-    glob::fold(path.to_string_lossy().trim_end_matches('/'))
+    let text = path
+        .to_str()
+        .map_or_else(|| path.to_string_lossy(), Into::into);
+    glob::fold(text.trim_end_matches('/'))
 }
 
 #[derive(Clone, Debug)]
@@ -100,7 +116,8 @@ impl Pattern {
         if text.starts_with('/') || text.starts_with("~/") || text.starts_with("./") {
             return Self::anchored(text, roots);
         }
-        let mut rest = ["/**/", text].concat();
+        let mut rest = String::with_capacity(text.len() + 6);
+        rest.extend(["/**/", text]);
         if rest.ends_with('/') {
             rest.push_str("**");
         }
@@ -149,7 +166,7 @@ impl Pattern {
 
     /// The same pattern from where its base really is, if that is reached through a link.
     pub fn through_links(&self) -> Option<Self> {
-        let real = self.base()?.canonicalize().ok()?;
+        let real = links::canonical(self.base()?).ok()?;
         (Some(&*real) != self.base()).then(|| Self::under(real, self.rest.clone()))
     }
 
@@ -163,10 +180,12 @@ impl Pattern {
     }
 
     /// A folder matches only if all that it holds does.
+    #[inline(always)]
     pub fn matches(&self, file: &Spelled<'_>) -> bool {
-        if self.key.is_some_and(|key| !file.keys.has(key)) {
-            return false;
-        }
+        self.key.is_none_or(|key| file.keys.has(key)) && self.matches_text(file)
+    }
+
+    fn matches_text(&self, file: &Spelled<'_>) -> bool {
         let rest = match &self.base {
             Some((_, base)) => file.text.strip_prefix(base),
             None => Some(&file.text[file.names_from..]),
@@ -220,9 +239,10 @@ impl NameList {
                 Some(entry) => (&mut names.exceptions, entry),
                 None => (&mut names.patterns, &**entry),
             };
-            for name in glob::alternatives(entry)? {
-                list.push(Pattern::of_name(&name, roots)?);
-            }
+            glob::for_alternatives(entry, |name| {
+                list.push(Pattern::of_name(name, roots)?);
+                Ok(())
+            })?;
         }
         Ok(names)
     }

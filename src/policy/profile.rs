@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
+use super::built_in;
 use super::layer::Layer;
 use super::load::SYSTEM_CONFIG;
 use crate::dirs::Dirs;
@@ -23,13 +24,6 @@ pub fn canonical(name: &str) -> &str {
     }
 }
 
-pub fn base() -> Result<Layer> {
-    Layer::parse(
-        include_str!("../../profiles/base.toml"),
-        "built-in base.toml",
-    )
-}
-
 /// The profile's layers, with the one that extends no other first.
 pub fn chain(dirs: &Dirs, name: &str) -> Result<Vec<Layer>> {
     ensure!(name != "common", unknown(dirs, name));
@@ -47,14 +41,7 @@ pub fn chain(dirs: &Dirs, name: &str) -> Result<Vec<Layer>> {
 
 fn find(dirs: &Dirs, name: &str) -> Result<Layer> {
     let name = canonical(name);
-    let built_in = match name {
-        "common" => include_str!("../../profiles/common.toml"),
-        "lector" => include_str!("../../profiles/lector.toml"),
-        "escritor" => include_str!("../../profiles/escritor.toml"),
-        "publicador" => include_str!("../../profiles/publicador.toml"),
-        _ => return owners(dirs, name),
-    };
-    Layer::parse(built_in, &format!("built-in {name}.toml"))
+    built_in::profile(name).unwrap_or_else(|| owners(dirs, name))
 }
 
 fn owners(dirs: &Dirs, name: &str) -> Result<Layer> {

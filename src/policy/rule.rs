@@ -26,28 +26,35 @@ impl Kinds {
 
     /// Deleting is a way of writing, so `fs.write` names both.
     pub fn named(action: &str) -> Option<Self> {
-        let mut action = action.to_ascii_lowercase();
-        if action.starts_with("filesystem.") {
-            action.replace_range(.."filesystem".len(), "fs");
-        }
-        Some(match &*action {
-            "fs.read" => Self::READ,
-            "fs.write" => Self::WRITE.or(Self::DELETE),
-            "fs.delete" => Self::DELETE,
-            "fs.*" => Self::FILES,
-            "shell.exec" | "shell.*" => Self::SHELL,
-            "network.request" | "network.*" => Self::NETWORK,
-            "mcp.call" | "mcp.*" => Self::TOOL,
-            "*" | "**" => Self::ALL,
-            _ => return None,
-        })
+        const NAMES: [(&str, Kinds); 16] = [
+            ("fs.read", Kinds::READ),
+            ("fs.write", Kinds::WRITE.or(Kinds::DELETE)),
+            ("shell.exec", Kinds::SHELL),
+            ("network.request", Kinds::NETWORK),
+            ("mcp.call", Kinds::TOOL),
+            ("fs.delete", Kinds::DELETE),
+            ("fs.*", Kinds::FILES),
+            ("shell.*", Kinds::SHELL),
+            ("network.*", Kinds::NETWORK),
+            ("mcp.*", Kinds::TOOL),
+            ("filesystem.read", Kinds::READ),
+            ("filesystem.write", Kinds::WRITE.or(Kinds::DELETE)),
+            ("filesystem.delete", Kinds::DELETE),
+            ("filesystem.*", Kinds::FILES),
+            ("*", Kinds::ALL),
+            ("**", Kinds::ALL),
+        ];
+        let found = NAMES
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(action));
+        found.map(|(_, kinds)| *kinds)
     }
 
     pub fn meets(self, other: Self) -> bool {
         self.0 & other.0 != 0
     }
 
-    fn or(self, other: Self) -> Self {
+    const fn or(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
 
@@ -296,10 +303,11 @@ fn check(spec: &Spec, verdict: Verdict) -> Result<()> {
 fn each<T>(patterns: &[String], parse: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
     let mut parsed = Vec::with_capacity(patterns.len());
     for pattern in patterns {
-        for text in glob::alternatives(pattern)? {
+        glob::for_alternatives(pattern, |text| {
             ensure!(!text.is_empty(), "`{pattern}` has an empty alternative");
-            parsed.push(parse(&text)?);
-        }
+            parsed.push(parse(text)?);
+            Ok(())
+        })?;
     }
     Ok(parsed)
 }

@@ -163,6 +163,11 @@ pub(super) fn only_tighten(mut layer: Layer, current: &str) -> (Layer, Vec<Strin
 
 /// Whether a name matches at any depth, or at a place in the project or the home.
 fn stays_near(name: &str) -> bool {
-    let near = |name: &String| !name.starts_with('/') && !name.contains("..");
-    super::glob::alternatives(name).is_ok_and(|names| names.iter().all(near))
+    let near = |name: &str| !name.starts_with('/') && !name.contains("..");
+    let mut all_near = true;
+    let expanded = super::glob::for_alternatives(name, |name| {
+        all_near &= near(name);
+        Ok(())
+    });
+    expanded.is_ok() && all_near
 }

@@ -46,9 +46,14 @@ pub struct Attendance {
     pub timeout: Option<Duration>,
 }
 
-impl Attendance {
-    /// Starts the command, and returns the status that `run` exits with.
-    pub fn attend(self, cage: &mut Cage) -> Result<u8> {
+/// The event loop, made ready while the cage is being built.
+pub struct Reactor {
+    runtime: tokio::runtime::Runtime,
+    signals: Signals,
+}
+
+impl Reactor {
+    pub fn new() -> Result<Self> {
         let files = getrlimit(Resource::Nofile);
         setrlimit(
             Resource::Nofile,
@@ -60,7 +65,15 @@ impl Attendance {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        let status = runtime.block_on(self.serve(cage));
+        let signals = runtime.block_on(async { Signals::watch() })?;
+        Ok(Self { runtime, signals })
+    }
+}
+
+impl Attendance {
+    /// Starts the command, and returns the status that `run` exits with.
+    pub fn attend(self, Reactor { runtime, signals }: Reactor, cage: &mut Cage) -> Result<u8> {
+        let status = runtime.block_on(self.serve(cage, signals));
         // A name look-up that is still under way must not hold up the end.
         runtime.shutdown_background();
         // Settling comes next. One Ctrl-C too many, or a closed window, must not cut it short and
@@ -69,9 +82,8 @@ impl Attendance {
         status
     }
 
-    async fn serve(self, cage: &mut Cage) -> Result<u8> {
+    async fn serve(self, cage: &mut Cage, signals: Signals) -> Result<u8> {
         let Self { built, gate, .. } = self;
-        let signals = Signals::watch()?;
         let relay = self
             .terminal
             .zip(built.terminal)
@@ -99,7 +111,7 @@ impl Attendance {
             tasks.spawn(ports::forward(listener, side, gate.clone()));
         }
 
-        cage.order(&Order::Start);
+        cage.start();
         let status = watch(cage, &mut tasks, relay.as_mut(), signals, self.timeout).await;
         if !matches!(status, Ok(End::Exited(_))) {
             cage.reap();

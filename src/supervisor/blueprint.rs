@@ -7,6 +7,7 @@ use crate::cage::environment::Environment;
 use crate::cage::program::Programs;
 use crate::cage::{CageSpec, Layer, Network, User, base};
 use crate::egress::Egress;
+use crate::links;
 use crate::mounts::Mount;
 use crate::policy::Treatment;
 use crate::policy::sections::cage::Caches;
@@ -115,7 +116,7 @@ impl Launch {
 
     fn refuse_writable_own_folders(&self) -> Result<()> {
         for own in [&self.dirs.state, &self.dirs.config] {
-            let own = own.canonicalize().unwrap_or_else(|_| own.clone());
+            let own = links::canonical(own).unwrap_or_else(|_| own.clone());
             for writable in &self.policy.writable {
                 ensure!(
                     !own.starts_with(writable) && !writable.starts_with(&own),
@@ -136,7 +137,7 @@ impl Launch {
             .restricted()
             .into_iter()
             .filter(|(_, treatment)| *treatment == Treatment::Masked);
-        for target in denied.filter_map(|(path, _)| path.canonicalize().ok()) {
+        for target in denied.filter_map(|(path, _)| links::canonical(&path).ok()) {
             let topmost = mounts
                 .iter()
                 .rfind(|mount| target.starts_with(mount.target()));

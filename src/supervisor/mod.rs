@@ -13,6 +13,7 @@ mod terminal;
 
 use std::ffi::OsString;
 use std::future::Future;
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::pin::Pin;
@@ -21,7 +22,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use self::attend::Attendance;
+use self::attend::{Attendance, Reactor};
 pub use self::report::ReportFile;
 use self::stdio::Streams;
 pub use self::summary::Summary;
@@ -123,9 +124,10 @@ impl Launch {
         gate.learn_secrets(&[&view.secrets()[..], &self.policy.allowed_secrets].concat());
         gate.record(self.start_event(&view, attended));
         let pending = Pending::begin(&self.policy, &run, &view, &self.settle)?;
-        let mut built = cage.built(dialer)?;
+        let reactor = Reactor::new()?;
+        let (mut built, files) = cage.built(dialer)?;
 
-        let root = PathBuf::from(format!("/proc/{}/root", cage.pid()));
+        let root = PathBuf::from(format!("/proc/self/fd/{}", files.root.as_raw_fd()));
         let in_cage = |path: &PathBuf| root.join(path.strip_prefix("/").unwrap_or(path));
         gate.watch_secrets(
             &self
@@ -138,7 +140,9 @@ impl Launch {
         let guard = view.guard(
             Inside {
                 pid: cage.pid(),
-                renames: built.renames.take(),
+                root: files.root,
+                namespaces: files.namespaces,
+                renames: files.renames,
             },
             gate.clone(),
         )?;
@@ -155,8 +159,11 @@ impl Launch {
             timeout: self.timeout,
         };
         let ended = streams.relay_during(|| {
-            let ended = attendance.attend(&mut cage);
-            cage.reap();
+            let ended = attendance.attend(reactor, &mut cage);
+            // Otherwise only init is left, and the kernel takes the cage apart during the settling.
+            if ended.is_err() {
+                cage.reap();
+            }
             ended
         });
 
@@ -185,6 +192,8 @@ impl Launch {
         if !self.quiet && matches!(status, 1..124 | 127) {
             self.hidden_paths(&view, &mounts).iter().for_each(say);
         }
+        // The next run may take the caches only when their overlays are gone.
+        cage.reap();
         Ok(summary.unless_failed(guarded.and(ended)))
     }
 

@@ -2,6 +2,8 @@
 
 pub mod alarm;
 pub mod confine;
+pub mod heap;
+mod math;
 pub mod notify;
 pub mod process;
 pub mod reactor;

@@ -10,9 +10,9 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal};
 use rustix::thread::{self, CapabilitySet, UnshareFlags};
 
-/// The status of a child of [`exec_self`] that could not map its ids.
+/// The status of a child of [`exec_self`] or [`fork_self`] that could not map its ids.
 pub const CANNOT_MAP_IDS: i32 = 101;
-/// The status of a child of [`exec_self`] that could not execute.
+/// The status of one that could not start its work.
 pub const CANNOT_EXECUTE: i32 = 102;
 
 /// The lines of `uid_map` and `gid_map`.
@@ -59,7 +59,7 @@ impl IdMaps {
 /// Forks into new namespaces.
 ///
 /// # Safety
-/// Until it executes or exits, the child may only make system calls.
+/// Unless this process has one thread, the child may only make system calls until it executes.
 unsafe fn fork_into(namespaces: libc::c_int) -> io::Result<Option<Pid>> {
     let flags = libc::c_long::from(namespaces | libc::SIGCHLD);
     // SAFETY: with no new stack and no shared memory, clone behaves as fork.
@@ -73,35 +73,80 @@ unsafe fn fork_into(namespaces: libc::c_int) -> io::Result<Option<Pid>> {
 /// namespaces, with no environment and with `stdin` and stderr as its only descriptors of note.
 /// Given `maps`, it also gets a new user namespace. It keeps its capabilities.
 pub fn exec_self(name: &CStr, stdin: BorrowedFd<'_>, maps: Option<&IdMaps>) -> io::Result<Pid> {
-    let user = if maps.is_some() {
-        libc::CLONE_NEWUSER
-    } else {
-        0
+    let (arguments, environment) = ([name.as_ptr(), std::ptr::null()], [std::ptr::null()]);
+    let execute = || {
+        if rustix::process::geteuid().is_root() || keep_capabilities_on_exec().is_ok() {
+            let program = c"/proc/self/exe".as_ptr();
+            // SAFETY: both lists end in null.
+            unsafe { libc::execve(program, arguments.as_ptr(), environment.as_ptr()) };
+            return CANNOT_EXECUTE;
+        }
+        CANNOT_MAP_IDS
     };
-    // SAFETY: the child makes only system calls, on data that was prepared before the fork.
+    // SAFETY: `execute` makes only system calls, on data that was prepared before the fork.
+    unsafe { first_process(stdin, maps, execute) }
+}
+
+/// As [`exec_self`], but the child is a copy of this process that calls `main`, which spares it the
+/// loading of the executable. Its arguments and environment are wiped; all else that this process
+/// holds, it holds too. None if this process has other threads.
+pub fn fork_self(
+    name: &CStr,
+    stdin: BorrowedFd<'_>,
+    maps: Option<&IdMaps>,
+    main: fn() -> u8,
+) -> Option<io::Result<Pid>> {
+    let status = std::fs::read("/proc/self/stat").ok()?;
+    let after_name = str::from_utf8(status.rsplit(|&byte| byte == b')').next()?).ok()?;
+    let fields: Vec<_> = after_name.split_ascii_whitespace().collect();
+    // As proc_pid_stat(5) numbers them.
+    let field = |number: usize| fields.get(number - 3)?.parse::<usize>().ok();
+    let (threads, arguments, environment) =
+        (field(20)?, field(48)?..field(49)?, field(50)?..field(51)?);
+    if threads != 1 || arguments.is_empty() {
+        return None;
+    }
+    let call = || {
+        let at = std::ptr::with_exposed_provenance_mut::<u8>;
+        let name = &name.to_bytes()[..name.count_bytes().min(arguments.len() - 1)];
+        // SAFETY: the kernel put these strings on the stack, and nothing in the child borrows them.
+        unsafe {
+            libc::clearenv();
+            at(environment.start).write_bytes(0, environment.len());
+            at(arguments.start).write_bytes(0, arguments.len());
+            at(arguments.start).copy_from(name.as_ptr(), name.len());
+        }
+        // Unwinding would go on with the parent's work.
+        std::panic::catch_unwind(main).map_or(CANNOT_EXECUTE, i32::from)
+    };
+    // SAFETY: there is one thread, so the child inherits no lock that is held.
+    Some(unsafe { first_process(stdin, maps, call) })
+}
+
+/// Starts a child in the new namespaces, which exits with what `work` returns.
+///
+/// # Safety
+/// As for [`fork_into`].
+unsafe fn first_process(
+    stdin: BorrowedFd<'_>,
+    maps: Option<&IdMaps>,
+    work: impl FnOnce() -> i32,
+) -> io::Result<Pid> {
+    let user = maps.map_or(0, |_| libc::CLONE_NEWUSER);
+    // SAFETY: but for `work`, the child makes only system calls.
     if let Some(pid) = unsafe { fork_into(user | libc::CLONE_NEWPID | libc::CLONE_NEWNS) }? {
         return Ok(pid);
     }
-    let mapped = maps.is_none_or(|maps| maps.write_own().is_ok())
-        && (rustix::process::geteuid().is_root() || keep_capabilities_on_exec().is_ok());
-    let (arguments, environment) = ([name.as_ptr(), std::ptr::null()], [std::ptr::null()]);
-    // SAFETY: both lists end in null. The descriptors that are closed have no user in this child,
-    // which never returns.
+    // SAFETY: the descriptors that are closed have no user in this child, which never returns.
     unsafe {
-        if mapped
-            && libc::dup2(stdin.as_raw_fd(), 0) == 0
+        libc::_exit(if maps.is_some_and(|maps| maps.write_own().is_err()) {
+            CANNOT_MAP_IDS
+        } else if libc::dup2(stdin.as_raw_fd(), 0) == 0
             && libc::syscall(libc::SYS_close_range, 3usize, u32::MAX as usize, 0usize) == 0
         {
-            libc::execve(
-                c"/proc/self/exe".as_ptr(),
-                arguments.as_ptr(),
-                environment.as_ptr(),
-            );
-        }
-        libc::_exit(if mapped {
-            CANNOT_EXECUTE
+            work()
         } else {
-            CANNOT_MAP_IDS
+            CANNOT_EXECUTE
         })
     }
 }

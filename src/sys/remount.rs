@@ -2,20 +2,25 @@
 
 use std::ffi::{CStr, CString};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::mount::{MoveMountFlags, OpenTreeFlags, move_mount, open_tree};
 use rustix::process::{Pid, WaitOptions, waitpid};
-use rustix::thread::{ThreadNameSpaceType, UnshareFlags, move_into_thread_name_spaces};
+use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
 
 use super::confine::set_mount_attributes;
 
-/// Binds the host's `source`, or else `target` itself, read-only over `target` in the mount
-/// namespace of the process with this pidfd.
-pub fn cover(process: BorrowedFd<'_>, source: Option<&Path>, target: &Path) -> io::Result<()> {
+/// A cage's mount namespace, and the user namespace that owns it.
+pub struct Namespaces {
+    pub user: OwnedFd,
+    pub mount: OwnedFd,
+}
+
+/// Binds the host's `source`, or else `target` itself, read-only over `target` in the cage.
+pub fn cover(cage: &Namespaces, source: Option<&Path>, target: &Path) -> io::Result<()> {
     let c_string = |path: &Path| CString::new(path.as_os_str().as_bytes());
     let (source, target) = (source.map(c_string).transpose()?, c_string(target)?);
     // Only a process with a single thread may change its user namespace.
@@ -23,7 +28,7 @@ pub fn cover(process: BorrowedFd<'_>, source: Option<&Path>, target: &Path) -> i
     let child = unsafe {
         match libc::fork() {
             -1 => return Err(io::Error::last_os_error()),
-            0 => libc::_exit(match enter_and_mount(process, source.as_deref(), &target) {
+            0 => libc::_exit(match enter_and_mount(cage, source.as_deref(), &target) {
                 Ok(()) => 0,
                 Err(error) => error.raw_os_error().unwrap_or(libc::EIO),
             }),
@@ -37,13 +42,9 @@ pub fn cover(process: BorrowedFd<'_>, source: Option<&Path>, target: &Path) -> i
     }
 }
 
-fn enter_and_mount(
-    process: BorrowedFd<'_>,
-    source: Option<&CStr>,
-    target: &CStr,
-) -> io::Result<()> {
+fn enter_and_mount(cage: &Namespaces, source: Option<&CStr>, target: &CStr) -> io::Result<()> {
     if !super::process::is_privileged() {
-        move_into_thread_name_spaces(process, ThreadNameSpaceType::USER)?;
+        move_into_link_name_space(cage.user.as_fd(), Some(LinkNameSpaceType::User))?;
         // A copy of the host's mounts, of which this process may take a piece.
         super::process::unshare(UnshareFlags::NEWNS)?;
     }
@@ -52,7 +53,7 @@ fn enter_and_mount(
     let from_host = source
         .map(|source| open_tree(CWD, source, clone))
         .transpose()?;
-    move_into_thread_name_spaces(process, ThreadNameSpaceType::MOUNT)?;
+    move_into_link_name_space(cage.mount.as_fd(), Some(LinkNameSpaceType::Mount))?;
     let place = openat2(
         CWD,
         target,

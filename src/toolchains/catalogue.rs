@@ -45,7 +45,8 @@ pub struct Place {
 impl Catalogue {
     /// With only the tools that the owner has.
     pub fn load() -> Result<Self> {
-        let mut catalogue: Self = toml::from_str(include_str!("../../profiles/toolchains.toml"))?;
+        let json = include_str!(concat!(env!("OUT_DIR"), "/toolchains.json"));
+        let mut catalogue: Self = serde_json::from_str(json)?;
         let is_on_path = |name: &String| program::find(name.as_ref()).is_some();
         catalogue
             .tools

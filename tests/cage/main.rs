@@ -10,6 +10,7 @@ mod net;
 mod claude;
 mod day;
 mod desk;
+mod etc;
 mod everyday;
 mod extras;
 mod layers;

@@ -1,6 +1,6 @@
 //! Who the agent is, and what it inherits.
 
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 
 use crate::support::{Run, World, for_each_user};
 use crate::{MOUNTS_ALONE, children, init_of};
@@ -51,11 +51,44 @@ fn the_environment_is_an_allowlist_in_every_process() {
             .ok()
             .prints("passed-on-request");
         assert!(!seen.stdout.contains("fake-deploy-token"));
-        let mut run = world.cage(&[], "echo; sleep 600").envs(secrets).start();
-        assert_eq!(
-            std::fs::read(format!("/proc/{}/environ", init_of(&mut run))).unwrap_or_default(),
-            b""
-        );
+    });
+}
+
+/// Whether the text is anywhere in the memory that a process can write.
+fn memory_holds(pid: u32, text: &str) -> bool {
+    let memory = std::fs::File::open(format!("/proc/{pid}/mem")).unwrap();
+    let maps = std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
+    maps.lines()
+        .filter(|line| line.contains(" rw"))
+        .any(|line| {
+            let mut bounds = line.split(['-', ' ']);
+            let mut bound = || u64::from_str_radix(bounds.next().unwrap(), 16).unwrap();
+            let (start, end) = (bound(), bound());
+            let mut bytes = vec![0; (end - start) as usize];
+            memory.read_exact_at(&mut bytes, start).unwrap();
+            memchr::memmem::find(&bytes, text.as_bytes()).is_some()
+        })
+}
+
+/// Only root may read init's memory.
+#[test]
+fn as_root_no_copy_of_the_environment_is_found_in_init() {
+    for_each_user(|world| {
+        let mut cage = world.cage(&[], "echo; sleep 600");
+        let mut run = cage.env("DEPLOY_TOKEN", "fake-deploy-token").start();
+        let init = init_of(&mut run);
+        assert!(memory_holds(run.child().id(), "fake-deploy-token"));
+        assert!(!memory_holds(init, "fake-deploy-token"));
+        let arguments = std::fs::read_to_string(format!("/proc/{init}/cmdline")).unwrap();
+        assert_eq!(arguments.trim_end_matches('\0'), "blindado-init");
+    });
+}
+
+#[test]
+fn the_command_has_the_owners_processors() {
+    for_each_user(|world| {
+        let list = "grep Cpus_allowed_list /proc/self/status";
+        assert_eq!(world.caged(&[], list).ok().stdout, world.bare(list).stdout);
     });
 }
 

@@ -12,14 +12,14 @@ use super::answer::brief;
 use super::call::Call;
 use crate::dirs::Dirs;
 use crate::policy::{Action, Decision, Flags, Policy, State, Subject};
-use crate::{git, secrets, text};
+use crate::{git, links, secrets, text};
 
 /// In the project: time, decision, tool and reason, with tabs between.
 const LOG: &str = ".agente-blindado.log";
 
 /// The project stays where the session began, wherever the agent has gone since.
 pub fn project(call: &Call, dirs: &Dirs) -> Result<PathBuf> {
-    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let real = |path: &Path| links::canonical(path).unwrap_or_else(|_| path.to_owned());
     let began = std::env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from);
     let began = began.filter(|folder| folder.is_absolute());
     git::project_root(&real(began.as_ref().unwrap_or(&call.cwd)), &dirs.home)

@@ -1,54 +1,144 @@
-//! The cage's /etc: links into the host's, which is mounted read-only beside it.
+//! The cage's /etc: entries of its own over the host's, which stay read-only.
+//!
+//! It is no bind with mounts on top, since the host drops such a mount when it saves the file, and
+//! no name could be added. An overlay joins the two. It cannot show the mounts that a container has
+//! in /etc, so there the cage gets a link for each of the host's entries.
 
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use rustix::fs::{AtFlags, FileType, fstat, symlinkat, unlinkat};
+use anyhow::{Context, Result};
+use libc::MOUNT_ATTR_RDONLY;
+use rustix::fs::{FileType, fstat, symlinkat};
 
-use super::targets::{Kind, Targets};
+use super::sources::{Sources, clone_tree, filesystem};
+use super::{INERT, Tree};
 use crate::mounts::Mount;
+use crate::sys::confine::set_mount_attributes;
 
-/// As deep as /etc, so that relative links in it still lead to the same place.
-pub const HOST: &str = "/.etc";
+pub const ETC: &str = "/etc";
+/// Where links lead. As deep as /etc, so that relative links in it still lead to the same place.
+const HOST: &str = "/.etc";
 
-pub fn link_entries(targets: &Targets) -> Result<()> {
-    let etc = targets.open_or_create(Path::new("/etc"), Kind::Folder)?;
-    for entry in std::fs::read_dir("/etc")? {
-        let name = entry?.file_name();
-        symlinkat(Path::new(HOST).join(&name), &etc, &name)?;
-    }
-    Ok(())
+/// What the steps so far have made of /etc.
+#[derive(Default)]
+pub struct Etc {
+    /// The entries that take the host's place, or that the host lacks.
+    own: BTreeSet<OsString>,
+    /// Those that are more than a file.
+    deep: BTreeSet<OsString>,
+    /// The steps that apply inside an entry of the host's.
+    deferred: Vec<Mount>,
 }
 
-/// Where a step applies. One for an entry of /etc takes the link's place, and also covers the
-/// host's entry; one for something deeper applies behind the link.
-pub fn places(targets: &Targets, step: &Mount) -> Result<Vec<PathBuf>> {
-    let target = step.target();
-    let kind = |path: &Path| {
-        Some(FileType::from_raw_mode(
-            fstat(targets.open(path).ok()?).ok()?.st_mode,
-        ))
-    };
-    let inside = target.strip_prefix("/etc").unwrap_or(Path::new(""));
-    let Some(entry) = inside
-        .iter()
-        .next()
-        .filter(|entry| kind(&Path::new("/etc").join(entry)) == Some(FileType::Symlink))
-    else {
-        return Ok(vec![target.to_owned()]);
-    };
-    let on_host = Path::new(HOST).join(inside);
-    if inside != entry {
-        return Ok(vec![on_host]);
+impl Etc {
+    /// Keeps a step that has to wait for the host's entries, and says whether it did.
+    pub fn defers(&mut self, step: &Mount) -> bool {
+        let Some(name) = entry_of(step.target()) else {
+            return false;
+        };
+        let entry = Path::new(ETC).join(name);
+        let is_whole = step.target() == entry;
+        // These two take nothing's place.
+        let replaces = is_whole && !matches!(step, Mount::Symlink { .. } | Mount::Pin { .. });
+        let is_known = self.own.contains(name);
+        if !is_known && !replaces && entry.symlink_metadata().is_ok() {
+            self.deferred.push(step.clone());
+            return true;
+        }
+        self.deferred
+            .retain(|earlier| !earlier.target().starts_with(&entry));
+        if is_known || !is_whole || !matches!(step, Mount::File { .. } | Mount::Symlink { .. }) {
+            self.deep.insert(name.to_owned());
+        }
+        self.own.insert(name.to_owned());
+        false
     }
-    unlinkat(targets.open(Path::new("/etc"))?, entry, AtFlags::empty())?;
-    let covers = matches!(
-        (step, kind(&on_host)),
-        (Mount::File { .. }, Some(FileType::RegularFile))
-            | (Mount::Hide { .. }, Some(FileType::Directory))
-    );
-    Ok([target.to_owned()]
-        .into_iter()
-        .chain(covers.then_some(on_host))
-        .collect())
+}
+
+fn entry_of(target: &Path) -> Option<&OsStr> {
+    target.strip_prefix(ETC).ok()?.iter().next()
+}
+
+impl Tree {
+    /// Adds the host's entries, once the cage's own are known.
+    pub(super) fn finish_etc(&mut self) -> Result<()> {
+        let Some(etc) = self.etc.take() else {
+            return Ok(());
+        };
+        let shown_at = match self.overlay_etc(&etc)? {
+            true => ETC,
+            false => self.link_etc(&etc).map(|()| HOST)?,
+        };
+        for step in &etc.deferred {
+            let target = Path::new(shown_at).join(step.target().strip_prefix(ETC)?);
+            self.apply_at(step, &target)
+                .with_context(|| format!("cannot set up the cage ({step})"))?;
+        }
+        Ok(())
+    }
+
+    /// False if /etc allows no overlay.
+    fn overlay_etc(&mut self, etc: &Etc) -> Result<bool> {
+        // The kernel refuses others, but would let root see what a mount covers.
+        if self.is_dedicated && has_mounts()? {
+            return Ok(false);
+        }
+        let layers = [("lowerdir", "root/etc:/etc"), ("userxattr", "")];
+        let Ok(overlay) = filesystem("overlay", &layers, INERT | MOUNT_ATTR_RDONLY) else {
+            return Ok(false);
+        };
+        // The overlay would merge these with the host's, and leave out their mounts.
+        let mut kept = Vec::new();
+        for entry in etc.deep.iter().map(|name| Path::new(ETC).join(name)) {
+            let tree = clone_tree(self.targets.open(&entry)?, "", true)?;
+            if self.targets.is_in_root(&tree)? {
+                set_mount_attributes(tree.as_fd(), MOUNT_ATTR_RDONLY, None, false)?;
+            }
+            kept.push((tree, entry));
+        }
+        self.targets.attach(overlay, Path::new(ETC))?;
+        for (tree, entry) in kept {
+            self.targets.attach(tree, &entry)?;
+        }
+        Ok(true)
+    }
+
+    fn link_etc(&mut self, etc: &Etc) -> Result<()> {
+        let host = Sources::system(Path::new(ETC), INERT | MOUNT_ATTR_RDONLY)?;
+        self.targets.attach(host, Path::new(HOST))?;
+        let folder = self.targets.own_folder(Path::new(ETC))?;
+        for entry in std::fs::read_dir(ETC)? {
+            let name = entry?.file_name();
+            let behind = Path::new(HOST).join(&name);
+            match etc.own.contains(&name) {
+                true => self.cover(behind)?,
+                false => symlinkat(behind, &folder, &name)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Empties an entry of the host's whose place is taken.
+    fn cover(&mut self, target: PathBuf) -> Result<()> {
+        let step = match FileType::from_raw_mode(fstat(self.targets.open(&target)?)?.st_mode) {
+            FileType::Directory => Mount::Hide { target },
+            FileType::RegularFile => Mount::File {
+                target,
+                contents: Vec::new(),
+            },
+            _ => return Ok(()),
+        };
+        self.apply_at(&step, step.target())
+    }
+}
+
+/// Whether anything is mounted inside the host's /etc.
+fn has_mounts() -> Result<bool> {
+    let table = std::fs::read("/proc/self/mountinfo")?;
+    let mut points = (table.split(|&byte| byte == b'\n'))
+        .filter_map(|line| line.split(|&byte| byte == b' ').nth(4));
+    Ok(points.any(|point| point.starts_with(b"/etc/")))
 }

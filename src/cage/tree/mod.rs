@@ -19,9 +19,10 @@ use rustix::mount::{
     move_mount, unmount,
 };
 
+use self::etc::Etc;
 use self::lent::Lender;
 use self::sources::{Sources, clone_tree, filesystem};
-use self::targets::{Kind, Targets};
+use self::targets::{Entry, Targets};
 use super::{Limits, User, diagnosis};
 use crate::mounts::{Access, Mount};
 use crate::sys::confine::set_mount_attributes;
@@ -35,6 +36,9 @@ pub struct Tree {
     targets: Targets,
     sources: Sources,
     lender: Option<Lender>,
+    is_dedicated: bool,
+    /// From the step [`Mount::Etc`] on.
+    etc: Option<Etc>,
     pieces: usize,
 }
 
@@ -79,22 +83,20 @@ impl Tree {
             targets: Targets::new(root, &scratch)?,
             sources: Sources::new(user.dedicated.filter(|_| user.overlay_work.is_none())),
             lender: Lender::of(user)?,
+            is_dedicated: user.dedicated.is_some(),
+            etc: None,
             pieces: 0,
         })
     }
 
     fn apply(&mut self, step: &Mount) -> Result<()> {
-        if !matches!(step, Mount::Etc) {
-            for target in etc::places(&self.targets, step)? {
-                self.apply_at(step, &target)?;
-            }
-            return Ok(());
+        if step.target() == Path::new(etc::ETC) {
+            self.finish_etc()?;
         }
-        self.attach(
-            Sources::system(Path::new("/etc"), INERT | MOUNT_ATTR_RDONLY)?,
-            Path::new(etc::HOST),
-        )?;
-        etc::link_entries(&self.targets)
+        match self.etc.as_mut().is_some_and(|etc| etc.defers(step)) {
+            true => Ok(()),
+            false => self.apply_at(step, step.target()),
+        }
     }
 
     fn apply_at(&mut self, step: &Mount, target: &Path) -> Result<()> {
@@ -126,15 +128,19 @@ impl Tree {
                 )?;
                 clone_tree(CWD, &folder, false)?
             }
-            Mount::Hide { .. } if self.targets.add_if_free(target, None)? => return Ok(()),
+            Mount::Hide { .. } if self.targets.add_if_free(target, Entry::Folder)? => return Ok(()),
             Mount::Hide { .. } => self.read_only_piece(|piece| fs::create_dir(piece))?,
-            Mount::File { contents, .. } if self.targets.add_if_free(target, Some(contents))? => {
+            Mount::File { contents, .. }
+                if self.targets.add_if_free(target, Entry::File(contents))? =>
+            {
                 return Ok(());
             }
             Mount::File { contents, .. } => {
                 self.read_only_piece(|piece| fs::write(piece, contents))?
             }
-            Mount::Symlink { to, .. } => return self.targets.link(target, to),
+            Mount::Symlink { to, .. } => {
+                return self.targets.add_if_free(target, Entry::Link(to)).map(drop);
+            }
             Mount::Proc => {
                 filesystem("proc", &[], INERT | MOUNT_ATTR_NOEXEC).map_err(diagnosis::proc)?
             }
@@ -143,9 +149,12 @@ impl Tree {
                 &[("ptmxmode", "666"), ("mode", "600"), ("max", "256")],
                 MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC,
             )?,
-            Mount::Etc => unreachable!("it has no single place"),
+            Mount::Etc => {
+                self.etc = Some(Etc::default());
+                return self.targets.own_folder(target).map(drop);
+            }
         };
-        self.attach(tree, target)
+        self.targets.attach(tree, target)
     }
 
     fn overlay(&mut self, lowers: &[PathBuf], store: &Path) -> Result<OwnedFd> {
@@ -191,21 +200,10 @@ impl Tree {
         self.pieces.to_string()
     }
 
-    fn attach(&self, tree: OwnedFd, target: &Path) -> Result<()> {
-        let place = self.targets.open_or_create(target, Kind::of(&tree)?)?;
-        Ok(move_mount(
-            tree,
-            "",
-            place,
-            "",
-            MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH,
-        )?)
-    }
-
     /// Listens on a Unix socket at this path of the cage.
-    pub fn listen(&self, path: &str) -> Result<OwnedFd> {
+    pub fn listen(&mut self, path: &str) -> Result<OwnedFd> {
         self.targets
-            .open_or_create(Path::new(path).parent().context("no folder")?, Kind::Folder)?;
+            .own_folder(Path::new(path).parent().context("no folder")?)?;
         let listener = UnixListener::bind(format!("root{path}"))
             .with_context(|| format!("cannot listen on {path}"))?;
         rustix::fs::chmod(format!("root{path}"), Mode::from(0o600))?;
@@ -213,7 +211,8 @@ impl Tree {
     }
 
     /// Makes the tree this process's root, and lets go of the host's.
-    pub fn enter(self) -> Result<()> {
+    pub fn enter(mut self) -> Result<()> {
+        self.finish_etc()?;
         let enter = || -> Result<()> {
             let root = self.targets.root();
             set_mount_attributes(root, MOUNT_ATTR_RDONLY, None, false)?;

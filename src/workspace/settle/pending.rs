@@ -40,20 +40,21 @@ pub struct Pending {
     /// A run that cannot write has none.
     start: Option<Start>,
     memory: Memory,
+    erasing: Option<std::thread::JoinHandle<()>>,
 }
 
 impl Pending {
-    /// Records the starting point; for a live view that is a snapshot. Leaves no thread running.
+    /// Records the starting point; for a live view that is a snapshot.
     pub fn begin(policy: &Policy, run: &Run, view: &View, flags: &Flags) -> Result<Self> {
         let settings = &policy.sections.workspace;
+        let ledger = Ledger::of(run);
         let mut pending = Self {
             run: run.clone(),
             review: flags.review || settings.review,
             start: None,
             memory: Memory::default(),
+            erasing: prune::erase_spent(&ledger),
         };
-        let ledger = Ledger::of(run);
-        prune::erase_spent(&ledger);
         if view.kind == Kind::ReadOnly {
             return Ok(pending);
         }
@@ -109,6 +110,7 @@ impl Pending {
             start.close(&self.run)?;
             outcome = changed.unwrap_or_default();
         }
+        let _ = self.erasing.take().map(std::thread::JoinHandle::join);
         prune::retire_view(&ledger, &self.run);
         if let Err(error) = prune::when_due(policy, &ledger, &self.run) {
             text::say(format!("cannot prune old runs: {error:#}"));

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -34,13 +35,16 @@ pub fn retire_view(ledger: &Ledger, run: &Run) {
     }
 }
 
-/// Erases what earlier runs retired. Called while a cage is being built, when it delays nothing.
-pub fn erase_spent(ledger: &Ledger) {
-    match ledger.file(SPENT).read_dir() {
-        // Another run may be erasing the same one.
-        Ok(spent) => spent.flatten().for_each(|view| drop(erase(&view.path()))),
-        Err(_) => drop(crate::dirs::create_private(&ledger.file(SPENT))),
-    }
+/// Starts to erase what earlier runs retired. Removing a folder can wait for the disk.
+pub fn erase_spent(ledger: &Ledger) -> Option<JoinHandle<()>> {
+    let Ok(spent) = ledger.file(SPENT).read_dir() else {
+        let _ = crate::dirs::create_private(&ledger.file(SPENT));
+        return None;
+    };
+    // Another run may be erasing the same one.
+    let remove = |view: PathBuf| drop(fs::remove_dir_all(&view).or_else(|_| erase(&view)));
+    let work = move || spent.flatten().for_each(|view| remove(view.path()));
+    std::thread::Builder::new().spawn(work).ok()
 }
 
 /// Checks ages once a day, and the size after each run that added to it.

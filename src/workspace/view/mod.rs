@@ -28,6 +28,7 @@ use crate::gate::Gate;
 use crate::mounts::Mount;
 use crate::policy::Policy;
 use crate::runs::Run;
+use crate::sys::remount::Namespaces;
 use crate::text::printable_path;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -48,8 +49,11 @@ pub struct Tree {
 
 /// A running cage, seen from outside.
 pub struct Inside {
-    /// The host's id of the cage's first process; `/proc/<pid>/root` is the cage's tree.
+    /// The host's id of the cage's first process.
     pub pid: i32,
+    /// The top of the cage's tree.
+    pub root: OwnedFd,
+    pub namespaces: Namespaces,
     /// Receives the cage's rename calls, if [`View::repairs_renames`] asked for them.
     pub renames: Option<OwnedFd>,
 }

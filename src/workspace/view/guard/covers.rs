@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, File, Permissions};
-use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -121,11 +120,16 @@ impl Covers {
             Cover::ReadOnly if !self.configs.contains(path) => None,
             Cover::ReadOnly | Cover::Scrubbed(_) => self.scrub_again(path)?,
         };
-        if let Err(error) = remount::cover(self.cage.process.as_fd(), source.as_deref(), path) {
-            // The file, or the cage, may be gone again already.
+        let cage = self
+            .cage
+            .namespaces
+            .as_ref()
+            .context("nothing is covered")?;
+        if let Err(error) = remount::cover(cage, source.as_deref(), path) {
+            // The file may be gone again already.
             let is_gone = matches!(
                 Errno::from_io_error(&error),
-                Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::SRCH)
+                Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP)
             );
             ensure!(is_gone, "cannot cover {name} again: {error}");
             return Ok(!path.is_symlink());

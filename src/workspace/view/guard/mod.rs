@@ -16,7 +16,7 @@ use std::thread::JoinHandle;
 
 use anyhow::{Context, Result};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::OFlags;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 pub use self::aside::set_aside;
@@ -28,27 +28,18 @@ use self::sealed::Sealed;
 use super::walk::open_plain;
 use super::{Inside, Kind, Tree, View, staged};
 use crate::gate::Gate;
-
+use crate::sys::remount::Namespaces;
 use crate::text::{self, printable_path};
 
 /// A running cage's first process and its file tree.
 struct Cage {
     process: OwnedFd,
     root: OwnedFd,
+    /// Only where a mount may need repair: whoever holds them last has to take the cage apart.
+    namespaces: Option<Namespaces>,
 }
 
 impl Cage {
-    fn of(pid: i32) -> Result<Self> {
-        let root = format!("/proc/{pid}/root");
-        Ok(Self {
-            process: pidfd_open(
-                Pid::from_raw(pid).context("no process")?,
-                PidfdFlags::empty(),
-            )?,
-            root: rustix::fs::open(root, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?,
-        })
-    }
-
     /// Opens an absolute path as the agent sees it, through no link.
     fn open(&self, path: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
         open_plain(&self.root, path.strip_prefix("/").unwrap_or(path), flags)
@@ -78,7 +69,13 @@ impl Guard {
         if inside.renames.is_none() && view.covers.is_empty() && view.kind != Kind::Live {
             return Ok(guard);
         }
-        let cage = Arc::new(Cage::of(inside.pid).context("cannot reach the cage's files")?);
+        let pid = Pid::from_raw(inside.pid).context("no process")?;
+        let cage = Arc::new(Cage {
+            process: pidfd_open(pid, PidfdFlags::empty()).context("cannot reach the cage")?,
+            root: inside.root,
+            namespaces: (view.kind == Kind::Live || !view.covers.is_empty())
+                .then_some(inside.namespaces),
+        });
         guard.sealed = Sealed::of(view, &cage);
         let renames = inside
             .renames
@@ -151,7 +148,8 @@ fn serve(stop: &OwnedFd, mut renames: Option<Renames>, patrol: &mut Patrol) -> R
         if !stopped.is_empty() {
             return Ok(());
         }
-        patrol.attend(!changed.is_empty())?;
+        // `stop` can become ready between the look at it and the look at its stand-in.
+        patrol.attend(!changed.is_empty() && patrol.events().is_some())?;
         match &renames {
             Some(renames) if renamed.contains(PollFlags::IN) => renames.answer(&patrol.covers),
             _ if !renamed.is_empty() => renames = None,
