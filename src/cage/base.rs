@@ -110,6 +110,8 @@ pub fn mounts(user: &User, home: &Path) -> Result<Vec<Mount>> {
         runtime_dir(user),
         home.to_owned(),
     ];
+    // A container's user without an account has / for a home.
+    let scratch = scratch.into_iter().filter(|path| path.parent().is_some());
     mounts.extend(scratch.map(|target| Mount::Scratch { target }));
     let executable = std::env::current_exe().context("cannot find blindado's own executable")?;
     mounts.push(Mount::System {

@@ -16,6 +16,7 @@ type Builder = TreeBuilder<<HtmlTreeSink as TreeSink>::Handle, HtmlTreeSink>;
 pub fn parse(source: &str) -> Html {
     let builder = Builder::new(HtmlTreeSink::new(Html::new_document()), Default::default());
     let emitter = Informed(DefaultEmitter::default(), &builder);
+    let source = source.strip_prefix('\u{feff}').unwrap_or(source);
     let mut reader = Tokenizer::new_with_emitter(source, emitter);
     while let Some(Ok(read)) = reader.next() {
         for token in convert(read) {
@@ -48,6 +49,11 @@ impl ForwardingEmitter for Informed<'_> {
     }
 
     fn adjusted_current_node_present_but_not_in_html_namespace(&mut self) -> bool {
+        // The text so far may reopen an element. This call only has the emitter give it up.
+        Emitter::emit_eof(&mut self.0);
+        for token in std::iter::from_fn(|| Emitter::pop_token(&mut self.0)).flat_map(convert) {
+            let _ = self.1.process_token(token, 1);
+        }
         self.1
             .adjusted_current_node_present_but_not_in_html_namespace()
     }
@@ -114,11 +120,13 @@ mod tests {
             "<script><!-- <script> </script> --></script><style>p{}</p></style><textarea>\n<i>&gt;</textarea><plaintext></p>",
             "<table>a<tr><td><b>b<p>c</b></table><select><option>d</select><!-- e --!><noscript><p>f</noscript>",
             "<svg><![CDATA[<p>a]]><style><b>b</b></style><desc><![CDATA[c]]></desc></svg><math><mi>x<![CDATA[d]]>",
+            "<svg><foreignObject><p><b></p>x<![CDATA[a]]>",
+            "\u{feff}<!DOCTYPE html><title>a</title>",
             "<template><td>a</template><iframe><b></iframe><xmp>&amp;</xmp><pre>\n\nb</pre><meta charset=latin1></a b=c>",
         ];
         crate::fuzz::text(5000, &pages, |page| {
             // html5ever drops a byte order mark after each script, and keeps a comment's spaces.
-            let comparable = !page.contains('\u{feff}') && !page.contains("<?");
+            let comparable = !page.chars().skip(1).any(|c| c == '\u{feff}') && !page.contains("<?");
             if comparable {
                 assert_eq!(super::parse(page).html(), Html::parse_document(page).html());
             }

@@ -47,10 +47,7 @@ pub struct Attendance {
 }
 
 /// The event loop, made ready while the cage is being built.
-pub struct Reactor {
-    runtime: tokio::runtime::Runtime,
-    signals: Signals,
-}
+pub struct Reactor(tokio::runtime::Runtime);
 
 impl Reactor {
     pub fn new() -> Result<Self> {
@@ -65,15 +62,14 @@ impl Reactor {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        let signals = runtime.block_on(async { Signals::watch() })?;
-        Ok(Self { runtime, signals })
+        Ok(Self(runtime))
     }
 }
 
 impl Attendance {
     /// Starts the command, and returns the status that `run` exits with.
-    pub fn attend(self, Reactor { runtime, signals }: Reactor, cage: &mut Cage) -> Result<u8> {
-        let status = runtime.block_on(self.serve(cage, signals));
+    pub fn attend(self, Reactor(runtime): Reactor, cage: &mut Cage) -> Result<u8> {
+        let status = runtime.block_on(self.serve(cage));
         // A name look-up that is still under way must not hold up the end.
         runtime.shutdown_background();
         // Settling comes next. One Ctrl-C too many, or a closed window, must not cut it short and
@@ -82,8 +78,9 @@ impl Attendance {
         status
     }
 
-    async fn serve(self, cage: &mut Cage, signals: Signals) -> Result<u8> {
+    async fn serve(self, cage: &mut Cage) -> Result<u8> {
         let Self { built, gate, .. } = self;
+        let signals = Signals::watch()?;
         let relay = self
             .terminal
             .zip(built.terminal)

@@ -77,7 +77,7 @@ pub struct Launch {
 
 impl Launch {
     /// Runs the command in `cage`, which has only just been spawned, and settles its changes.
-    pub fn run(mut self, mut cage: Cage) -> Result<Summary> {
+    pub fn run(mut self, cage: Cage) -> Result<Summary> {
         let terminal = Terminal::find()?;
         let attended = self.is_attended(terminal.as_ref());
         self.services.push(Service {
@@ -106,6 +106,8 @@ impl Launch {
             Some(_) => Set::unclaimed(&self.dirs, &self.policy),
             None => Set::claim(&self.dirs, &self.policy)?,
         };
+        // Dropped before the caches: the next run may take those only when their overlays are gone.
+        let mut cage = cage;
         let mut spec = self.blueprint(outline, &view, &caches, Some(&egress))?;
         let mounts = spec.mounts.clone();
         let (streams, passed) = Streams::new(spec.user.dedicated, self.auxiliary.is_some())?;
@@ -192,8 +194,6 @@ impl Launch {
         if !self.quiet && matches!(status, 1..124 | 127) {
             self.hidden_paths(&view, &mounts).iter().for_each(say);
         }
-        // The next run may take the caches only when their overlays are gone.
-        cage.reap();
         Ok(summary.unless_failed(guarded.and(ended)))
     }
 

@@ -13,10 +13,11 @@ fn for_each_form(test: impl Fn(&World)) {
         world.admin("findmnt -rno TARGET | grep ^/etc/ | xargs -r umount -l || [ $(id -u) != 0 ]");
         for (mounts, form) in [("", "regular file"), ("--bind motd", "symbolic link")] {
             world.admin(
-                "mount -t tmpfs -o mode=755 tmpfs /etc; cd /etc; mkdir -p ssl/private rancher app
+                "mount -t tmpfs -o mode=755 tmpfs /etc; cd /etc; mkdir -p ssl/private rancher app alternatives
                  echo hello > motd; echo covered > hostname; echo 'fine' > app/plain; echo CA > ssl/bundle
                  for file in environment ssl/private/key rancher/key app/token; do echo KEY > $file; done
-                 ln -s ../etc/motd relative; chmod a+w . motd hostname rancher ssl/private",
+                 ln -s ../etc/motd relative; ln -s ../app/plain ssl/link;
+                 chmod a+w . motd hostname rancher ssl/private",
             );
             if !mounts.is_empty() {
                 world.admin(&format!(
@@ -73,5 +74,26 @@ fn a_rule_masks_a_file_deep_inside() {
         );
         let seen = world.caged(&[], read).ok().prints("fine");
         assert!(!seen.stdout.contains("KEY"), "{}", seen.stdout);
+    });
+}
+
+#[test]
+fn a_folder_that_the_owner_shows_is_whole_behind_relative_links() {
+    for_each_form(|world| {
+        let seen = world.caged(&["--allow-read", "/etc/app"], "cat /etc/ssl/link");
+        assert_eq!(seen.ok().stdout, "fine\n");
+    });
+}
+
+#[test]
+fn alternatives_follow_the_host_during_a_run() {
+    for_each_form(|world| {
+        world.admin("ln -s old /etc/alternatives/tool");
+        let script = "readlink /etc/alternatives/tool; read go; readlink /etc/alternatives/tool";
+        let mut run = world.cage(&[], script).stdin(Stdio::piped()).start();
+        init_of(&mut run);
+        world.admin("ln -sf new /etc/alternatives/tool");
+        writeln!(run.child().stdin.take().unwrap()).unwrap();
+        assert_eq!(run.finish().ok().stdout, "new\n");
     });
 }

@@ -85,6 +85,20 @@ fn as_root_no_copy_of_the_environment_is_found_in_init() {
 }
 
 #[test]
+fn the_root_folder_may_be_the_home() {
+    for_each_user(|world| {
+        let mut cage = world.cage(
+            &[],
+            &format!("echo made > new; cat {}/.gitconfig", world.home.display()),
+        );
+        cage.env("HOME", "/")
+            .env("XDG_STATE_HOME", world.path("../state"));
+        cage.run().fails().says("No such file");
+        assert_eq!(world.read("new"), "made\n");
+    });
+}
+
+#[test]
 fn the_command_has_the_owners_processors() {
     for_each_user(|world| {
         let list = "grep Cpus_allowed_list /proc/self/status";

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -21,6 +21,8 @@ use crate::sys::confine::set_mount_attributes;
 pub const ETC: &str = "/etc";
 /// Where links lead. As deep as /etc, so that relative links in it still lead to the same place.
 const HOST: &str = "/.etc";
+/// An overlay may keep showing a name that the host has replaced. These links must follow /usr.
+const FOLLOWED: &str = "alternatives";
 
 /// What the steps so far have made of /etc.
 #[derive(Default)]
@@ -93,11 +95,17 @@ impl Tree {
         // The overlay would merge these with the host's, and leave out their mounts.
         let mut kept = Vec::new();
         for entry in etc.deep.iter().map(|name| Path::new(ETC).join(name)) {
-            let tree = clone_tree(self.targets.open(&entry)?, "", true)?;
-            if self.targets.is_in_root(&tree)? {
-                set_mount_attributes(tree.as_fd(), MOUNT_ATTR_RDONLY, None, false)?;
-            }
-            kept.push((tree, entry));
+            kept.push((self.copy_of(&entry)?, entry));
+        }
+        let followed = Path::new(ETC).join(FOLLOWED);
+        let is_folder = followed
+            .symlink_metadata()
+            .is_ok_and(|found| found.is_dir());
+        if is_folder && !etc.own.contains(OsStr::new(FOLLOWED)) {
+            kept.push((
+                Sources::system(&followed, INERT | MOUNT_ATTR_RDONLY)?,
+                followed,
+            ));
         }
         self.targets.attach(overlay, Path::new(ETC))?;
         for (tree, entry) in kept {
@@ -114,16 +122,24 @@ impl Tree {
             let name = entry?.file_name();
             let behind = Path::new(HOST).join(&name);
             match etc.own.contains(&name) {
-                true => self.cover(behind)?,
+                true => self.cover(behind, &Path::new(ETC).join(name))?,
                 false => symlinkat(behind, &folder, &name)?,
             }
         }
         Ok(())
     }
 
-    /// Empties an entry of the host's whose place is taken.
-    fn cover(&mut self, target: PathBuf) -> Result<()> {
-        let step = match FileType::from_raw_mode(fstat(self.targets.open(&target)?)?.st_mode) {
+    /// Hides an entry of the host's behind the one that takes its place, or else empties it.
+    fn cover(&mut self, target: PathBuf, own: &Path) -> Result<()> {
+        let kind = |path| {
+            anyhow::Ok(FileType::from_raw_mode(
+                fstat(self.targets.open(path)?)?.st_mode,
+            ))
+        };
+        let step = match kind(&target)? {
+            same @ (FileType::Directory | FileType::RegularFile) if same == kind(own)? => {
+                return self.targets.attach(self.copy_of(own)?, &target);
+            }
             FileType::Directory => Mount::Hide { target },
             FileType::RegularFile => Mount::File {
                 target,
@@ -132,6 +148,15 @@ impl Tree {
             _ => return Ok(()),
         };
         self.apply_at(&step, step.target())
+    }
+
+    /// An entry of the cage's own, with its mounts, to be attached elsewhere.
+    fn copy_of(&self, entry: &Path) -> Result<OwnedFd> {
+        let tree = clone_tree(self.targets.open(entry)?, "", true)?;
+        if self.targets.is_in_root(&tree)? {
+            set_mount_attributes(tree.as_fd(), MOUNT_ATTR_RDONLY, None, false)?;
+        }
+        Ok(tree)
     }
 }
 
