@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::CageSpec;
+use crate::mounts::Mount;
 
 /// The most descriptors that the kernel passes in one message.
 const MAX_FDS: usize = 253;
@@ -24,6 +25,8 @@ const MAX_BYTES: usize = 256 << 20;
 pub enum Order {
     /// May come before `Build`, with the same user, network and limits, and the first of the mounts.
     Begin(Box<CageSpec>),
+    /// May follow `Begin`, with mounts that `Build` will have and that can be made ready meanwhile.
+    Foresee(Vec<Mount>),
     /// Comes with a socket for dialling, and those of stdin, stdout and stderr that are no terminal.
     Build(Box<CageSpec>),
     /// With the core that init was kept off, which the command may use.

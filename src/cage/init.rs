@@ -9,7 +9,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+use rustix::process::{self, Resource, Rlimit, Signal};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::thread::{UnshareFlags, sched_getaffinity, sched_setaffinity};
 
@@ -18,7 +18,7 @@ use super::job::{self, Job};
 use super::tree::Tree;
 use super::{CageSpec, Layer, Limits, base, diagnosis, landlock, net, seccomp};
 use crate::mounts::Mount;
-use crate::sys::process::{start_as_job, unshare, watch_children};
+use crate::sys::process::{start_job, unshare, watch_children};
 
 /// The name under which the executable acts as a cage's init.
 pub const NAME: &CStr = c"blindado-init";
@@ -49,13 +49,17 @@ fn run(channel: &Channel) -> Result<Report> {
         "only `blindado run` starts a cage"
     );
     leave_host()?;
-    let (mut order, mut begun) = (channel.receive()?, None);
-    if let Some((Order::Begin(outline), _)) = &order {
-        begun = Some(begin(outline)?);
-        order = channel.receive()?;
-    }
-    let Some((Order::Build(spec), fds)) = order else {
-        bail!("the supervisor is gone")
+    let mut begun = None;
+    let (spec, fds) = loop {
+        match (
+            channel.receive()?.context("the supervisor is gone")?,
+            &mut begun,
+        ) {
+            ((Order::Begin(outline), _), None) => begun = Some(begin(&outline)?),
+            ((Order::Foresee(mounts), _), Some(begun)) => begun.tree.foresee(mounts)?,
+            ((Order::Build(spec), fds), _) => break (spec, fds),
+            _ => bail!("the supervisor gave an order out of turn"),
+        }
     };
     let begun = begun.map_or_else(|| begin(&spec), Ok)?;
     let mut fds = fds.into_iter();
@@ -80,11 +84,8 @@ fn run(channel: &Channel) -> Result<Report> {
         cores.set(core);
         sched_setaffinity(None, &cores).context("cannot give the cage its processors back")?;
     }
-    let job = match { command }.spawn() {
-        Ok(child) => Job {
-            leader: Pid::from_child(&child),
-            terminal,
-        },
+    let job = match start_job(command, terminal.as_ref().map(AsFd::as_fd)) {
+        Ok(leader) => Job { leader, terminal },
         Err(error) => return Ok(not_started(&spec, &error)),
     };
     let status = job.attend(channel, &dialer, &children)?;
@@ -217,7 +218,6 @@ fn command(
         .stdin(stream(0)?)
         .stdout(stream(1)?)
         .stderr(stream(2)?);
-    start_as_job(&mut command, terminal.map(OwnedFd::try_clone).transpose()?);
     Ok(command)
 }
 

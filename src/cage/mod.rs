@@ -2,7 +2,8 @@
 //!
 //! The cage's first process holds none of the supervisor's secrets or environment: it is this
 //! executable again, or a fork made before anything was read. It starts early, makes its namespaces
-//! while the supervisor reads the policy, and mounts the system while that searches the project.
+//! while the supervisor reads the policy, mounts the system while that searches the project, and
+//! makes the project's overlay while that looks for toolchains.
 
 pub mod base;
 mod cgroup;

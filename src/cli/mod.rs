@@ -29,7 +29,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::{cage, text};
+use crate::cage::{self, Cage};
+use crate::text;
 
 #[derive(Parser)]
 #[command(
@@ -94,10 +95,12 @@ enum Frequent {
 
 /// Parses the command line and runs the command.
 fn dispatch() -> Result<anyhow::Result<u8>, clap::Error> {
-    match Frequent::try_parse() {
-        Ok(Frequent::Run(args)) => Ok(args.run()),
-        Ok(Frequent::Hook(args)) => Ok(hook::run(args)),
-        Err(_) => dispatch_any(),
+    // A cage takes longest, so it is begun first. One that turns out to be unwanted is dropped.
+    let runs = std::env::args_os().nth(1).is_some_and(|word| word == "run");
+    match (runs.then(Cage::spawn_first), Frequent::try_parse()) {
+        (Some(cage), Ok(Frequent::Run(args))) => Ok(args.run(cage)),
+        (_, Ok(Frequent::Hook(args))) => Ok(hook::run(args)),
+        _ => dispatch_any(),
     }
 }
 
@@ -110,7 +113,7 @@ fn dispatch_any() -> Result<anyhow::Result<u8>, clap::Error> {
 impl Command {
     fn run(self) -> anyhow::Result<u8> {
         match self {
-            Self::Run(args) => args.run(),
+            Self::Run(args) => args.run(Cage::spawn()),
             Self::Doctor(args) => args.run(),
             Self::Setup(args) => setup::run(args),
             Self::Check(args) => check::run(*args),

@@ -87,8 +87,10 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<u8> {
+    /// `cage` has only just been spawned. Its failure counts only where it is needed.
+    pub fn run(self, cage: Result<Cage>) -> Result<u8> {
         if self.dry_run {
+            drop(cage);
             let _ = writeln!(
                 std::io::stderr(),
                 "{}",
@@ -103,18 +105,21 @@ impl Args {
             text::warn("another run with --lock is at work in this project; nothing was started");
             return Ok(LOCKED);
         }
-        let outcome = lock.and_then(|_held| self.start());
+        let outcome = lock.and_then(|_held| self.start(cage));
         let written = report.map(|report| report.write(&outcome)).transpose();
         let summary = outcome?;
         summary.error.map_or(Ok(()), |error| Err(anyhow!(error)))?;
         written.map(|_| summary.status)
     }
 
-    fn start(&self) -> Result<Summary> {
+    fn start(&self, cage: Result<Cage>) -> Result<Summary> {
         let subordinate = self.subordinate()?;
         let cage = match subordinate {
-            Some(subordinate) => Cage::spawn_for(subordinate)?,
-            None => Cage::spawn_first()?,
+            Some(subordinate) => {
+                drop(cage);
+                Cage::spawn_for(subordinate)?
+            }
+            None => cage?,
         };
         let mut summary = self.launch(subordinate)?.run(cage)?;
         if self.fail_on_denial && summary.status == 0 && summary.has_denials() {

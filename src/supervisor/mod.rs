@@ -29,7 +29,7 @@ pub use self::summary::Summary;
 use self::terminal::Terminal;
 use crate::agent::{Agent, hook};
 use crate::audit::{Event, Via};
-use crate::cage::{Cage, Counter, Layer, Order, Subordinate};
+use crate::cage::{Cage, CageSpec, Counter, Layer, Order, Subordinate};
 use crate::dirs::Dirs;
 use crate::egress::Egress;
 use crate::gate::{Asking, Gate};
@@ -96,19 +96,17 @@ impl Launch {
         outline.user.overlay_work = overlay_work.clone().map(Into::into);
         cage.order(&Order::Begin(Box::new(outline.clone())));
         let view = View::prepare(&self.dirs, &self.policy, Some(&run), kind)?;
-        let access = self.agent.as_ref().map(Agent::access).transpose()?;
-        let mut egress = Egress::prepare(&self.dirs, &self.policy, access)?;
-        egress.gives_up_on_model = !attended;
-        if let Some(agent) = &self.agent {
-            agent.prepare_state(&self.policy, &self.hook, egress.env())?;
-        }
-        let caches = match self.auxiliary {
-            Some(_) => Set::unclaimed(&self.dirs, &self.policy),
-            None => Set::claim(&self.dirs, &self.policy)?,
+        cage.order(&Order::Foresee(view.overlays()));
+        let (egress, _caches, mut spec) = match self.equip(outline, &view, attended) {
+            Ok(equipment) => equipment,
+            Err(error) => {
+                drop(cage);
+                view.abandon();
+                return Err(error);
+            }
         };
         // Dropped before the caches: the next run may take those only when their overlays are gone.
         let mut cage = cage;
-        let mut spec = self.blueprint(outline, &view, &caches, Some(&egress))?;
         let mounts = spec.mounts.clone();
         let (streams, passed) = Streams::new(spec.user.dedicated, self.auxiliary.is_some())?;
         spec.on_terminal = streams.on_terminal;
@@ -194,7 +192,30 @@ impl Launch {
         if !self.quiet && matches!(status, 1..124 | 127) {
             self.hidden_paths(&view, &mounts).iter().for_each(say);
         }
+        // These go while the kernel still takes the cage apart, which dropping that waits for.
+        drop((self, view));
         Ok(summary.unless_failed(guarded.and(ended)))
+    }
+
+    /// What the cage gets besides its view, and its whole description.
+    fn equip(
+        &self,
+        outline: CageSpec,
+        view: &View,
+        attended: bool,
+    ) -> Result<(Egress, Set, CageSpec)> {
+        let access = self.agent.as_ref().map(Agent::access).transpose()?;
+        let mut egress = Egress::prepare(&self.dirs, &self.policy, access)?;
+        egress.gives_up_on_model = !attended;
+        if let Some(agent) = &self.agent {
+            agent.prepare_state(&self.policy, &self.hook, egress.env())?;
+        }
+        let caches = match self.auxiliary {
+            Some(_) => Set::unclaimed(&self.dirs, &self.policy),
+            None => Set::claim(&self.dirs, &self.policy)?,
+        };
+        let spec = self.blueprint(outline, view, &caches, Some(&egress))?;
+        Ok((egress, caches, spec))
     }
 
     fn is_attended(&self, terminal: Option<&Terminal>) -> bool {

@@ -205,22 +205,46 @@ pub fn watch_children() -> io::Result<OwnedFd> {
     }
 }
 
-/// Has the command lead a process group, in the foreground of `terminal` if there is one, with no
-/// signal blocked.
-pub fn start_as_job(command: &mut Command, terminal: Option<OwnedFd>) {
-    // SAFETY: the closure makes only system calls, and its set is initialised by sigemptyset.
-    unsafe {
-        command.pre_exec(move || {
-            rustix::process::setpgid(None, None)?;
-            if let Some(terminal) = &terminal {
-                rustix::termios::tcsetpgrp(terminal, rustix::process::getpid())?;
-            }
-            let mut none = std::mem::zeroed();
-            libc::sigemptyset(&mut none);
-            libc::sigprocmask(libc::SIG_SETMASK, &none, std::ptr::null_mut());
-            Ok(())
-        });
+/// Starts the command as the leader of a process group, in the foreground of `terminal` if there is
+/// one, with no signal blocked. The child borrows this process's memory until it executes, which
+/// spares a copy. Only for the cage's init: that has one thread, and no use for its environment,
+/// which becomes the command's.
+pub fn start_job(mut command: Command, terminal: Option<BorrowedFd<'_>>) -> io::Result<Pid> {
+    extern "C" fn call(work: *mut libc::c_void) -> libc::c_int {
+        // SAFETY: this is the closure below, whose owner sleeps meanwhile.
+        unsafe { (*work.cast::<&mut dyn FnMut()>())() };
+        CANNOT_EXECUTE
     }
+    assert!(rustix::process::getpid().is_init());
+    // To run a script without `#!`, libc copies the list of arguments to the stack.
+    let mut stack = Vec::<u128>::with_capacity(16 * 1024 + command.get_args().len());
+    let mut failure = None;
+    let mut work: &mut dyn FnMut() = &mut || {
+        failure = Some(lead_job(terminal).map_or_else(Into::into, |()| command.exec()));
+    };
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    // SAFETY: the only thread sleeps until the child has executed or exited, so the child has the
+    // memory to itself. It has a stack of its own, and its own copy of each descriptor.
+    let pid = unsafe {
+        let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
+        libc::clone(call, top.cast(), flags, (&raw mut work).cast())
+    };
+    let child = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?;
+    failure.map_or(Ok(child), Err)
+}
+
+fn lead_job(terminal: Option<BorrowedFd<'_>>) -> rustix::io::Result<()> {
+    rustix::process::setpgid(None, None)?;
+    if let Some(terminal) = terminal {
+        rustix::termios::tcsetpgrp(terminal, rustix::process::getpid())?;
+    }
+    // SAFETY: the set is initialised by sigemptyset.
+    unsafe {
+        let mut none = std::mem::zeroed();
+        libc::sigemptyset(&mut none);
+        libc::sigprocmask(libc::SIG_SETMASK, &none, std::ptr::null_mut());
+    }
+    Ok(())
 }
 
 /// Gives these signals their default action back.

@@ -34,6 +34,16 @@ fn a_mistake_gives_one_error_and_starts_nothing() {
 }
 
 #[test]
+fn a_launch_that_fails_late_leaves_no_folder_that_its_owner_cannot_remove() {
+    let world = World::new();
+    for _ in 0..10 {
+        let flags = ["--staged", "--allow-socket", "/no-such-socket"];
+        world.caged(&flags, "true").exits(125).says("no-such");
+    }
+    world.bare("rm -r ~/.local/state").ok();
+}
+
+#[test]
 fn the_summary_gives_the_flag_that_would_allow_a_host() {
     let world = World::new();
     let server = Server::hello("127.0.0.1:80");

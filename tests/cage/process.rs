@@ -26,6 +26,23 @@ fn statuses_pass_through_as_in_a_shell() {
 }
 
 #[test]
+fn a_script_without_an_interpreter_line_gets_all_its_arguments() {
+    let world = World::new();
+    world.write("script", "echo $# arguments\n");
+    world.bare("chmod +x script").ok();
+    let mut command = world.blindado(&["run", "--", "./script"]);
+    command.args(std::iter::repeat_n("a", 100_000));
+    command.run().ok().prints("100000 arguments");
+}
+
+#[test]
+fn the_command_starts_with_no_signal_blocked() {
+    let words = ["run", "--", "grep", "SigBlk", "/proc/self/status"];
+    let outcome = World::new().blindado(&words).run();
+    outcome.ok().prints("SigBlk:\t0000000000000000");
+}
+
+#[test]
 fn pipes_stay_pipes_and_carry_every_byte() {
     for_each_user(|world| {
         let text = "\x1b]52;c;x\x07\r\nno newline".repeat(50_000);

@@ -40,6 +40,8 @@ pub struct Tree {
     /// From the step [`Mount::Etc`] on.
     etc: Option<Etc>,
     pieces: usize,
+    /// Made ahead of their steps, and not yet attached.
+    overlays: Vec<(Mount, OwnedFd)>,
 }
 
 impl Tree {
@@ -51,8 +53,18 @@ impl Tree {
 
     pub fn extend(&mut self, mounts: &[Mount]) -> Result<()> {
         for step in mounts {
-            self.apply(step)
-                .with_context(|| format!("cannot set up the cage ({step})"))?;
+            self.apply(step).with_context(|| failed(step))?;
+        }
+        Ok(())
+    }
+
+    /// Makes the overlays among these steps, which are slow and depend on no other step.
+    pub fn foresee(&mut self, mounts: Vec<Mount>) -> Result<()> {
+        for step in mounts {
+            if let Mount::Overlay { lowers, store, .. } = &step {
+                let overlay = self.overlay(lowers, store).with_context(|| failed(&step))?;
+                self.overlays.push((step, overlay));
+            }
         }
         Ok(())
     }
@@ -86,6 +98,7 @@ impl Tree {
             is_dedicated: user.dedicated.is_some(),
             etc: None,
             pieces: 0,
+            overlays: Vec::new(),
         })
     }
 
@@ -117,7 +130,12 @@ impl Tree {
                 set_mount_attributes(tree.as_fd(), attributes(*access), None, true)?;
                 tree
             }
-            Mount::Overlay { lowers, store, .. } => self.overlay(lowers, store)?,
+            Mount::Overlay { lowers, store, .. } => {
+                match self.overlays.iter().position(|(made, _)| made == step) {
+                    Some(at) => self.overlays.swap_remove(at).1,
+                    None => self.overlay(lowers, store)?,
+                }
+            }
             Mount::Scratch { .. } => {
                 let folder = format!("scratch/{}", self.next_piece());
                 fs::create_dir(&folder)?;
@@ -223,6 +241,10 @@ impl Tree {
         };
         enter().context("cannot enter the cage's root")
     }
+}
+
+fn failed(step: &Mount) -> String {
+    format!("cannot set up the cage ({step})")
 }
 
 fn attributes(access: Access) -> u64 {

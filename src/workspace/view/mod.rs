@@ -125,6 +125,19 @@ impl View {
         self.survey.secrets().cloned().collect()
     }
 
+    /// The steps of [`Self::mounts`] that stage its trees.
+    pub fn overlays(&self) -> Vec<Mount> {
+        let is_overlay = |mount: &&Mount| matches!(mount, Mount::Overlay { .. });
+        self.mounts.iter().filter(is_overlay).cloned().collect()
+    }
+
+    /// Tidies up after a cage that made the overlays, and ended before it was built.
+    pub fn abandon(&self) {
+        for store in self.trees.iter().filter_map(|tree| tree.store.as_ref()) {
+            crate::dirs::unlock_overlay_work(&store.join("work"));
+        }
+    }
+
     /// Whether the guard needs to see the cage's rename calls.
     pub fn repairs_renames(&self) -> bool {
         self.kind != Kind::ReadOnly
