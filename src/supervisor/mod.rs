@@ -96,15 +96,11 @@ impl Launch {
         outline.user.overlay_work = overlay_work.clone().map(Into::into);
         cage.order(&Order::Begin(Box::new(outline.clone())));
         let view = View::prepare(&self.dirs, &self.policy, Some(&run), kind)?;
+        let _work = view.work_folders();
+        // Dropped before those: until it is gone, it may still make an overlay.
+        let cage = cage;
         cage.order(&Order::Foresee(view.overlays()));
-        let (egress, _caches, mut spec) = match self.equip(outline, &view, attended) {
-            Ok(equipment) => equipment,
-            Err(error) => {
-                drop(cage);
-                view.abandon();
-                return Err(error);
-            }
-        };
+        let (egress, _caches, mut spec) = self.equip(outline, &view, attended)?;
         // Dropped before the caches: the next run may take those only when their overlays are gone.
         let mut cage = cage;
         let mounts = spec.mounts.clone();

@@ -41,6 +41,14 @@ fn a_launch_that_fails_late_leaves_no_folder_that_its_owner_cannot_remove() {
         world.caged(&flags, "true").exits(125).says("no-such");
     }
     world.bare("rm -r ~/.local/state").ok();
+
+    // This one is found when the cage already has its whole description.
+    world.configure("[approvals]\nwebhook = 'http://127.0.0.1:8080/'\n");
+    for _ in 0..10 {
+        let launch = world.caged(&["--staged"], "true");
+        launch.exits(125).says("webhook_secret_file");
+    }
+    world.bare("rm -r ~/.local/state").ok();
 }
 
 #[test]

@@ -131,11 +131,10 @@ impl View {
         self.mounts.iter().filter(is_overlay).cloned().collect()
     }
 
-    /// Tidies up after a cage that made the overlays, and ended before it was built.
-    pub fn abandon(&self) {
-        for store in self.trees.iter().filter_map(|tree| tree.store.as_ref()) {
-            crate::dirs::unlock_overlay_work(&store.join("work"));
-        }
+    /// The work folders of those overlays. Drop them when the cage has ended.
+    pub fn work_folders(&self) -> WorkFolders {
+        let stores = self.trees.iter().filter_map(|tree| tree.store.as_ref());
+        WorkFolders(stores.map(|store| store.join("work")).collect())
     }
 
     /// Whether the guard needs to see the cage's rename calls.
@@ -146,6 +145,17 @@ impl View {
     /// Starts to keep the view sound. Called when the cage is built, before the command starts.
     pub fn guard(&self, inside: Inside, gate: Arc<Gate>) -> Result<Guard> {
         Guard::start(self, inside, gate)
+    }
+}
+
+/// Unlocks them when dropped, so that a launch that fails leaves none that its owner cannot remove.
+pub struct WorkFolders(Vec<PathBuf>);
+
+impl Drop for WorkFolders {
+    fn drop(&mut self) {
+        for work in &self.0 {
+            crate::dirs::unlock_overlay_work(work);
+        }
     }
 }
 
