@@ -9,11 +9,11 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::process::{self, Pid};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use super::{diagnosis, user};
-use crate::sys::process::hold_user_namespace;
+use crate::sys::process::NamespaceHolder;
 use crate::text;
 
 /// Not the owner's PATH, which may lead into the project.
@@ -53,17 +53,13 @@ impl Subordinate {
 
     /// Moves this process, which must have one thread, into the namespace.
     pub fn enter(self) -> Result<()> {
-        let holder = hold_user_namespace().map_err(diagnosis::namespaces)?;
-        let open = || -> Result<File> {
-            map("newuidmap", holder, process::geteuid().as_raw(), self.ids.0)?;
-            map("newgidmap", holder, process::getegid().as_raw(), self.ids.1)?;
-            let pid = holder.as_raw_nonzero();
-            Ok(File::open(format!("/proc/{pid}/ns/user"))?)
-        };
-        let namespace = open();
-        process::kill_process(holder, Signal::KILL)?;
-        process::waitpid(Some(holder), WaitOptions::empty())?;
-        move_into_link_name_space(namespace?.as_fd(), Some(LinkNameSpaceType::User))
+        let holder = NamespaceHolder::spawn().map_err(diagnosis::namespaces)?;
+        let pid = holder.pid;
+        map("newuidmap", pid, process::geteuid().as_raw(), self.ids.0)?;
+        map("newgidmap", pid, process::getegid().as_raw(), self.ids.1)?;
+        let namespace = File::open(format!("/proc/{}/ns/user", pid.as_raw_nonzero()))?;
+        drop(holder);
+        move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::User))
             .context("cannot enter the dedicated user's namespace")
     }
 }

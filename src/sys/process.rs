@@ -7,7 +7,8 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{Pid, Signal};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use rustix::thread::{self, CapabilitySet, UnshareFlags};
 
 /// The status of a child of [`exec_self`] or [`fork_self`] that could not map its ids.
@@ -171,14 +172,36 @@ pub fn each_capability(set: CapabilitySet) -> impl Iterator<Item = CapabilitySet
         .filter(move |one| set.contains(*one))
 }
 
-/// A child that only holds a new user namespace open, until it is killed.
-pub fn hold_user_namespace() -> io::Result<Pid> {
-    // SAFETY: the child only sleeps.
-    match unsafe { fork_into(libc::CLONE_NEWUSER) }? {
-        Some(pid) => Ok(pid),
-        None => loop {
-            rustix::event::pause();
-        },
+/// A child that only holds a new user namespace open, until it is dropped. It shares this process's
+/// memory, since a copy would cost a fault for each page that is written later.
+pub struct NamespaceHolder {
+    pub pid: Pid,
+    _stack: Vec<u128>,
+}
+
+impl NamespaceHolder {
+    pub fn spawn() -> io::Result<Self> {
+        extern "C" fn sleep(_: *mut libc::c_void) -> libc::c_int {
+            loop {
+                rustix::event::pause();
+            }
+        }
+        let mut stack = Vec::<u128>::with_capacity(1024);
+        let flags = libc::CLONE_NEWUSER | libc::CLONE_VM | libc::SIGCHLD;
+        // SAFETY: the child only sleeps, and touches no memory but its stack, which outlives it.
+        let pid = unsafe {
+            let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
+            libc::clone(sleep, top.cast(), flags, std::ptr::null_mut())
+        };
+        let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?;
+        Ok(Self { pid, _stack: stack })
+    }
+}
+
+impl Drop for NamespaceHolder {
+    fn drop(&mut self) {
+        let _ = kill_process(self.pid, Signal::KILL);
+        let _ = retry_on_intr(|| waitpid(Some(self.pid), WaitOptions::empty()));
     }
 }
 

@@ -33,9 +33,20 @@ pub struct Etc {
     deep: BTreeSet<OsString>,
     /// The steps that apply inside an entry of the host's.
     deferred: Vec<Mount>,
+    /// An overlay would show what a mount in the host's /etc covers.
+    would_uncover: bool,
 }
 
 impl Etc {
+    /// For a tree that no longer receives the host's mounts.
+    pub fn new(is_dedicated: bool) -> Result<Self> {
+        Ok(Self {
+            // The kernel refuses such an overlay to all but root.
+            would_uncover: is_dedicated && has_mounts()?,
+            ..Self::default()
+        })
+    }
+
     /// Keeps a step that has to wait for the host's entries, and says whether it did.
     pub fn defers(&mut self, step: &Mount) -> bool {
         let Some(name) = entry_of(step.target()) else {
@@ -84,8 +95,7 @@ impl Tree {
 
     /// False if /etc allows no overlay.
     fn overlay_etc(&mut self, etc: &Etc) -> Result<bool> {
-        // The kernel refuses others, but would let root see what a mount covers.
-        if self.is_dedicated && has_mounts()? {
+        if etc.would_uncover {
             return Ok(false);
         }
         let layers = [("lowerdir", "root/etc:/etc"), ("userxattr", "")];

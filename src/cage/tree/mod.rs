@@ -168,7 +168,7 @@ impl Tree {
                 MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC,
             )?,
             Mount::Etc => {
-                self.etc = Some(Etc::default());
+                self.etc = Some(Etc::new(self.is_dedicated)?);
                 return self.targets.own_folder(target).map(drop);
             }
         };

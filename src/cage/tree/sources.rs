@@ -8,10 +8,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use rustix::fs::{CWD, Mode, OFlags, openat};
 use rustix::mount::{self, FsMountFlags, FsOpenFlags, MountAttrFlags, OpenTreeFlags};
-use rustix::process::{Signal, WaitOptions, kill_process, waitpid};
 
 use crate::sys::confine::set_mount_attributes;
-use crate::sys::process::{IdMaps, hold_user_namespace};
+use crate::sys::process::{IdMaps, NamespaceHolder};
 
 pub struct Sources {
     dedicated: Option<(u32, u32)>,
@@ -58,11 +57,11 @@ impl Sources {
 pub fn user_namespace(maps: &IdMaps) -> Result<OwnedFd> {
     // The host's /proc does not know the ids of this pid namespace.
     let proc = filesystem("proc", &[], 0)?;
-    let holder = hold_user_namespace().map_err(crate::cage::diagnosis::namespaces)?;
+    let holder = NamespaceHolder::spawn().map_err(crate::cage::diagnosis::namespaces)?;
     let open = || -> rustix::io::Result<OwnedFd> {
         let process = openat(
             &proc,
-            holder.as_raw_nonzero().to_string(),
+            holder.pid.as_raw_nonzero().to_string(),
             OFlags::PATH | OFlags::CLOEXEC,
             Mode::empty(),
         )?;
@@ -74,10 +73,7 @@ pub fn user_namespace(maps: &IdMaps) -> Result<OwnedFd> {
             Mode::empty(),
         )
     };
-    let namespace = open();
-    kill_process(holder, Signal::KILL)?;
-    waitpid(Some(holder), WaitOptions::empty())?;
-    namespace.context("cannot map the owner to the dedicated user")
+    open().context("cannot map the owner to the dedicated user")
 }
 
 pub fn clone_tree(
