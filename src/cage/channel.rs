@@ -27,6 +27,8 @@ pub enum Order {
     Begin(Box<CageSpec>),
     /// May follow `Begin`, with mounts that `Build` will have and that can be made ready meanwhile.
     Foresee(Vec<Mount>),
+    /// May follow `Begin`, with the mounts that `Build` will have next.
+    Extend(Vec<Mount>),
     /// Comes with a socket for dialling, and those of stdin, stdout and stderr that are no terminal.
     Build(Box<CageSpec>),
     /// With the core that init was kept off, which the command may use.

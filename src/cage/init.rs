@@ -57,6 +57,10 @@ fn run(channel: &Channel) -> Result<Report> {
         ) {
             ((Order::Begin(outline), _), None) => begun = Some(begin(&outline)?),
             ((Order::Foresee(mounts), _), Some(begun)) => begun.tree.foresee(mounts)?,
+            ((Order::Extend(mounts), _), Some(begun)) => {
+                begun.tree.extend(&mounts)?;
+                begun.mounts.extend(mounts);
+            }
             ((Order::Build(spec), fds), _) => break (spec, fds),
             _ => bail!("the supervisor gave an order out of turn"),
         }

@@ -79,7 +79,11 @@ impl Job {
             }
             Order::Freeze => signal_all(Signal::STOP),
             Order::Thaw => signal_all(Signal::CONT),
-            Order::Begin(_) | Order::Foresee(_) | Order::Build(_) | Order::Start(_) => {}
+            Order::Begin(_)
+            | Order::Foresee(_)
+            | Order::Extend(_)
+            | Order::Build(_)
+            | Order::Start(_) => {}
         }
     }
 }

@@ -53,28 +53,31 @@ impl Launch {
         Ok(user)
     }
 
+    /// `ahead` gets most of the mounts that follow the outline's, as soon as they are known.
     pub(super) fn blueprint(
         &self,
-        outline: CageSpec,
+        mut spec: CageSpec,
         view: &View,
         caches: &Set,
         egress: Option<&Egress>,
+        ahead: impl FnOnce(&[Mount]),
     ) -> Result<CageSpec> {
+        self.refuse_writable_own_folders()?;
         let logins = egress.map(Egress::placeholders).unwrap_or_default();
         let tools = Toolchains::find(&self.dirs.home)?.with_logins(logins);
-        Ok(CageSpec {
-            mounts: self.all_mounts(outline.mounts, &tools, caches, view, egress)?,
-            env: self
-                .environment(&outline.user, &tools, view, egress)
-                .into_pairs(),
-            notify_renames: view.repairs_renames(),
-            ..outline
-        })
+        let shown = self.shown(&tools, caches, view, egress)?;
+        ahead(&shown);
+        spec.mounts.extend(shown);
+        self.hide_denied(&mut spec.mounts);
+        spec.env = self
+            .environment(&spec.user, &tools, view, egress)
+            .into_pairs();
+        spec.notify_renames = view.repairs_renames();
+        Ok(spec)
     }
 
-    fn all_mounts(
+    fn shown(
         &self,
-        mut mounts: Vec<Mount>,
         tools: &Toolchains,
         caches: &Set,
         view: &View,
@@ -98,7 +101,7 @@ impl Launch {
         }
         let egress_mounts = egress.map(Egress::mounts).unwrap_or_default();
         let cache_mounts = caches.mounts(tools.caches(&programs, &self.policy), mode)?;
-        mounts.extend(programs.into_mounts());
+        let mut mounts = programs.into_mounts();
         mounts.extend(tool_settings);
         mounts.extend(cache_mounts);
         mounts.extend(view.mounts.iter().cloned());
@@ -109,8 +112,6 @@ impl Launch {
                 .chain(egress_mounts)
                 .chain(self.mounts.iter().cloned()),
         );
-        self.refuse_writable_own_folders()?;
-        self.hide_denied(&mut mounts);
         Ok(mounts)
     }
 
@@ -201,7 +202,7 @@ impl Launch {
         let attended = self.is_attended(super::Terminal::find()?.as_ref());
         let view = View::prepare(&self.dirs, &self.policy, None, self.view_kind(attended))?;
         let caches = Set::unclaimed(&self.dirs, &self.policy);
-        let spec = self.blueprint(self.outline(view.kind)?, &view, &caches, None)?;
+        let spec = self.blueprint(self.outline(view.kind)?, &view, &caches, None, |_| ())?;
         let words: Vec<_> = spec
             .command
             .iter()

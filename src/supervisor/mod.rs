@@ -29,7 +29,7 @@ pub use self::summary::Summary;
 use self::terminal::Terminal;
 use crate::agent::{Agent, hook};
 use crate::audit::{Event, Via};
-use crate::cage::{Cage, CageSpec, Counter, Layer, Order, Subordinate};
+use crate::cage::{Cage, Counter, Layer, Order, Subordinate};
 use crate::dirs::Dirs;
 use crate::egress::Egress;
 use crate::gate::{Asking, Gate};
@@ -97,12 +97,16 @@ impl Launch {
         cage.order(&Order::Begin(Box::new(outline.clone())));
         let view = View::prepare(&self.dirs, &self.policy, Some(&run), kind)?;
         let _work = view.work_folders();
-        // Dropped before those: until it is gone, it may still make an overlay.
-        let cage = cage;
-        cage.order(&Order::Foresee(view.overlays()));
-        let (egress, _caches, mut spec) = self.equip(outline, &view, attended)?;
-        // Dropped before the caches: the next run may take those only when their overlays are gone.
+        let caches = match self.auxiliary {
+            Some(_) => Set::unclaimed(&self.dirs, &self.policy),
+            None => Set::claim(&self.dirs, &self.policy)?,
+        };
+        // Dropped before those two, which must outlast its overlays.
         let mut cage = cage;
+        cage.order(&Order::Foresee(view.overlays()));
+        let egress = self.equip(attended)?;
+        let ahead = |mounts: &[Mount]| cage.order(&Order::Extend(mounts.to_vec()));
+        let mut spec = self.blueprint(outline, &view, &caches, Some(&egress), ahead)?;
         let mounts = spec.mounts.clone();
         let (streams, passed) = Streams::new(spec.user.dedicated, self.auxiliary.is_some())?;
         spec.on_terminal = streams.on_terminal;
@@ -193,25 +197,15 @@ impl Launch {
         Ok(summary.unless_failed(guarded.and(ended)))
     }
 
-    /// What the cage gets besides its view, and its whole description.
-    fn equip(
-        &self,
-        outline: CageSpec,
-        view: &View,
-        attended: bool,
-    ) -> Result<(Egress, Set, CageSpec)> {
+    /// Prepares the way out, and the agent's state that names it.
+    fn equip(&self, attended: bool) -> Result<Egress> {
         let access = self.agent.as_ref().map(Agent::access).transpose()?;
         let mut egress = Egress::prepare(&self.dirs, &self.policy, access)?;
         egress.gives_up_on_model = !attended;
         if let Some(agent) = &self.agent {
             agent.prepare_state(&self.policy, &self.hook, egress.env())?;
         }
-        let caches = match self.auxiliary {
-            Some(_) => Set::unclaimed(&self.dirs, &self.policy),
-            None => Set::claim(&self.dirs, &self.policy)?,
-        };
-        let spec = self.blueprint(outline, view, &caches, Some(&egress))?;
-        Ok((egress, caches, spec))
+        Ok(egress)
     }
 
     fn is_attended(&self, terminal: Option<&Terminal>) -> bool {
