@@ -34,6 +34,24 @@ fn a_mistake_gives_one_error_and_starts_nothing() {
 }
 
 #[test]
+fn the_folder_in_which_the_cage_is_put_together_cannot_be_shown() {
+    for_each_user(|world| {
+        world.write(".env", "KEY=fake-value-1234\n");
+        world
+            .bare("ln -s /dev ../devices; cat .env")
+            .prints("fake-value");
+        for flag in [
+            "--allow-read=/dev",
+            "--allow-read=/dev/pts",
+            "--allow-read=../devices",
+        ] {
+            let run = world.caged(&["--staged", flag], "echo started; cat /dev/pts/*/.env");
+            assert_eq!(run.exits(125).says("--allow-device").stdout, "");
+        }
+    });
+}
+
+#[test]
 fn a_launch_that_fails_late_leaves_no_folder_that_its_owner_cannot_remove() {
     let world = World::new();
     for _ in 0..10 {

@@ -11,7 +11,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOEXEC, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
 use rustix::fs::{CWD, Mode};
 use rustix::mount::{
@@ -24,10 +24,11 @@ use self::lent::Lender;
 use self::sources::{Sources, clone_tree, filesystem};
 use self::targets::{Entry, Targets};
 use super::{Limits, User, diagnosis};
+use crate::links::{self, is_within};
 use crate::mounts::{Access, Mount};
 use crate::sys::confine::set_mount_attributes;
 
-/// Where the tree is put together: a folder that every system has, and that is no mount's source.
+/// Where the tree is put together: a folder that every system has, and that no mount may show.
 /// It is the current folder meanwhile, and holds `root`, `scratch` and numbered pieces.
 const WORKSHOP: &str = "/dev/pts";
 const INERT: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
@@ -113,6 +114,9 @@ impl Tree {
     }
 
     fn apply_at(&mut self, step: &Mount, target: &Path) -> Result<()> {
+        if let Mount::System { source, .. } | Mount::Bind { source, .. } = step {
+            check_source(source)?;
+        }
         let tree = match step {
             Mount::System { source, .. } => Sources::system(source, attributes(Access::ReadOnly))?,
             Mount::Bind { source, access, .. } if self.lender.is_some() => {
@@ -241,6 +245,16 @@ impl Tree {
         };
         enter().context("cannot enter the cage's root")
     }
+}
+
+/// A copy of a tree takes the mounts in it along, and the workshop holds the project unmasked.
+fn check_source(source: &Path) -> Result<()> {
+    let real = links::resolve(source);
+    ensure!(
+        !is_within(&real, WORKSHOP) && !is_within(WORKSHOP.as_ref(), &real),
+        "the cage has its own {WORKSHOP}; name what is needed, and devices with --allow-device"
+    );
+    Ok(())
 }
 
 fn failed(step: &Mount) -> String {
