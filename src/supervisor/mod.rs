@@ -94,6 +94,7 @@ impl Launch {
         let mut outline = self.outline(kind)?;
         let overlay_work = self.subordinate.map(|_| run.dir.join("work"));
         outline.user.overlay_work = overlay_work.clone().map(Into::into);
+        let _lent_work = overlay_work.map(settle::Transient);
         cage.order(&Order::Begin(Box::new(outline.clone())));
         let view = View::prepare(&self.dirs, &self.policy, Some(&run), kind)?;
         let _work = view.work_folders();
@@ -101,7 +102,7 @@ impl Launch {
             Some(_) => Set::unclaimed(&self.dirs, &self.policy),
             None => Set::claim(&self.dirs, &self.policy)?,
         };
-        // Dropped before those two, which must outlast its overlays.
+        // Dropped before the work folders and the caches, which must outlast its overlays.
         let mut cage = cage;
         cage.order(&Order::Foresee(view.overlays()));
         let egress = self.equip(attended)?;
@@ -180,10 +181,6 @@ impl Launch {
         let outcome = pending
             .settle(&self.policy, attended, sealed)
             .context("cannot settle the run's changes")?;
-        if let Some(work) = overlay_work {
-            // On failure it goes with the run's folder.
-            let _ = settle::erase(&work);
-        }
         record_refusals(&gate, counter.as_ref(), &outcome)?;
         let status = *ended.as_ref().unwrap_or(&summary::FAILED);
         gate.record(Event::End { status });

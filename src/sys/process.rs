@@ -8,7 +8,9 @@ use std::process::Command;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+use rustix::process::{
+    Pid, Signal, WaitOptions, getppid, kill_process, set_parent_process_death_signal, waitpid,
+};
 use rustix::thread::{self, CapabilitySet, UnshareFlags};
 
 /// The status of a child of [`exec_self`] or [`fork_self`] that could not map its ids.
@@ -172,8 +174,8 @@ pub fn each_capability(set: CapabilitySet) -> impl Iterator<Item = CapabilitySet
         .filter(move |one| set.contains(*one))
 }
 
-/// A child that only holds a new user namespace open, until it is dropped. It shares this process's
-/// memory, since a copy would cost a fault for each page that is written later.
+/// A child that only holds a new user namespace open, until it is dropped or this thread ends. It
+/// shares this process's memory, since a copy would cost a fault for each page that is written later.
 pub struct NamespaceHolder {
     pub pid: Pid,
     _stack: Vec<u128>,
@@ -181,17 +183,20 @@ pub struct NamespaceHolder {
 
 impl NamespaceHolder {
     pub fn spawn() -> io::Result<Self> {
-        extern "C" fn sleep(_: *mut libc::c_void) -> libc::c_int {
-            loop {
+        extern "C" fn sleep(parent: *mut libc::c_void) -> libc::c_int {
+            let is_tied = set_parent_process_death_signal(Some(Signal::KILL)).is_ok();
+            while is_tied && Pid::as_raw(getppid()) as usize == parent.addr() {
                 rustix::event::pause();
             }
+            0
         }
+        let parent = std::ptr::without_provenance_mut(std::process::id() as usize);
         let mut stack = Vec::<u128>::with_capacity(1024);
         let flags = libc::CLONE_NEWUSER | libc::CLONE_VM | libc::SIGCHLD;
         // SAFETY: the child only sleeps, and touches no memory but its stack, which outlives it.
         let pid = unsafe {
             let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
-            libc::clone(sleep, top.cast(), flags, std::ptr::null_mut())
+            libc::clone(sleep, top.cast(), flags, parent)
         };
         let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?;
         Ok(Self { pid, _stack: stack })
@@ -231,7 +236,7 @@ pub fn watch_children() -> io::Result<OwnedFd> {
 /// Starts the command as the leader of a process group, in the foreground of `terminal` if there is
 /// one, with no signal blocked. The child borrows this process's memory until it executes, which
 /// spares a copy. Only for the cage's init: that has one thread, and no use for its environment,
-/// which becomes the command's.
+/// which becomes the command's and stays locked against changes.
 pub fn start_job(mut command: Command, terminal: Option<BorrowedFd<'_>>) -> io::Result<Pid> {
     extern "C" fn call(work: *mut libc::c_void) -> libc::c_int {
         // SAFETY: this is the closure below, whose owner sleeps meanwhile.
@@ -241,16 +246,25 @@ pub fn start_job(mut command: Command, terminal: Option<BorrowedFd<'_>>) -> io::
     assert!(rustix::process::getpid().is_init());
     // To run a script without `#!`, libc copies the list of arguments to the stack.
     let mut stack = Vec::<u128>::with_capacity(16 * 1024 + command.get_args().len());
-    let mut failure = None;
-    let mut work: &mut dyn FnMut() = &mut || {
-        failure = Some(lead_job(terminal).map_or_else(Into::into, |()| command.exec()));
+    let terminal = terminal.map(|terminal| terminal.as_raw_fd());
+    // SAFETY: it makes only system calls, and before this function returns the borrowed terminal.
+    unsafe {
+        command.pre_exec(move || Ok(lead_job(terminal.map(|fd| BorrowedFd::borrow_raw(fd)))?))
     };
+    let mut failure = None;
+    let mut work: &mut dyn FnMut() = &mut || failure = Some(command.exec());
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
     // SAFETY: the only thread sleeps until the child has executed or exited, so the child has the
-    // memory to itself. It has a stack of its own, and its own copy of each descriptor.
+    // memory to itself. It has a stack of its own, and its own copy of each descriptor. Signals are
+    // blocked until `lead_job`, so that none ends it halfway through an allocation before that.
     let pid = unsafe {
+        let (mut all, mut before) = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::sigprocmask(libc::SIG_SETMASK, &all, &mut before);
         let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
-        libc::clone(call, top.cast(), flags, (&raw mut work).cast())
+        let pid = libc::clone(call, top.cast(), flags, (&raw mut work).cast());
+        libc::sigprocmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        pid
     };
     let child = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?;
     failure.map_or(Ok(child), Err)

@@ -58,6 +58,32 @@ fn as_root_what_is_missing_is_named_and_nothing_runs() {
 }
 
 #[test]
+fn as_root_a_launcher_that_is_killed_while_it_maps_the_ids_leaves_no_process() {
+    let world = world_with_account();
+    grant_range(&world);
+    world.admin(
+        "cd /usr/local/sbin; rm newuidmap
+        printf '#!/bin/sh\nkill -0 $1 && echo $1 > holder; kill -9 $PPID\n' > newuidmap
+        chmod 755 newuidmap",
+    );
+    // The holder of the namespace has the launcher's output too, so this waits for its end.
+    world.caged(&[FLAG], "touch ran").fails();
+    let state = format!("ps -o stat= -p {} | grep -v Z", world.read("holder").trim());
+    assert!(world.bare(&state).stdout.is_empty() && !world.exists("ran"));
+}
+
+#[test]
+fn as_root_a_launch_that_fails_late_leaves_no_folder_that_its_owner_cannot_remove() {
+    let Some(world) = ready() else { return };
+    world.configure("[approvals]\nwebhook = 'http://127.0.0.1:8080/'\n");
+    for _ in 0..10 {
+        let launch = world.caged(&[FLAG, "--agent=claude"], "true");
+        launch.exits(125).says("webhook_secret_file");
+    }
+    world.bare("rm -r ~/.local/state").ok();
+}
+
+#[test]
 fn as_root_the_agent_is_another_user_and_the_owner_gets_its_work() {
     let Some(world) = ready() else { return };
     world.write("src/private", "moved\n");

@@ -4,13 +4,22 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{ErrorKind, Result};
 use std::os::fd::AsFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, OFlags, renameat, unlinkat};
 use rustix::io::Errno;
 
 use super::descent::step;
 use super::files::{names, set_mode};
+
+/// A folder that is erased when this is dropped. If that fails, it goes with the run's folder.
+pub struct Transient(pub PathBuf);
+
+impl Drop for Transient {
+    fn drop(&mut self) {
+        let _ = erase(&self.0);
+    }
+}
 
 /// Copes with any depth and any mode: a folder that is not empty is first moved to the top.
 pub fn erase(path: &Path) -> Result<()> {

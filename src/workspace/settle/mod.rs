@@ -32,7 +32,7 @@ mod upper;
 mod work;
 
 pub use diff::{Form, unified_diff};
-pub use erase::erase;
+pub use erase::{Transient, erase};
 pub use past::Past;
 pub use pending::{Flags, Pending};
 pub use recovery::{abandon, needs_recovery, recover};
