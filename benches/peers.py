@@ -78,8 +78,12 @@ def start(bench: Bench) -> None:
     quick = {DIRECT: [], **pair(project), "blindado, live": bench.caged("--live", *allowed)}
     slow = others(bench, project)
     # In rounds of their own, the slow ones do not empty the processor's caches for the quick ones.
-    times = bench.medians(200, trials(quick), warm_up=5) | bench.medians(15, trials(slow))
-    sizes = {name: footprint(bench, launcher) for name, launcher in (quick | slow).items()}
+    times = bench.medians(200, trials(quick), warm_up=5)
+    sizes = {name: footprint(bench, launcher) for name, launcher in quick.items()}
+    # sandlock resolves the allowed host when it starts.
+    with host_name(bench):
+        times |= bench.medians(15, trials(slow))
+        sizes |= {name: footprint(bench, launcher) for name, launcher in slow.items()}
     rows = []
     for name, each in times.items():
         count, memory = sizes[name]
