@@ -7,3 +7,6 @@ if stale deny 0.19.0; then
     micromamba create -q -y -p "$tools/deny" -c conda-forge cargo-deny=0.19.0
     echo 0.19.0 >"$tools/deny/.installed"
 fi
+# packaging/check runs the slow tests of tests/servers.
+# shellcheck source=/dev/null
+. scripts/tools.d/slow/servers.sh
