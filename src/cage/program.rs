@@ -73,7 +73,7 @@ impl<'a> Programs<'a> {
             let (source, target) = (unit.to_owned(), unit.to_owned());
             self.mounts
                 .retain(|mount| !mount.target().starts_with(unit));
-            self.mounts.push(match unit.starts_with(self.home) {
+            self.mounts.push(match self.is_in_home(unit) {
                 true => Mount::Bind {
                     source,
                     target,
@@ -122,7 +122,12 @@ impl<'a> Programs<'a> {
 
     /// Whether every cage shows this real path.
     pub fn is_system(&self, path: &Path) -> bool {
-        base::shows(path) && !path.starts_with(self.home)
+        base::shows(path) && !self.is_in_home(path)
+    }
+
+    /// A home of `/` does not make the system the owner's.
+    fn is_in_home(&self, path: &Path) -> bool {
+        self.home.parent().is_some() && path.starts_with(self.home)
     }
 
     pub fn is_shown(&self, path: &Path) -> bool {
