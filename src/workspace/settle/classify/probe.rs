@@ -15,7 +15,7 @@ use super::{Facts, When};
 use crate::cage::confined::Confined;
 use crate::git::config::{self, Config, Entry};
 use crate::mounts::{Access, Mount};
-use crate::workspace::settle::erase::erase;
+use crate::workspace::settle::erase::{Transient, erase};
 use crate::workspace::settle::node::Node;
 use crate::workspace::settle::record::{Change, below, find};
 
@@ -43,7 +43,7 @@ pub struct Probe<'a> {
     changes: &'a [Change],
     facts: &'a Facts<'a>,
     folder: &'a Path,
-    dir: PathBuf,
+    dir: Transient,
     copied: Cell<u64>,
 }
 
@@ -54,7 +54,7 @@ impl<'a> Probe<'a> {
             changes,
             facts,
             folder,
-            dir: facts.run.dir.join("probe"),
+            dir: Transient(facts.run.dir.join("probe")),
             copied: Cell::new(0),
         };
         let objects = facts.files.look(&folder.join("objects"))?;
@@ -62,7 +62,7 @@ impl<'a> Probe<'a> {
             objects.is_some_and(|node| node.is_folder()),
             "its objects are not in a folder"
         );
-        erase(&probe.dir)?;
+        erase(&probe.dir.0)?;
         let config = probe.config();
         for when in [When::Before, When::After] {
             probe.write(when, "config", config.as_bytes())?;
@@ -125,6 +125,7 @@ impl<'a> Probe<'a> {
     fn place(&self, when: When, inner: &Path) -> Result<PathBuf> {
         let path = self
             .dir
+            .0
             .join(if when == When::Before {
                 "before"
             } else {
@@ -212,7 +213,7 @@ impl<'a> Probe<'a> {
             access: Access::ReadOnly,
         };
         let output = Confined::new(["/bin/sh", "-c", &format!("{PRELUDE}{script}")])
-            .mount(show(self.dir.clone(), "/probe"))
+            .mount(show(self.dir.0.clone(), "/probe"))
             .mount(show(self.folder.join("objects"), "/objects"))
             .memory(16 << 30)
             .timeout(TIME_LIMIT)
@@ -224,12 +225,6 @@ impl<'a> Probe<'a> {
             complaint.lines().last().unwrap_or("git failed")
         );
         Ok(output.stdout)
-    }
-}
-
-impl Drop for Probe<'_> {
-    fn drop(&mut self) {
-        let _ = erase(&self.dir);
     }
 }
 
