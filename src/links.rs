@@ -73,14 +73,18 @@ pub fn is_plain(path: &Path) -> bool {
     })
 }
 
-/// `Path::starts_with`, which is slow to say no: it parses both paths.
+/// `Path::starts_with`, which is slow: it parses both paths.
 pub fn is_within(path: &Path, folder: impl AsRef<Path>) -> bool {
     let folder = folder.as_ref();
-    let mut pairs = (path.as_os_str().as_bytes().iter()).zip(folder.as_os_str().as_bytes());
-    let differing = pairs.find(|(ours, theirs)| ours != theirs);
+    let (ours, theirs) = (path.as_os_str().as_bytes(), folder.as_os_str().as_bytes());
+    let common = ours.iter().zip(theirs).take_while(|(a, b)| a == b).count();
     // Only slashes and dots can be spelled in two ways.
-    let is_other = |(a, b): (&u8, &u8)| !b"/.".contains(a) && !b"/.".contains(b);
-    !differing.is_some_and(is_other) && path.starts_with(folder)
+    let is_name = |rest: &[u8]| !matches!(rest, [] | [b'/', ..] | [b'.'] | [b'.', b'/', ..]);
+    match (&ours[common..], &theirs[common..]) {
+        ([] | [b'/', ..], []) => true,
+        (ours, theirs) if is_name(theirs) && (ours.is_empty() || is_name(ours)) => false,
+        _ => path.starts_with(folder),
+    }
 }
 
 /// The canonical form of a path whose end need not exist, and may be a dangling link.

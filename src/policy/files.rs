@@ -199,7 +199,7 @@ impl Policy {
         folders.iter().any(|folder| {
             is_within(path, folder)
                 && !self.in_project(path)
-                && !(path.starts_with(home) && home.starts_with(folder) && home != *folder)
+                && !(is_within(path, home) && is_within(home, folder) && home != *folder)
         })
     }
 }

@@ -141,7 +141,7 @@ impl Launch {
         for target in denied.filter_map(|(path, _)| links::canonical(&path).ok()) {
             let topmost = mounts
                 .iter()
-                .rfind(|mount| target.starts_with(mount.target()));
+                .rfind(|mount| links::is_within(&target, mount.target()));
             let shown = match topmost {
                 // An agent's state, and a cache that starts empty, have none of the owner's files.
                 Some(Mount::Bind { source, .. }) => !source.starts_with(&self.dirs.state),

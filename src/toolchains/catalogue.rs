@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use crate::cage::program;
+use crate::links::is_within;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -60,7 +61,8 @@ impl Catalogue {
         paths.sort();
         paths.dedup();
         let place = |path: &PathBuf| {
-            let moved = self.moved.iter().find_map(|(folder, variable)| {
+            let mut above = (self.moved.iter()).filter(|(folder, _)| is_within(path, folder));
+            let moved = above.find_map(|(folder, variable)| {
                 let rest = path.strip_prefix(folder).ok()?;
                 Some(path_in(variable)?.iter().chain(rest).collect())
             });
