@@ -1,6 +1,7 @@
 //! The time while the command runs: its services, its terminal, signals and the timeout.
 
 use std::future::{pending, poll_fn};
+use std::io;
 use std::net::TcpListener;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
@@ -68,8 +69,13 @@ impl Reactor {
 
 impl Attendance {
     /// Starts the command, and returns the status that `run` exits with.
-    pub fn attend(self, Reactor(runtime): Reactor, cage: &mut Cage) -> Result<u8> {
-        let status = runtime.block_on(self.serve(cage));
+    pub fn attend(
+        self,
+        Reactor(runtime): Reactor,
+        cage: &mut Cage,
+        relay_streams: impl FnOnce() -> io::Result<()>,
+    ) -> Result<u8> {
+        let status = runtime.block_on(self.serve(cage, relay_streams));
         // A name look-up that is still under way must not hold up the end.
         runtime.shutdown_background();
         // Settling comes next. One Ctrl-C too many, or a closed window, must not cut it short and
@@ -78,7 +84,11 @@ impl Attendance {
         status
     }
 
-    async fn serve(self, cage: &mut Cage) -> Result<u8> {
+    async fn serve(
+        self,
+        cage: &mut Cage,
+        relay_streams: impl FnOnce() -> io::Result<()>,
+    ) -> Result<u8> {
         let Self { built, gate, .. } = self;
         let signals = Signals::watch()?;
         let relay = self
@@ -109,6 +119,7 @@ impl Attendance {
         }
 
         cage.start();
+        relay_streams().context("cannot relay the command's streams")?;
         let status = watch(cage, &mut tasks, relay.as_mut(), signals, self.timeout).await;
         if !matches!(status, Ok(End::Exited(_))) {
             cage.reap();

@@ -159,8 +159,8 @@ impl Launch {
             gate: gate.clone(),
             timeout: self.timeout,
         };
-        let ended = streams.relay_during(|| {
-            let ended = attendance.attend(reactor, &mut cage);
+        let ended = streams.relay_during(|relay| {
+            let ended = attendance.attend(reactor, &mut cage, relay);
             // Otherwise only init is left, and the kernel takes the cage apart during the settling.
             if ended.is_err() {
                 cage.reap();

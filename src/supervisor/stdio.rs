@@ -7,6 +7,7 @@
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::thread::Builder;
 
 use anyhow::Result;
 use rustix::fs::{FileType, Gid, Stat, Uid, fchown, fstat, fstatfs, makedev};
@@ -76,18 +77,27 @@ impl Streams {
         Ok((streams, passed))
     }
 
-    /// Relays while `work` runs, which must end the cage, and then until the last output is written.
-    pub fn relay_during<T>(self, work: impl FnOnce() -> T) -> T {
+    /// Relays from when `work` calls its argument, which can wait until the command is under way.
+    /// `work` must end the cage; then the last output is written.
+    pub fn relay_during<T>(
+        self,
+        work: impl FnOnce(Box<dyn FnOnce() -> io::Result<()> + '_>) -> T,
+    ) -> T {
         std::thread::scope(|scope| {
-            let _feeding = self.input.map(|(feed, (stop, feeding))| {
-                scope.spawn(move || feed.run(stop.as_fd()).ok());
-                feeding
-            });
-            for (mut pipe, mut sink) in self.outputs {
-                // On an error the pipe closes, and the command sees that its output failed.
-                scope.spawn(move || io::copy(&mut pipe, &mut sink).ok());
-            }
-            work()
+            let (input, _feeding) = (self.input)
+                .map(|(feed, (stop, feeding))| ((feed, stop), feeding))
+                .unzip();
+            work(Box::new(|| {
+                if let Some((feed, stop)) = input {
+                    Builder::new().spawn_scoped(scope, move || feed.run(stop.as_fd()).ok())?;
+                }
+                for (mut pipe, mut sink) in self.outputs {
+                    // On an error the pipe closes, and the command sees that its output failed.
+                    Builder::new()
+                        .spawn_scoped(scope, move || io::copy(&mut pipe, &mut sink).ok())?;
+                }
+                Ok(())
+            }))
         })
     }
 }

@@ -152,6 +152,8 @@ fn serve(stop: &OwnedFd, mut renames: Option<Renames>, patrol: &mut Patrol) -> R
         patrol.attend(!changed.is_empty() && patrol.events().is_some())?;
         match &renames {
             Some(renames) if renamed.contains(PollFlags::IN) => renames.answer(&patrol.covers),
+            // The cage has ended, and nothing else is watched.
+            Some(_) if !renamed.is_empty() && patrol.events().is_none() => return Ok(()),
             _ if !renamed.is_empty() => renames = None,
             _ => {}
         }
