@@ -77,6 +77,10 @@ fn run(channel: &Channel) -> Result<Report> {
         &handles.iter().map(|(_, fd)| fd.as_fd()).collect::<Vec<_>>(),
     )?;
     drop(handles);
+    // The supervisor gets ready meanwhile.
+    if spec.has(Layer::Landlock) {
+        landlock::restrict(Path::new("/"), &spec.mounts)?;
+    }
 
     let children = watch_children()?;
     let command = command(&spec, fds, terminal.as_ref())?;
@@ -133,7 +137,7 @@ fn begin(spec: &CageSpec) -> Result<Begun> {
     })
 }
 
-/// Sets up all that is left. Returns what the supervisor gets, and the cage's side of its terminal.
+/// Sets up all but Landlock. Returns what the supervisor gets, and the cage's side of its terminal.
 fn build(spec: &CageSpec, begun: Begun) -> Result<(Handles, Option<OwnedFd>)> {
     let (mut handles, mut tree) = (begun.handles, begun.tree);
     let rest = spec.mounts.strip_prefix(&begun.mounts[..]);
@@ -159,7 +163,7 @@ fn build(spec: &CageSpec, begun: Begun) -> Result<(Handles, Option<OwnedFd>)> {
     }
     set_limits(&spec.limits)?;
     if spec.has(Layer::Landlock) {
-        landlock::restrict(Path::new("/"), &spec.mounts)?;
+        landlock::require()?;
     }
     if spec.has(Layer::Seccomp) {
         let renames = seccomp::install(spec.notify_renames, spec.user.dedicated.is_some())?;

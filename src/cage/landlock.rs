@@ -11,6 +11,7 @@ use landlock::{
 
 use super::base::RUNTIME;
 use crate::mounts::{Access, Mount};
+use crate::sys::confine::landlock_abi;
 
 /// The newest ABI that the crate knows; the kernel's is used where it is older.
 const NEWEST: ABI = ABI::V10;
@@ -27,6 +28,15 @@ pub fn missing_features(abi: u32) -> impl Iterator<Item = &'static str> {
     ]
     .into_iter()
     .filter_map(move |(since, feature)| (abi < since).then_some(feature))
+}
+
+/// Fails early on a kernel where [`restrict`] would.
+pub fn require() -> Result<()> {
+    landlock_abi().map(drop).with_context(failed)
+}
+
+fn failed() -> String {
+    format!("cannot enforce Landlock. {FIX}")
 }
 
 /// Restricts this thread to the tree at `root`, which `mounts` built.
@@ -55,7 +65,7 @@ pub fn restrict(root: &Path, mounts: &[Mount]) -> Result<()> {
         );
         Ok(())
     };
-    restrict().with_context(|| format!("cannot enforce Landlock. {FIX}"))
+    restrict().with_context(failed)
 }
 
 /// What a mount grants beyond reading.

@@ -101,6 +101,40 @@ fn landlock_stops_a_write_that_a_read_only_mount_lets_through() {
     });
 }
 
+/// Runs a command for which one system call fails with ENOSYS.
+const LACKING: &str = r#"
+import ctypes, os, struct, sys
+code = [(0x20, 0, 0, 0), (0x15, 0, 1, int(sys.argv[1])), (6, 0, 0, 0x50026), (6, 0, 0, 0x7FFF0000)]
+program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in code))
+prctl = ctypes.CDLL(None).prctl
+assert prctl(38, 1, 0, 0, 0) == prctl(22, 2, struct.pack("HP", len(code), ctypes.addressof(program))) == 0
+os.execvp(sys.argv[2], sys.argv[2:])
+"#;
+
+#[test]
+fn no_command_starts_if_landlock_is_absent_or_fails_at_its_last_step() {
+    for_each_user(|world| {
+        world.write("lacking.py", LACKING);
+        for call in [
+            libc::SYS_landlock_create_ruleset,
+            libc::SYS_landlock_restrict_self,
+        ] {
+            let made = format!("made-{call}");
+            let run = |flags: &str| {
+                world.bare(&format!(
+                    "python3 lacking.py {call} blindado run {flags} -- touch {made}"
+                ))
+            };
+            for view in ["--live", "--staged"] {
+                run(view).exits(125).says("cannot enforce Landlock");
+                assert!(!world.exists(&made));
+            }
+            run("--without landlock").ok();
+            assert!(world.exists(&made));
+        }
+    });
+}
+
 const CALLS: &str = r#"
 import ctypes, errno, fcntl, os, socket, termios
 libc = ctypes.CDLL(None, use_errno=True)
