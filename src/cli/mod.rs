@@ -25,8 +25,6 @@ mod setup;
 mod trust;
 mod undo;
 
-use std::process::ExitCode;
-
 use clap::{Parser, Subcommand};
 
 use crate::cage::{self, Cage};
@@ -142,20 +140,24 @@ impl Command {
     }
 }
 
-/// Runs the `blindado` command with this process's arguments.
-pub fn main() -> ExitCode {
+/// Runs the `blindado` command with this process's arguments, and exits.
+pub fn main() -> ! {
+    crate::sys::entry::run(status)
+}
+
+fn status() -> u8 {
     if cage::init::is_this_process() {
-        return ExitCode::from(cage::init::main());
+        return cage::init::main();
     }
     if crate::attack::range::is_this_process() {
-        return ExitCode::from(crate::attack::range::main());
+        return crate::attack::range::main();
     }
     // `run` and `doctor` keep the low statuses for the caged command; all others fail with 2.
     let launches = std::env::args_os()
         .nth(1)
         .is_some_and(|word| word == "run" || word == "doctor");
     let failure = if launches { 125 } else { 2 };
-    let status = match dispatch() {
+    match dispatch() {
         Ok(outcome) => outcome.unwrap_or_else(|error| {
             // As in `blindado log | head`: the reader has what it wanted.
             let cause = error.downcast_ref::<std::io::Error>().map(|e| e.kind());
@@ -168,6 +170,5 @@ pub fn main() -> ExitCode {
             let _ = error.print();
             if error.use_stderr() { failure } else { 0 }
         }
-    };
-    ExitCode::from(status)
+    }
 }

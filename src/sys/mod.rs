@@ -1,7 +1,8 @@
-//! The only `unsafe` code: small safe wrappers of system calls.
+//! The library's only `unsafe` code: small safe wrappers of system calls.
 
 pub mod alarm;
 pub mod confine;
+pub mod entry;
 pub mod heap;
 mod math;
 pub mod notify;

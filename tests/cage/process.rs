@@ -61,6 +61,37 @@ fn pipes_stay_pipes_and_carry_every_byte() {
 }
 
 #[test]
+fn no_file_of_the_launcher_takes_the_place_of_a_closed_stream() {
+    for_each_user(|world| {
+        let list = "sh -c 'echo $(readlink /proc/$$/fd/[012]) > streams'";
+        world
+            .bare(&format!("blindado run -- {list} <&- >&- 2>&-"))
+            .ok();
+        assert_eq!(world.read("streams"), "/dev/null /dev/null /dev/null\n");
+    });
+}
+
+#[test]
+fn a_reader_that_has_gone_does_not_kill_the_launcher() {
+    let world = World::new();
+    let status = |launcher: &str| {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let script = format!("exec {launcher} sh -c 'touch made; echo lost >&2' 2>&0 <&-");
+        world
+            .command("sh")
+            .args(["-c", &format!("({script}); echo $?")])
+            .stdin(writer)
+            .run()
+    };
+    status("").prints("141");
+    world.bare("rm made").ok();
+    // The start line goes into the broken pipe first.
+    status("blindado run --").prints("141");
+    assert!(world.exists("made"));
+}
+
+#[test]
 fn nothing_outlives_the_launcher() {
     for_each_user(|world| {
         for killed in [false, true] {
