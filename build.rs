@@ -21,6 +21,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     convert_profiles(&out)?;
     if env::var("PROFILE")? == "release" {
         order_functions(&out)?;
+        pack_relocations(&out)?;
     }
     Ok(())
 }
@@ -29,6 +30,32 @@ fn main() -> Result<(), Box<dyn Error>> {
 fn order_functions(out: &Path) -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={ORDER}");
     let script = format!("-T{}", std::path::absolute(ORDER)?.display());
+    match link_empty_program(out, &script)? {
+        Some(_) => println!("cargo::rustc-link-arg-bins={script}"),
+        None => {
+            println!("cargo::warning=the linker refuses {ORDER}: starts will be a little slower")
+        }
+    }
+    Ok(())
+}
+
+/// Every start reads the relocations. Packed, they are a fiftieth of the size, but need glibc 2.36.
+fn pack_relocations(out: &Path) -> Result<(), Box<dyn Error>> {
+    const FLAG: &str = "-Wl,-z,pack-relative-relocs";
+    let runs = |program| {
+        Command::new(program)
+            .output()
+            .is_ok_and(|ran| ran.status.success())
+    };
+    if env::var("TARGET")? == env::var("HOST")? && link_empty_program(out, FLAG)?.is_some_and(runs)
+    {
+        println!("cargo::rustc-link-arg-bins={FLAG}");
+    }
+    Ok(())
+}
+
+/// None if the linker refuses `flag`.
+fn link_empty_program(out: &Path, flag: &str) -> Result<Option<PathBuf>, Box<dyn Error>> {
     let source = out.join("empty.rs");
     fs::write(&source, "fn main() {}")?;
     let flags = env::var("CARGO_ENCODED_RUSTFLAGS")?;
@@ -37,15 +64,9 @@ fn order_functions(out: &Path) -> Result<(), Box<dyn Error>> {
         .args(["--target", &env::var("TARGET")?])
         .args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")))
         .args(flags.split_terminator('\x1f'))
-        .arg(format!("-Clink-arg={script}"))
+        .arg(format!("-Clink-arg={flag}"))
         .output()?;
-    match linked.status.success() {
-        true => println!("cargo::rustc-link-arg-bins={script}"),
-        false => {
-            println!("cargo::warning=the linker refuses {ORDER}: starts will be a little slower")
-        }
-    }
-    Ok(())
+    Ok(linked.status.success().then(|| out.join("empty")))
 }
 
 /// Turns the data that every start reads from TOML into JSON, which loads several times faster.
