@@ -150,11 +150,13 @@ fn serve(stop: &OwnedFd, mut renames: Option<Renames>, patrol: &mut Patrol) -> R
         }
         // `stop` can become ready between the look at it and the look at its stand-in.
         patrol.attend(!changed.is_empty() && patrol.events().is_some())?;
+        // An error says only that a signal cut the kernel's look short.
+        let hung_up = renamed.contains(PollFlags::HUP);
         match &renames {
             Some(renames) if renamed.contains(PollFlags::IN) => renames.answer(&patrol.covers),
             // The cage has ended, and nothing else is watched.
-            Some(_) if !renamed.is_empty() && patrol.events().is_none() => return Ok(()),
-            _ if !renamed.is_empty() => renames = None,
+            Some(_) if hung_up && patrol.events().is_none() => return Ok(()),
+            _ if hung_up => renames = None,
             _ => {}
         }
     }
