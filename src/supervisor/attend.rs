@@ -73,9 +73,9 @@ impl Attendance {
         self,
         Reactor(runtime): Reactor,
         cage: &mut Cage,
-        relay_streams: impl FnOnce() -> io::Result<()>,
+        relay_output: impl FnOnce() -> io::Result<()>,
     ) -> Result<u8> {
-        let status = runtime.block_on(self.serve(cage, relay_streams));
+        let status = runtime.block_on(self.serve(cage, relay_output));
         // A name look-up that is still under way must not hold up the end.
         runtime.shutdown_background();
         // Settling comes next. One Ctrl-C too many, or a closed window, must not cut it short and
@@ -87,7 +87,7 @@ impl Attendance {
     async fn serve(
         self,
         cage: &mut Cage,
-        relay_streams: impl FnOnce() -> io::Result<()>,
+        relay_output: impl FnOnce() -> io::Result<()>,
     ) -> Result<u8> {
         let Self { built, gate, .. } = self;
         let signals = Signals::watch()?;
@@ -119,8 +119,10 @@ impl Attendance {
         }
 
         cage.start();
-        relay_streams().context("cannot relay the command's streams")?;
-        let status = watch(cage, &mut tasks, relay.as_mut(), signals, self.timeout).await;
+        let status = match relay_output().context("cannot relay the command's output") {
+            Ok(()) => watch(cage, &mut tasks, relay.as_mut(), signals, self.timeout).await,
+            Err(error) => Err(error),
+        };
         if !matches!(status, Ok(End::Exited(_))) {
             cage.reap();
         }

@@ -77,20 +77,18 @@ impl Streams {
         Ok((streams, passed))
     }
 
-    /// Relays from when `work` calls its argument, which can wait until the command is under way.
-    /// `work` must end the cage; then the last output is written.
+    /// Relays the input at once, and the output from when `work` calls its argument, which can wait
+    /// until the command is under way. `work` must end the cage; then the last output is written.
     pub fn relay_during<T>(
         self,
         work: impl FnOnce(Box<dyn FnOnce() -> io::Result<()> + '_>) -> T,
     ) -> T {
         std::thread::scope(|scope| {
-            let (input, _feeding) = (self.input)
-                .map(|(feed, (stop, feeding))| ((feed, stop), feeding))
-                .unzip();
+            let _feeding = self.input.map(|(feed, (stop, feeding))| {
+                scope.spawn(move || feed.run(stop.as_fd()).ok());
+                feeding
+            });
             work(Box::new(|| {
-                if let Some((feed, stop)) = input {
-                    Builder::new().spawn_scoped(scope, move || feed.run(stop.as_fd()).ok())?;
-                }
                 for (mut pipe, mut sink) in self.outputs {
                     // On an error the pipe closes, and the command sees that its output failed.
                     Builder::new()
