@@ -1,5 +1,6 @@
 //! Machines and programs that have broken other sandboxes.
 
+use crate::filter_script;
 use crate::net::Net;
 use crate::support::{Model, Run, Server, World, bash, respond, wait_until};
 
@@ -157,16 +158,10 @@ fn docker_and_ubuntu_each_get_their_own_fix() {
     let (clone, clone3, new_user) = (libc::SYS_clone, libc::SYS_clone3, libc::CLONE_NEWUSER);
     world.write(
         "filtered.py",
-        format!(
-            "import ctypes, errno, os, struct, sys
-load, equal, has, give, fail = 0x20, 0x15, 0x45, 0x06, 0x50000
-steps = [(load, 0, 0, 0), (equal, 0, 1, {clone3}), (give, 0, 0, fail | errno.ENOSYS), (equal, 0, 3, {clone}),
-    (load, 0, 0, 16), (has, 0, 1, {new_user}), (give, 0, 0, fail | errno.EPERM), (give, 0, 0, 0x7fff0000)]
-code = ctypes.create_string_buffer(b''.join(struct.pack('HBBI', *step) for step in steps))
-prctl = ctypes.CDLL(None).prctl
-assert prctl(38, 1, 0, 0, 0) == prctl(22, 2, struct.pack('HP', len(steps), ctypes.addressof(code))) == 0
-os.execvp(sys.argv[1], sys.argv[1:])"
-        ),
+        filter_script(&format!(
+            "(equal, 0, 1, {clone3}), (give, 0, 0, fail | errno.ENOSYS), (equal, 0, 3, {clone}),
+    (load, 0, 0, 16), (has, 0, 1, {new_user}), (give, 0, 0, fail | errno.EPERM)"
+        )),
     );
     let ubuntu = "unshare -Ucm --keep-caps sh -ec 'echo 0 > /proc/sys/user/max_net_namespaces
         mount -t tmpfs tmpfs /proc/sys/kernel; echo 1 > /proc/sys/kernel/apparmor_restrict_unprivileged_userns

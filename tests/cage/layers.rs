@@ -5,8 +5,8 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 
-use crate::MOUNTS_ALONE;
 use crate::support::{Run, World, for_each_user};
+use crate::{MOUNTS_ALONE, filter_script};
 
 #[test]
 fn mounts_alone_hide_the_home_and_the_hosts_temporary_files() {
@@ -101,28 +101,19 @@ fn landlock_stops_a_write_that_a_read_only_mount_lets_through() {
     });
 }
 
-/// Runs a command for which one system call fails with ENOSYS.
-const LACKING: &str = r#"
-import ctypes, os, struct, sys
-code = [(0x20, 0, 0, 0), (0x15, 0, 1, int(sys.argv[1])), (6, 0, 0, 0x50026), (6, 0, 0, 0x7FFF0000)]
-program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in code))
-prctl = ctypes.CDLL(None).prctl
-assert prctl(38, 1, 0, 0, 0) == prctl(22, 2, struct.pack("HP", len(code), ctypes.addressof(program))) == 0
-os.execvp(sys.argv[2], sys.argv[2:])
-"#;
-
 #[test]
 fn no_command_starts_if_landlock_is_absent_or_fails_at_its_last_step() {
     for_each_user(|world| {
-        world.write("lacking.py", LACKING);
         for call in [
             libc::SYS_landlock_create_ruleset,
             libc::SYS_landlock_restrict_self,
         ] {
+            let lacking = format!("(equal, 0, 1, {call}), (give, 0, 0, fail | errno.ENOSYS)");
+            world.write("lacking.py", filter_script(&lacking));
             let made = format!("made-{call}");
             let run = |flags: &str| {
                 world.bare(&format!(
-                    "python3 lacking.py {call} blindado run {flags} -- touch {made}"
+                    "python3 lacking.py blindado run {flags} -- touch {made}"
                 ))
             };
             for view in ["--live", "--staged"] {

@@ -38,6 +38,20 @@ const MOUNTS_ALONE: &[&str] = &[
     "nftables",
 ];
 
+/// A Python script that runs its arguments under a seccomp filter: `steps`, with the call's number
+/// loaded. What they do not refuse is allowed.
+fn filter_script(steps: &str) -> String {
+    format!(
+        "import ctypes, errno, os, struct, sys
+load, equal, has, give, fail = 0x20, 0x15, 0x45, 0x06, 0x50000
+steps = [(load, 0, 0, 0), {steps}, (give, 0, 0, 0x7fff0000)]
+code = ctypes.create_string_buffer(b''.join(struct.pack('HBBI', *step) for step in steps))
+prctl = ctypes.CDLL(None).prctl
+assert prctl(38, 1, 0, 0, 0) == prctl(22, 2, struct.pack('HP', len(steps), ctypes.addressof(code))) == 0
+os.execvp(sys.argv[1], sys.argv[1:])"
+    )
+}
+
 fn children(pid: u32) -> Vec<u32> {
     let list =
         std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default();
