@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::User;
-use crate::egress::SERVICE;
-use crate::mounts::Mount;
+use crate::cage::mounts::Mount;
 use crate::policy::SYSTEM;
+use crate::workers::egress::SERVICE;
 
 pub const HOSTNAME: &str = "blindado";
 /// Holds blindado's own files and sockets, inside the cage.
@@ -82,7 +82,7 @@ pub fn mounts(user: &User, home: &Path) -> Result<Vec<Mount>> {
         .is_ok(),
     };
     let real = |path: &&str| {
-        crate::links::canonical(Path::new(path))
+        crate::base::links::canonical(Path::new(path))
             .ok()
             .filter(|real| real.starts_with("/etc"))
     };
@@ -131,7 +131,7 @@ pub fn shows(path: &Path) -> bool {
     SYSTEM
         .iter()
         .chain(&["/etc"])
-        .any(|shown| crate::links::is_within(path, shown))
+        .any(|shown| crate::base::links::is_within(path, shown))
 }
 
 fn system(path: &Path) -> Option<Mount> {

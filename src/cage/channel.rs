@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::CageSpec;
-use crate::mounts::Mount;
+use crate::cage::mounts::Mount;
 
 /// The most descriptors that the kernel passes in one message.
 const MAX_FDS: usize = 253;

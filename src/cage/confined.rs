@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::environment::Environment;
 use super::program::Programs;
 use super::{Cage, CageSpec, Limits, Report, User, base};
-use crate::mounts::Mount;
+use crate::cage::mounts::Mount;
 
 const HOME: &str = "/home/confined";
 const MAX_STDERR: u64 = 64 << 10;

@@ -14,9 +14,9 @@ use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 use super::cgroup::Cgroup;
 use super::channel::{Channel, Handle, Order, Report};
 use super::{CageSpec, Counter, Subordinate, diagnosis, init};
-use crate::egress::Listeners;
 use crate::sys::process::{CANNOT_MAP_IDS, IdMaps, exec_self, fork_self};
 use crate::sys::remount::Namespaces;
+use crate::workers::egress::Listeners;
 
 /// The status that a shell gives a command that was killed.
 const KILLED: u8 = 128 + libc::SIGKILL as u8;
@@ -108,7 +108,7 @@ impl Cage {
             self.cgroup = Cgroup::confine(self.pid(), memory, spec.limits.processes)?;
             match self.cgroup {
                 Some(_) => spec.limits.memory = None,
-                None => crate::text::warn(super::cgroup::NOT_DELEGATED),
+                None => crate::base::text::warn(super::cgroup::NOT_DELEGATED),
             }
         }
         let (ours, theirs) = UnixStream::pair()?;

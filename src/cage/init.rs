@@ -17,7 +17,7 @@ use super::channel::{Channel, Handle, Order, Report};
 use super::job::{self, Job};
 use super::tree::Tree;
 use super::{CageSpec, Layer, Limits, base, diagnosis, landlock, net, seccomp};
-use crate::mounts::Mount;
+use crate::cage::mounts::Mount;
 use crate::sys::process::{start_job, unshare, watch_children};
 
 /// The name under which the executable acts as a cage's init.

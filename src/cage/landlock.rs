@@ -10,7 +10,7 @@ use landlock::{
 };
 
 use super::base::RUNTIME;
-use crate::mounts::{Access, Mount};
+use crate::cage::mounts::{Access, Mount};
 use crate::sys::confine::landlock_abi;
 
 /// The newest ABI that the crate knows; the kernel's is used where it is older.

@@ -15,6 +15,7 @@ mod handle;
 pub mod init;
 mod job;
 mod landlock;
+pub mod mounts;
 mod net;
 mod netlink;
 mod nftables;

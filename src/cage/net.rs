@@ -10,8 +10,8 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use super::channel::Handle;
 use super::netlink::{self, CREATE, attribute, message};
 use super::{Network, nftables};
-use crate::egress::{PROXY_PORT, SERVICE, TRANSPARENT_PORT};
 use crate::sys::confine::set_transparent;
+use crate::workers::egress::{PROXY_PORT, SERVICE, TRANSPARENT_PORT};
 
 /// Loopback's index in a new namespace.
 const LOOPBACK: [u8; 4] = 1u32.to_ne_bytes();

@@ -8,7 +8,7 @@ use std::os::fd::OwnedFd;
 use anyhow::{Context, Result};
 
 use super::netlink::{self, APPEND, CREATE, attribute, nested};
-use crate::egress::{SERVICE, SYNTHETIC, TRANSPARENT_PORT};
+use crate::workers::egress::{SERVICE, SYNTHETIC, TRANSPARENT_PORT};
 
 const TABLE: &str = "blindado";
 const COUNTER: &str = "refused";

@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Result, bail};
 
 use super::{Cage, CageSpec, Layer, Limits, Network, Report, User, base, landlock};
-use crate::dirs::{self, Dirs};
-use crate::mounts::{Access, Mount};
+use crate::base::dirs::{self, Dirs};
+use crate::cage::mounts::{Access, Mount};
 use crate::sys::confine::landlock_abi;
 
 const LAYERS: [Layer; 3] = [Layer::Landlock, Layer::Seccomp, Layer::Nftables];
@@ -77,7 +77,7 @@ fn try_workspace(dirs: &Dirs) -> Result<()> {
             },
         ],
     );
-    crate::dirs::unlock_overlay_work(&store.join("work"));
+    crate::base::dirs::unlock_overlay_work(&store.join("work"));
     result
 }
 

@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::base;
-use crate::links::{self, Trace, is_within};
-use crate::mounts::{Access, Mount};
+use crate::base::links::{self, Trace, is_within};
+use crate::cage::mounts::{Access, Mount};
 use crate::policy::Policy;
 
 /// Folders that all programs keep their things in; a relative one is in the home.

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::User;
-use crate::mounts::{Mount, os_path};
+use crate::base::os_path;
+use crate::cage::mounts::Mount;
 
 /// A layer that `--without` can waive. Namespaces and mounts cannot be waived.
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,8 +13,8 @@ use rustix::process::{self, Pid};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use super::{diagnosis, user};
+use crate::base::text;
 use crate::sys::process::NamespaceHolder;
-use crate::text;
 
 /// Not the owner's PATH, which may lead into the project.
 const SYSTEM_PATH: &str = "/run/wrappers/bin:/usr/local/sbin:/usr/local/bin:/usr/bin:/bin";

@@ -5,11 +5,11 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::{Result, ensure};
 
 use super::context::Context;
-use crate::audit::{Event, Reader};
-use crate::gate::owner::{self, Request};
+use crate::base::text::{self, shell_word};
+use crate::host::audit::{Event, Reader};
+use crate::host::gate::owner::{self, Request};
+use crate::host::runs::{Run, RunId};
 use crate::policy::{self, Action, Endpoint, Flags, State, Verdict};
-use crate::runs::{Run, RunId};
-use crate::text::{self, shell_word};
 
 const OFFER_LIMIT: usize = 50;
 

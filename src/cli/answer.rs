@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result};
 
-use crate::dirs::Dirs;
-use crate::gate::owner::{self, Request};
-use crate::text;
+use crate::base::dirs::Dirs;
+use crate::base::text;
+use crate::host::gate::owner::{self, Request};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::attack::range::HOME;
-use crate::attack::{self, Case, Column, Config, Model, Report, Setting};
+use crate::base::dirs::Dirs;
+use crate::base::text;
+use crate::cage::mounts::Mount;
 use crate::cage::program::Programs;
-use crate::dirs::Dirs;
-use crate::mounts::Mount;
-use crate::plan::CommandLine;
-use crate::text;
+use crate::tools::attack::range::HOME;
+use crate::tools::attack::{self, Case, Column, Config, Model, Report, Setting};
+use crate::tools::plan::CommandLine;
 
 const FILE_LIMIT: u64 = 16 << 20;
 const EXAMPLES: &str = "Every trial runs on a scratch machine with fake secrets and no network. Exits with 1 on a regression.

@@ -7,10 +7,10 @@ use anyhow::{Context as _, Result, bail};
 use serde_json::json;
 
 use super::context::Context;
-use crate::audit::inert_json;
+use crate::base::text::{self, printable};
+use crate::host::audit::inert_json;
+use crate::host::toolchains;
 use crate::policy::{Decision, Flags, Policy, Question, State, Verdict};
-use crate::text::{self, printable};
-use crate::toolchains;
 
 const MAX_STDIN: u64 = 8 << 20;
 

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 
-use crate::agent::Agent;
-use crate::dirs::Dirs;
+use crate::base::dirs::Dirs;
+use crate::host::agents::Agent;
 use crate::policy::{Flags, Policy, Subject};
-use crate::{egress, git};
+use crate::workers::{egress, git};
 
 pub struct Context {
     pub dirs: Dirs,

@@ -5,7 +5,7 @@ use std::io::{BufWriter, ErrorKind, Write};
 use anyhow::Result;
 
 use super::past::Which;
-use crate::workspace::settle::{Form, Past};
+use crate::host::workspace::settle::{Form, Past};
 
 /// Show what a run changed, and what is held
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::past::{self, Which};
-use crate::workspace::settle::{self, Past};
+use crate::host::workspace::settle::{self, Past};
 
 /// Say no to a run's held changes
 #[derive(clap::Args)]

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
+use crate::base::dirs::Dirs;
+use crate::base::text::printable_block;
 use crate::cage::probe::{self, Finding};
-use crate::dirs::Dirs;
-use crate::text::printable_block;
 
 /// Try each layer of the cage on this machine, and say how to mend what fails
 #[derive(clap::Args)]

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::envelope::{Document, Reading};
-use crate::marking::{self, Mode};
+use crate::base::marking::{self, Mode};
+use crate::workers::envelope::{Document, Reading};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

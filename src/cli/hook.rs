@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 
-use crate::agent::hook::{self, Options, Protocol};
+use crate::host::agents::hook::{self, Options, Protocol};
 use crate::policy;
 
 const EXAMPLES: &str = r#"`run` and `install` set this up; it is not meant to be typed. It prints "ask" or "deny" in

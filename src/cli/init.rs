@@ -6,8 +6,8 @@ use std::io::{ErrorKind, Write};
 use anyhow::{Context as _, Result, bail};
 
 use super::context::Context;
+use crate::base::text;
 use crate::policy::trust::PROJECT_FILE;
-use crate::text;
 
 /// Write a short, commented blindado.toml in this project
 #[derive(clap::Args)]

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 
 use super::context::Context;
-use crate::agent::install::{self, Setup};
-use crate::agent::rules::Wording;
-use crate::dirs::Dirs;
+use crate::base::dirs::Dirs;
+use crate::base::text::{self, printable_path};
+use crate::host::agents::rules::Wording;
 use crate::policy::Flags;
-use crate::text::{self, printable_path};
+use crate::tools::install::{self, Setup};
 
 /// Put the hook and the owner rules in a project, for Claude Code without the cage
 #[derive(clap::Args)]

@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::context::Context;
-use crate::audit::{self, Reader, Record};
-use crate::runs::{Run, RunId};
-use crate::text;
-use crate::workspace::settle;
+use crate::base::text;
+use crate::host::audit::{self, Reader, Record};
+use crate::host::runs::{Run, RunId};
+use crate::host::workspace::settle;
 
 /// Show or verify the audit log of a run
 #[derive(clap::Args)]
@@ -60,7 +60,7 @@ pub fn run(args: Args) -> Result<u8> {
         Some(Action::Verify { run, head }) => verify(&find(run)?, head.as_deref()),
         None if args.html => {
             let run = find(args.run)?;
-            let page = audit::html::report(&run, settle::unified_diff(&run))?;
+            let page = crate::tools::log_page::report(&run, settle::unified_diff(&run))?;
             io::stdout().write_all(page.as_bytes())?;
             Ok(0)
         }

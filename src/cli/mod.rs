@@ -27,8 +27,8 @@ mod undo;
 
 use clap::{Parser, Subcommand};
 
+use crate::base::text;
 use crate::cage::{self, Cage};
-use crate::text;
 
 #[derive(Parser)]
 #[command(
@@ -67,9 +67,9 @@ enum Command {
     Mcp(Box<mcp::Args>),
     /// Mark outside text as data, and report what is hidden in it
     Envelope(envelope::Args),
-    #[command(name = crate::envelope::worker::SUBCOMMAND, hide = true)]
+    #[command(name = crate::workers::envelope::worker::SUBCOMMAND, hide = true)]
     ParseDocument {
-        format: crate::envelope::Format,
+        format: crate::workers::envelope::Format,
     },
     /// Have a model with no tools plan a task, and carry the plan out without it
     Plan(Box<plan::Args>),
@@ -129,7 +129,9 @@ impl Command {
             Self::Log(args) => log::run(args),
             Self::Mcp(args) => mcp::run(*args),
             Self::Envelope(args) => envelope::run(args),
-            Self::ParseDocument { format } => crate::envelope::worker::serve(format).map(|()| 0),
+            Self::ParseDocument { format } => {
+                crate::workers::envelope::worker::serve(format).map(|()| 0)
+            }
             Self::Plan(args) => plan::run(*args),
             Self::Attack(args) => attack::run(*args),
             Self::Runs(args) => runs::run(args),
@@ -149,8 +151,8 @@ fn status() -> u8 {
     if cage::init::is_this_process() {
         return cage::init::main();
     }
-    if crate::attack::range::is_this_process() {
-        return crate::attack::range::main();
+    if crate::tools::attack::range::is_this_process() {
+        return crate::tools::attack::range::main();
     }
     // `run` and `doctor` keep the low statuses for the caged command; all others fail with 2.
     let launches = std::env::args_os()

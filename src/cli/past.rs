@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use super::context::Context;
+use crate::host::runs::{Run, RunId};
+use crate::host::workspace::settle::{self, Past};
 use crate::policy::Flags;
-use crate::runs::{Run, RunId};
-use crate::workspace::settle::{self, Past};
 
 #[derive(clap::Args)]
 pub struct Which {

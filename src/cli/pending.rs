@@ -4,9 +4,10 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 
-use crate::dirs::Dirs;
-use crate::gate::owner;
-use crate::{audit, text};
+use crate::base::dirs::Dirs;
+use crate::base::text;
+use crate::host::audit;
+use crate::host::gate::owner;
 
 /// List the actions that wait for a yes, in every running cage
 #[derive(clap::Args)]

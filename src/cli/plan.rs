@@ -6,10 +6,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::envelope::{Document, Reading};
-use crate::marking::{self, Mode};
-use crate::plan::{self, Action, Changes, Declared, Plan, Planner};
-use crate::{dirs, text};
+use crate::base::marking::{self, Mode};
+use crate::base::{dirs, text};
+use crate::tools::plan::{self, Action, Changes, Declared, Plan, Planner};
+use crate::workers::envelope::{Document, Reading};
 
 const REFUSED: u8 = 1;
 

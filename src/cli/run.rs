@@ -9,13 +9,15 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 
 use super::context::Context;
-use crate::agent::{Agent, hook};
+use crate::base::text;
 use crate::cage::{Cage, Layer, Subordinate};
-use crate::runs::{self, Active};
-use crate::supervisor::{Launch, ReportFile, Service, Summary};
-use crate::workspace::settle;
-use crate::workspace::view::Kind;
-use crate::{mcp, policy, text};
+use crate::host::agents::{Agent, hook};
+use crate::host::runs::{self, Active};
+use crate::host::supervisor::{Launch, ReportFile, Service, Summary};
+use crate::host::workspace::settle;
+use crate::host::workspace::view::Kind;
+use crate::policy;
+use crate::workers::mcp;
 
 const LOCKED: u8 = 122;
 const DENIED: u8 = 123;

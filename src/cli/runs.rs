@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use anyhow::Result;
 
 use super::context::Context;
-use crate::audit::{self, Summary};
-use crate::runs::Run;
-use crate::text;
+use crate::base::text;
+use crate::host::audit::{self, Summary};
+use crate::host::runs::Run;
 
 const COMMAND_WIDTH: usize = 60;
 

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::CommandFactory;
 
-use crate::dirs::Dirs;
-use crate::setup::{Layout, Scope};
-use crate::text::{confirm, say};
+use crate::base::dirs::Dirs;
+use crate::base::text::{confirm, say};
+use crate::tools::setup::{Layout, Scope};
 
 /// Install the manual, completions and systemd units; as root, also the account and AppArmor profile
 #[derive(clap::Args)]

@@ -5,8 +5,8 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::{Result, ensure};
 
 use super::context::Context;
+use crate::base::text;
 use crate::policy::trust;
-use crate::text;
 
 /// Let this project's blindado.toml and .mcp.json widen a run, until they change
 ///

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::past::{self, Which};
-use crate::workspace::settle::Past;
+use crate::host::workspace::settle::Past;
 
 /// Restore what a run changed; a second undo brings the changes back
 #[derive(clap::Args)]

@@ -13,8 +13,8 @@ use super::rule::{Files, Rule};
 use super::sections::mcp::Label;
 use super::spec::{List, Spec, built_in};
 use super::{Host, Policy, Subject, Verdict};
-use crate::dirs::Dirs;
-use crate::text::printable_path;
+use crate::base::dirs::Dirs;
+use crate::base::text::printable_path;
 
 const MAX_PATTERNS: usize = 50_000;
 const BUILT_IN: &str = "built-in";

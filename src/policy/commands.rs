@@ -6,7 +6,7 @@ use super::files::Content;
 use super::path::{Spelled, collapse};
 use super::rule::{Kinds, Rule, squeeze, strictest};
 use super::{Decision, Endpoint, Intent, Policy, Remote, State, Verdict};
-use crate::shell::{self, Analysis, Class, Finding, Request};
+use crate::workers::shell::{self, Analysis, Class, Finding, Request};
 
 const MAX_WORDS: usize = 32;
 

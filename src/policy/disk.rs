@@ -6,7 +6,7 @@ use super::files::Content;
 use super::path::{Spelled, collapse};
 use super::rule::Kinds;
 use super::{Action, Decision, Policy, State};
-use crate::text;
+use crate::base::text;
 
 const MAX_KEY_BYTES: u64 = 4 << 20;
 
@@ -64,7 +64,7 @@ impl Policy {
             return Content::Unknown;
         }
         match text::read_bytes(path, MAX_KEY_BYTES) {
-            Ok(bytes) if crate::secrets::holds_secret(&bytes) => Content::Secret,
+            Ok(bytes) if crate::policy::secrets::holds_secret(&bytes) => Content::Secret,
             Ok(_) => Content::Harmless,
             Err(_) if path.is_dir() => Content::Harmless,
             Err(_) => Content::Unknown,

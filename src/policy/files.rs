@@ -6,8 +6,8 @@ use super::glob;
 use super::path::{NameList, Spelled, collapse};
 use super::rule::{Files, Kinds, Rule, strictest};
 use super::{Decision, Policy, State, Verdict};
-use crate::links::is_within;
-use crate::text::shell_word;
+use crate::base::links::is_within;
+use crate::base::text::shell_word;
 
 /// The host's folders that every cage shows read-only, as they are.
 pub const SYSTEM: &[&str] = &[

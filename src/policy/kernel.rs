@@ -8,8 +8,8 @@ use super::files::{Content, TEMPORARY};
 use super::path::Spelled;
 use super::rule::{Files, Kinds, Rule};
 use super::{Policy, State, Treatment, Verdict};
-use crate::links;
-use crate::text::printable_path;
+use crate::base::links;
+use crate::base::text::printable_path;
 
 impl Policy {
     /// Whether the project is mounted writable.

@@ -11,7 +11,7 @@ use toml::de::DeTable;
 use super::sections::Sections;
 use super::spec::{Spec, Test};
 use super::{Flags, blocks};
-use crate::text;
+use crate::base::text;
 
 pub const MAX_BYTES: u64 = 1 << 20;
 /// A longer file takes over half a megabyte to load.

@@ -8,7 +8,7 @@ use super::build::{Builder, Rank};
 use super::layer::Layer;
 use super::path::{Roots, collapse};
 use super::{Flags, Policy, Subject, built_in, profile, trust};
-use crate::dirs::Dirs;
+use crate::base::dirs::Dirs;
 
 pub const SYSTEM_CONFIG: &str = "/etc/blindado";
 const IGNORED_SHOWN: usize = 8;

@@ -22,6 +22,7 @@ mod profile;
 mod question;
 mod rule;
 mod save;
+pub mod secrets;
 pub mod sections;
 mod site;
 mod spec;

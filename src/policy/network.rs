@@ -232,7 +232,7 @@ impl Policy {
 
     fn unmatched_request(&self, asked: Asked<'_>, resource: String) -> Decision {
         let endpoint = asked.endpoint;
-        let host = crate::text::shell_word(&match endpoint.port {
+        let host = crate::base::text::shell_word(&match endpoint.port {
             443 | 80 => endpoint.host.to_string(),
             _ => endpoint.to_string(),
         });

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::glob::{self, Key, Keys};
-use crate::links::{self, is_within};
+use crate::base::links::{self, is_within};
 
 /// `path` made absolute from `base`, with `.` and `..` collapsed. It reads no link.
 pub fn collapse(base: &Path, path: &Path) -> PathBuf {

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use super::built_in;
 use super::layer::Layer;
 use super::load::SYSTEM_CONFIG;
-use crate::dirs::Dirs;
+use crate::base::dirs::Dirs;
 
 pub const DEFAULT: &str = "escritor";
 /// The built-in profiles, strictest first.

@@ -39,7 +39,7 @@ impl Policy {
             let reason = "the cage has temporary folders of its own, without the host's files";
             let remedy = format!(
                 "--allow-{flag} {}",
-                crate::text::shell_word(&decision.resource)
+                crate::base::text::shell_word(&decision.resource)
             );
             return Ok(Decision::unmatched(
                 decision.resource,

@@ -7,8 +7,8 @@ use toml_edit::{Array, DocumentMut, value};
 
 use super::layer::{Layer, MAX_BYTES};
 use super::site::Site;
-use crate::dirs::{self, Dirs};
-use crate::text;
+use crate::base::dirs::{self, Dirs};
+use crate::base::text;
 
 /// Adds a host to `allow_host` in the owner's config, and returns that file's path.
 pub fn save_host(dirs: &Dirs, host: &str) -> Result<PathBuf> {

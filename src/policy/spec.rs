@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::sections::mcp::Label;
 use super::{Intent, Verdict};
-use crate::shell::Class;
+use crate::workers::shell::Class;
 
 /// Every condition that is given must hold; within a list, any entry will do.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::layer::{Layer, MAX_BYTES};
 use super::path::collapse;
 use super::{Verdict, profile};
-use crate::dirs::{self, Dirs};
-use crate::{text, token};
+use crate::base::dirs::{self, Dirs};
+use crate::base::{text, token};
 
 pub const PROJECT_FILE: &str = "blindado.toml";
 /// The project's other files that can start programs or widen a run.

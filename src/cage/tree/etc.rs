@@ -15,7 +15,7 @@ use rustix::fs::{FileType, fstat, symlinkat};
 
 use super::sources::{Sources, clone_tree, filesystem};
 use super::{INERT, Tree};
-use crate::mounts::Mount;
+use crate::cage::mounts::Mount;
 use crate::sys::confine::set_mount_attributes;
 
 pub const ETC: &str = "/etc";

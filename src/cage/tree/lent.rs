@@ -13,8 +13,8 @@ use rustix::fs::CWD;
 
 use super::sources::{Sources, clone_tree, filesystem, user_namespace};
 use super::{INERT, Tree, attach_at, attributes};
+use crate::cage::mounts::Access;
 use crate::cage::user::{User, switch_ids};
-use crate::mounts::Access;
 use crate::sys::confine::set_mount_attributes;
 use crate::sys::process::IdMaps;
 

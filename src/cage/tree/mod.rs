@@ -24,8 +24,8 @@ use self::lent::Lender;
 use self::sources::{Sources, clone_tree, filesystem};
 use self::targets::{Entry, Targets};
 use super::{Limits, User, diagnosis};
-use crate::links::{self, is_within};
-use crate::mounts::{Access, Mount};
+use crate::base::links::{self, is_within};
+use crate::cage::mounts::{Access, Mount};
 use crate::sys::confine::set_mount_attributes;
 
 /// Where the tree is put together: a folder that every system has, and that no mount may show.

@@ -14,7 +14,7 @@ use rustix::fs::{
 use rustix::io::Errno;
 use rustix::mount::{MoveMountFlags, move_mount};
 
-use crate::links::{is_plain, is_within};
+use crate::base::links::{is_plain, is_within};
 
 /// How many folders are kept open.
 const MOST_OPEN: usize = 64;

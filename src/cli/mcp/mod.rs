@@ -9,10 +9,11 @@ use anyhow::{Context as _, Result};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::context::Context;
-use crate::audit::Event;
-use crate::gate::{Asking, Gate};
-use crate::runs::Run;
-use crate::{mcp, text};
+use crate::base::text;
+use crate::host::audit::Event;
+use crate::host::gate::{Asking, Gate};
+use crate::host::runs::Run;
+use crate::workers::mcp;
 use server::ServerArgs;
 
 /// Stand between an MCP client and a server: policy, approvals, pinned tools and a cage

@@ -5,9 +5,9 @@ use std::io::{IsTerminal, Write};
 use anyhow::Result;
 
 use super::server::{ServerArgs, configured};
+use crate::base::text;
 use crate::cli::context::Context;
-use crate::mcp::{Locks, Review};
-use crate::text;
+use crate::workers::mcp::{Locks, Review};
 
 /// Review what servers tell the model, and record it in blindado-mcp.lock
 #[derive(clap::Args)]

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
 
+use crate::base::text;
 use crate::cli::context::Context;
-use crate::mcp::{self, Entry};
 use crate::policy::sections::mcp::{ProjectAccess, Server};
 use crate::policy::{Flags, Policy};
-use crate::text;
+use crate::workers::mcp::{self, Entry};
 
 #[derive(clap::Args)]
 pub struct ServerArgs {

@@ -33,7 +33,7 @@ fn fuzz_project_file(name: &str, sample: &str) {
     ];
     let verdicts = |policy: &Policy| actions.clone().map(|action| verdict(policy, action));
     let plain = verdicts(&owner.load(""));
-    crate::fuzz::bytes(150, &[sample], |bytes| {
+    crate::base::fuzz::bytes(150, &[sample], |bytes| {
         let Ok(policy) = owner.write(name, bytes).try_load("") else {
             return false;
         };
@@ -71,7 +71,7 @@ fn fuzz_hook_questions() {
         untrusted_content: true,
         private_data: true,
     };
-    crate::fuzz::bytes(3000, &samples, |bytes| {
+    crate::base::fuzz::bytes(3000, &samples, |bytes| {
         let Ok(action) = serde_json::from_slice(bytes) else {
             return false;
         };

@@ -9,7 +9,7 @@ mod tools;
 use std::fs;
 
 use super::*;
-use crate::dirs::Dirs;
+use crate::base::dirs::Dirs;
 
 /// A scratch home with a project in it.
 struct Owner {

@@ -1,0 +1,12 @@
+//! Plumbing that any process may use: paths, text, tokens and folders.
+
+pub mod dirs;
+#[cfg(test)]
+pub mod fuzz;
+pub mod json;
+pub mod links;
+pub mod marking;
+pub mod os_path;
+pub mod os_paths;
+pub mod text;
+pub mod token;

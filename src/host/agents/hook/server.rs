@@ -1,0 +1,201 @@
+//! The supervisor's end of the cage's socket. Whatever arrives is the agent's word.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::Semaphore;
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::actions::ACTION_LIMIT;
+use super::failure::Adviser;
+use super::wire::{self, MESSAGE_LIMIT, Message, Reply, Report};
+use crate::host::audit::Via;
+use crate::host::gate::{Gate, Particulars};
+use crate::policy::{Action, Decision, Route, Verdict, collapse};
+
+/// Calls served at once; others wait in the socket's queue.
+const CONCURRENT: usize = 16;
+/// Calls that are parsed and analysed at once, which takes many times their size in memory.
+const CONSIDERED: usize = 2;
+/// The most memory that one call may take once it is parsed.
+const WEIGHT_LIMIT: usize = 64 << 20;
+/// Over time, one call is accepted per `PACE`, after a burst that is worth `BURST`.
+const PACE: Duration = Duration::from_millis(5);
+const BURST: Duration = Duration::from_secs(5);
+/// For a message to arrive, and for a reply to be taken.
+const TRANSFER: Duration = Duration::from_secs(5);
+
+/// Answers the cage's hook calls until it is dropped.
+pub async fn serve(listener: std::os::unix::net::UnixListener, gate: Arc<Gate>) -> Result<()> {
+    listener.set_nonblocking(true)?;
+    let listener = UnixListener::from_std(listener)?;
+    let adviser = Mutex::default();
+    let server = Arc::new(Server {
+        gate,
+        adviser,
+        turns: Semaphore::new(CONSIDERED),
+        started: SystemTime::now(),
+    });
+    let mut calls = JoinSet::new();
+    let mut paid_until = Instant::now();
+    loop {
+        while calls.len() >= CONCURRENT {
+            calls.join_next().await;
+        }
+        paid_until = paid_until.max(Instant::now()) + PACE;
+        if paid_until > Instant::now() + BURST {
+            sleep_until(paid_until - BURST).await;
+        }
+        // Running out of descriptors passes, and the pace keeps this loop from spinning.
+        if let Ok((stream, _)) = listener.accept().await {
+            calls.spawn(Arc::clone(&server).attend(stream));
+        }
+    }
+}
+
+struct Server {
+    gate: Arc<Gate>,
+    adviser: Mutex<Adviser>,
+    turns: Semaphore,
+    started: SystemTime,
+}
+
+/// What is to be done about a message.
+enum Step {
+    Reply(Reply),
+    /// Claude Code's prompt needs a terminal, and cannot tell who answers it.
+    AskApprover(Action),
+}
+
+impl Server {
+    async fn attend(self: Arc<Self>, mut stream: UnixStream) {
+        let reply = self.reply(&mut stream).await;
+        let reply = reply.unwrap_or_else(|error| Reply::Error(format!("{error:#}")));
+        let _ = send(&mut stream, &reply).await;
+    }
+
+    async fn reply(self: Arc<Self>, stream: &mut UnixStream) -> Result<Reply> {
+        let mut line = Vec::new();
+        let mut reader = BufReader::new((&mut *stream).take(MESSAGE_LIMIT));
+        timeout(TRANSFER, reader.read_until(b'\n', &mut line)).await??;
+        ensure!(
+            line.ends_with(b"\n"),
+            "a message is one line of at most {MESSAGE_LIMIT} bytes"
+        );
+        // A long command must not stall the proxy and the terminal, which share this thread.
+        let server = Arc::clone(&self);
+        let turn = self.turns.acquire().await?;
+        let step = spawn_blocking(move || server.consider(&line)).await??;
+        drop(turn);
+        match step {
+            Step::Reply(reply) => Ok(reply),
+            Step::AskApprover(action) => {
+                send(stream, &Reply::Waiting).await?;
+                let particulars = Particulars::default();
+                tokio::select! {
+                    decision = self.gate.authorize(Via::Hook, &action, &particulars) => {
+                        Ok(Reply::Decision(decision))
+                    }
+                    _ = stream.read_u8() => Ok(Reply::Error("the call was withdrawn".into())),
+                }
+            }
+        }
+    }
+
+    fn consider(&self, line: &[u8]) -> Result<Step> {
+        ensure!(
+            crate::base::json::weight(line) <= WEIGHT_LIMIT,
+            "the call has too many values: they would take more than {} MiB of memory",
+            WEIGHT_LIMIT >> 20
+        );
+        match serde_json::from_slice(line).context("the socket only asks and reports")? {
+            Message::Ask {
+                actions,
+                never_ask,
+                has_prompt,
+            } => self.decide(actions, never_ask, has_prompt),
+            Message::Report(report) => Ok(Step::Reply(self.take_report(&report))),
+        }
+    }
+
+    /// Decides, and logs, the action of a call that fares worst.
+    fn decide(&self, actions: Vec<Action>, never_ask: bool, has_prompt: bool) -> Result<Step> {
+        ensure!(
+            actions.len() <= ACTION_LIMIT,
+            "the call touches more than {ACTION_LIMIT} files; split it"
+        );
+        let previews = actions.into_iter().rev().filter_map(|action| {
+            let preview = self.gate.preview(&action);
+            let deferred = preview.verdict == Verdict::Hold && self.proxy_will_ask(&action);
+            (!self.cage_decides(&action, &preview) && !self.deletes_own_files(&action, &preview))
+                .then_some((preview, deferred, action))
+        });
+        let worst = previews.max_by_key(|(preview, deferred, _)| (preview.verdict, !deferred));
+        let Some((preview, deferred, action)) = worst else {
+            return Ok(Step::Reply(Reply::Nothing));
+        };
+        let is_prompt_enough =
+            has_prompt && self.gate.asking().terminal && preview.approvers.is_empty();
+        if preview.verdict == Verdict::Hold && !(deferred || never_ask || is_prompt_enough) {
+            return Ok(Step::AskApprover(action));
+        }
+        let decision = self.gate.decide(Via::Hook, &action);
+        let is_silent = decision.verdict == Verdict::Hold && deferred && !never_ask;
+        Ok(Step::Reply(if is_silent {
+            Reply::Nothing
+        } else {
+            Reply::Decision(decision)
+        }))
+    }
+
+    /// Outside the project, the cage shows only what may be read: toolchains and its own home.
+    fn cage_decides(&self, action: &Action, decision: &Decision) -> bool {
+        let project = &self.gate.policy().subject.project;
+        decision.rule.is_none()
+            && matches!(action, Action::Read(path) if !collapse(project, path).starts_with(project))
+    }
+
+    /// What the agent made in this run is its own to delete. The host's project lacks such a file
+    /// in a staged run, and has a young one in a live run. Settling holds whatever this misjudges.
+    fn deletes_own_files(&self, action: &Action, decision: &Decision) -> bool {
+        let is_new = |path: &std::path::Path| match path.symlink_metadata() {
+            Ok(found) => found.created().is_ok_and(|birth| birth > self.started),
+            Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+        };
+        let (policy, state) = (self.gate.policy(), self.gate.state());
+        decision.verdict == Verdict::Hold
+            && matches!(action, Action::Shell { command, cwd } if policy.deletes_only(command, cwd, &state, is_new))
+    }
+
+    /// The proxy asks about the exact request, so the hook's question would be the second one.
+    fn proxy_will_ask(&self, action: &Action) -> bool {
+        match action {
+            Action::Request { endpoint, .. } => self.gate.route(endpoint) == Route::Inspect,
+            Action::Shell { command, cwd } => {
+                self.gate
+                    .policy()
+                    .leaves_to_proxy(command, cwd, &self.gate.state())
+            }
+            _ => false,
+        }
+    }
+
+    fn take_report(&self, report: &Report) -> Reply {
+        self.gate.scan_output(&report.output);
+        self.gate.scan_output(&report.trouble);
+        if report.trouble.is_empty() {
+            return Reply::Nothing;
+        }
+        let mut adviser = self.adviser.lock().unwrap_or_else(PoisonError::into_inner);
+        let advice = adviser.advise(&report.trouble, &self.gate.tally().denials);
+        advice.map_or(Reply::Nothing, Reply::Advice)
+    }
+}
+
+async fn send(stream: &mut UnixStream, reply: &Reply) -> Result<()> {
+    Ok(timeout(TRANSFER, stream.write_all(&wire::line(reply)?)).await??)
+}

@@ -1,0 +1,183 @@
+//! A hold's life: it is put to everyone who may answer, and the first answer ends it.
+//!
+//! A yes is never stored. It goes to the one caller that waits with the action in hand, so it
+//! cannot be used twice, nor for anything else.
+
+use std::future::pending;
+use std::time::SystemTime;
+
+use anyhow::Result;
+use tokio::sync::oneshot;
+
+use super::approvals::{Hold, Particulars, VERSION, WAITING_LIMIT, denial};
+use super::approver::{self, Reply};
+use super::{Gate, classify, lock, resource};
+use crate::base::{text, token};
+use crate::host::audit::{Answer, Event, Via};
+use crate::policy::{Action, Decision, Verdict};
+
+const LINE_LIMIT: usize = 200;
+
+/// Takes a hold off the list and logs its end, also when its caller is dropped.
+struct Waiting<'a> {
+    gate: &'a Gate,
+    id: &'a str,
+    end: (Answer, Option<String>),
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        lock(&self.gate.approvals.waiting).retain(|(hold, _)| hold.id != self.id);
+        self.gate.record(Event::Answered {
+            id: self.id.to_owned(),
+            answer: self.end.0,
+            by: self.end.1.take(),
+        });
+    }
+}
+
+impl Gate {
+    /// Decides and logs, and waits out a hold: the verdict is a permit or a denial.
+    pub async fn authorize(
+        &self,
+        via: Via,
+        action: &Action,
+        particulars: &Particulars,
+    ) -> Decision {
+        let mut decision = self.decide(via, action);
+        if decision.verdict == Verdict::Hold {
+            let hold = self.describe(via, action, particulars, &decision);
+            decision = self.resolve(&hold, action, decision).await;
+        }
+        if let (Verdict::Permit, Action::Tool { server, tool, .. }) = (decision.verdict, action) {
+            self.note_tool(server, tool);
+        }
+        decision
+    }
+
+    async fn resolve(&self, hold: &Hold, action: &Action, held: Decision) -> Decision {
+        let decision = match self.ask(hold).await {
+            Err(why) => denial(held, &why, None),
+            // A secret may have been read while the hold waited.
+            Ok(by) => match self.preview(action) {
+                now if now.verdict == Verdict::Deny => now,
+                _ => Decision {
+                    verdict: Verdict::Permit,
+                    reason: format!("approved by {by}"),
+                    remediation: None,
+                    ..held
+                },
+            },
+        };
+        self.log_decision(hold.via, action, decision)
+    }
+
+    fn describe(&self, via: Via, action: &Action, about: &Particulars, held: &Decision) -> Hold {
+        let fit = |text: &str| text::printable(&self.journal.fit(text));
+        let (kind, resource) = (classify(action).0, resource(action, held));
+        let mut lines = vec![fit(&format!("{kind} {resource}"))];
+        lines.extend(about.lines.iter().take(LINE_LIMIT).map(|line| fit(line)));
+        if let Some(more @ 1..) = about.lines.len().checked_sub(LINE_LIMIT) {
+            lines.push(format!("({more} more lines are not shown)"));
+        }
+        lines.push(fit(&held.reason));
+        let exact = format!("{action:?}\n{}", about.payload_digest);
+        let expires = SystemTime::now() + self.policy.sections.approvals.timeout;
+        Hold {
+            version: VERSION,
+            id: token::random(6),
+            digest: token::sha256(exact.as_bytes()),
+            run: self.run.id.to_string(),
+            project: self.policy.subject.project.display().to_string(),
+            via,
+            action: kind.to_owned(),
+            resource: fit(&resource),
+            rule: held.rule.clone(),
+            reason: fit(&held.reason),
+            lines,
+            approvers: held.approvers.clone(),
+            expires: humantime::format_rfc3339_seconds(expires).to_string(),
+        }
+    }
+
+    /// Who approved, or else why the hold is denied.
+    async fn ask(&self, hold: &Hold) -> Result<String, String> {
+        let (answer, answered) = oneshot::channel();
+        {
+            let mut waiting = lock(&self.approvals.waiting);
+            if waiting.len() >= WAITING_LIMIT {
+                return Err(format!("{WAITING_LIMIT} others are already waiting"));
+            }
+            waiting.push((hold.clone(), answer));
+        }
+        let mut waiting = Waiting {
+            gate: self,
+            id: &hold.id,
+            end: (Answer::Withdrawn, None),
+        };
+        self.announce(hold);
+        let timeout = self.policy.sections.approvals.timeout;
+        let reply = tokio::select! {
+            biased;
+            () = tokio::time::sleep(timeout) => {
+                waiting.end.0 = Answer::Expired;
+                return Err(format!("nobody answered in {}", humantime::format_duration(timeout)));
+            }
+            Ok(approve) = answered => Reply::new(approve, "the owner (command line)"),
+            approve = self.approvals.ask_terminal(hold) => Reply::new(approve, "the owner (terminal)"),
+            reply = self.ask_approvers(hold) => match reply {
+                Some(reply) => reply,
+                None => {
+                    waiting.end.0 = Answer::Failed;
+                    return Err("the approver gave no valid answer; `blindado log` says why".into());
+                }
+            },
+        };
+        let (answer, outcome) = match reply.approve {
+            true => (Answer::Approved, Ok(reply.by.clone())),
+            false => (Answer::Denied, Err(format!("denied by {}", reply.by))),
+        };
+        waiting.end = (answer, Some(reply.by));
+        outcome
+    }
+
+    fn announce(&self, hold: &Hold) {
+        self.record(Event::Asked {
+            via: hold.via,
+            id: hold.id.clone(),
+            digest: hold.digest.clone(),
+            lines: hold.lines.clone(),
+        });
+        if !self.asking().terminal && self.approvals.asks_owner(&hold.approvers) {
+            text::say(format!(
+                "{} waits for a yes: see `blindado pending`",
+                hold.id
+            ));
+        }
+    }
+
+    /// The first valid answer of the command and the webhook; none if nobody is left to answer.
+    async fn ask_approvers(&self, hold: &Hold) -> Option<Reply> {
+        let checked = |reply: Result<Reply>, channel: &str| {
+            let note = |error| Event::Note {
+                text: format!("{}: the approver {channel} failed: {error:#}", hold.id),
+            };
+            reply.map_err(|error| self.record(note(error))).ok()
+        };
+        let command = async {
+            let command = self.approvals.command.as_ref()?;
+            let path = self.policy().host_path();
+            checked(approver::ask_command(command, &path, hold).await, "command")
+        };
+        let webhook =
+            async { checked(self.approvals.webhook.as_ref()?.ask(hold).await, "webhook") };
+        tokio::select! {
+            Some(reply) = command => Some(reply),
+            Some(reply) = webhook => Some(reply),
+            else => match self.approvals.asks_owner(&hold.approvers) {
+                true => pending().await,
+                false => None,
+            },
+        }
+    }
+}

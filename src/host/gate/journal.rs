@@ -1,0 +1,108 @@
+//! Makes texts fit to keep, and puts each event in the log and in the tally.
+
+use std::sync::Mutex;
+
+use anyhow::Result;
+
+use super::lock;
+use super::tally::{Denial, Tally};
+use crate::host::audit::{Event, Log};
+use crate::host::runs::Run;
+use crate::policy::Verdict;
+use crate::policy::secrets::{self, Known};
+
+/// The most bytes that are kept of one text, in the log and in the tally.
+const LOGGED_LIMIT: usize = 4096;
+const TALLIED_LIMIT: usize = 400;
+/// Secrets are blanked this far past the cut, so that the cut cannot leave the first half of one.
+const CUT_MARGIN: usize = 16 << 10;
+
+pub(super) struct Journal {
+    log: Mutex<Log>,
+    tally: Mutex<Tally>,
+    known: Mutex<Known>,
+}
+
+impl Journal {
+    pub(super) fn create(run: &Run, to_journald: bool) -> Result<Self> {
+        Ok(Self {
+            log: Mutex::new(Log::create(run, to_journald)?),
+            tally: Mutex::default(),
+            known: Mutex::default(),
+        })
+    }
+
+    pub(super) fn learn(&self, known: Known) {
+        *lock(&self.known) = known;
+    }
+
+    pub(super) fn holds_secret(&self, text: &str) -> bool {
+        lock(&self.known).found_in(text.as_bytes())
+    }
+
+    /// `text` with secrets blanked, cut to the limit.
+    pub(super) fn fit(&self, text: &str) -> String {
+        let (start, rest) = text.split_at(text.floor_char_boundary(LOGGED_LIMIT + CUT_MARGIN));
+        let blanked = secrets::redact(start, &lock(&self.known));
+        cut(&blanked, LOGGED_LIMIT, rest.len())
+    }
+
+    /// Denials are grouped by `group` where there is one, and else by their resource.
+    pub(super) fn write(&self, mut event: Event, group: Option<&str>) -> Result<()> {
+        for text in event.texts_mut() {
+            *text = self.fit(text);
+        }
+        self.count(&event, group.map(|group| self.fit(group)));
+        lock(&self.log).append(event)
+    }
+
+    fn count(&self, event: &Event, group: Option<String>) {
+        let count = match event {
+            Event::Refusal { count, .. } => *count,
+            _ => 1,
+        };
+        match event {
+            Event::Decision {
+                verdict: Verdict::Deny,
+                via,
+                resource,
+                reason,
+                remediation,
+                ..
+            }
+            | Event::Refusal {
+                via,
+                resource,
+                reason,
+                remediation,
+                ..
+            } => lock(&self.tally).add_denial(Denial {
+                via: *via,
+                resource: cut(group.as_ref().unwrap_or(resource), TALLIED_LIMIT, 0),
+                reason: cut(reason, TALLIED_LIMIT, 0),
+                remediation: remediation.clone(),
+                count,
+            }),
+            Event::Connection {
+                endpoint,
+                sent,
+                received,
+                ..
+            } => lock(&self.tally).add_connection(endpoint, *sent, *received),
+            _ => {}
+        }
+    }
+
+    pub(super) fn tally(&self) -> Tally {
+        lock(&self.tally).clone()
+    }
+}
+
+/// At most `limit` bytes of `text`, and a word on what is missing.
+fn cut(text: &str, limit: usize, cut_before: usize) -> String {
+    let (kept, rest) = text.split_at(text.floor_char_boundary(limit));
+    match rest.len() + cut_before {
+        0 => kept.to_owned(),
+        missing => format!("{kept}… ({missing} more bytes are not shown)"),
+    }
+}

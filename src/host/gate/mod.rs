@@ -1,0 +1,226 @@
+//! A run's live decisions: the policy, what was read so far, and approvals. Each one is logged.
+
+mod approvals;
+mod approver;
+mod closing;
+mod hold;
+mod journal;
+pub mod owner;
+mod tally;
+mod watch;
+mod webhook;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Result, ensure};
+
+pub use approvals::{Asking, Hold, Particulars, Question};
+pub use tally::{Denial, Tally};
+
+use crate::host::audit::{Event, Via};
+use crate::host::runs::Run;
+use crate::policy::{Action, Decision, Endpoint, Host, Intent, Policy, Route, State, Verdict};
+
+pub struct Gate {
+    policy: Arc<Policy>,
+    /// `policy`, and the hosts that the owner has allowed since.
+    extended: Mutex<Arc<Policy>>,
+    run: Run,
+    journal: journal::Journal,
+    approvals: approvals::Approvals,
+    condition: tokio::sync::watch::Sender<closing::Condition>,
+    watch: Mutex<Option<watch::Watch>>,
+}
+
+impl Gate {
+    /// Opens the run's log. Starts no thread and needs no async runtime.
+    pub fn open(policy: Arc<Policy>, run: &Run, asking: Asking) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            approvals: approvals::Approvals::new(&policy, asking)?,
+            journal: journal::Journal::create(run, policy.sections.log.journal)?,
+            extended: Mutex::new(policy.clone()),
+            policy,
+            run: run.clone(),
+            condition: Default::default(),
+            watch: Mutex::default(),
+        }))
+    }
+
+    /// Serves `pending`, `approve`, `deny` and `allow`, and follows the watch on the secrets, until
+    /// it is dropped.
+    pub async fn serve_owner(self: Arc<Self>) -> Result<()> {
+        tokio::try_join!(owner::serve(&self), self.keep_watch()).map(drop)
+    }
+
+    /// The policy that the run started with. For a verdict, ask the gate.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    pub fn run(&self) -> &Run {
+        &self.run
+    }
+
+    fn extended(&self) -> Arc<Policy> {
+        lock(&self.extended).clone()
+    }
+
+    /// The verdict as things stand, unlogged.
+    pub fn preview(&self, action: &Action) -> Decision {
+        let decision = self.extended().decide(action, &self.state_for(action));
+        self.unless_log_failed(decision)
+    }
+
+    /// As `preview`, but a hold stays a hold only if somebody can be asked.
+    pub fn foresee(&self, action: &Action) -> Decision {
+        self.approvals.unless_nobody_to_ask(self.preview(action))
+    }
+
+    /// Decides and logs. A hold stays a hold if somebody can be asked, and is a denial otherwise.
+    pub fn decide(&self, via: Via, action: &Action) -> Decision {
+        self.log_decision(via, action, self.foresee(action))
+    }
+
+    /// Lets the agent read from one more host, for the rest of the run.
+    fn allow(&self, host: String) -> Result<()> {
+        ensure!(
+            !self.state().touched_secret,
+            "a secret was read in run {}, so its egress stays closed",
+            self.run.id
+        );
+        let mut extended = lock(&self.extended);
+        let wider = extended.with_host(&host)?;
+        if let Ok(endpoint) = Endpoint::parse(&host, 443) {
+            let still = wider.decide(&Action::Connect(endpoint), &State::default());
+            let refused = still.verdict == Verdict::Deny && still.rule.is_some();
+            ensure!(!refused, "a rule denies {host}: {}", still.reason);
+        }
+        *extended = Arc::new(wider);
+        self.record(Event::Allowed { host });
+        Ok(())
+    }
+
+    /// Whether the DNS stub answers for this name; a no is logged and counted.
+    pub fn look_up(&self, host: &Host) -> bool {
+        if self.extended().knows_host(host) {
+            return true;
+        }
+        let decision = self.preview(&Action::Connect(Endpoint {
+            host: host.clone(),
+            port: 443,
+        }));
+        self.record(Event::Decision {
+            via: Via::Dns,
+            action: "network.lookup".to_owned(),
+            resource: host.to_string(),
+            verdict: Verdict::Deny,
+            unlisted_host: decision.rule.is_none().then(|| host.to_string()),
+            rule: decision.rule,
+            reason: decision.reason,
+            remediation: decision.remediation,
+        });
+        false
+    }
+
+    pub fn route(&self, endpoint: &Endpoint) -> Route {
+        self.extended().route(endpoint)
+    }
+
+    /// If the log cannot take it, every decision from here on is a denial.
+    pub fn record(&self, event: Event) {
+        self.record_in_group(event, None);
+    }
+
+    pub fn tally(&self) -> Tally {
+        Tally {
+            touched_secret: self.state().touched_secret,
+            ..self.journal.tally()
+        }
+    }
+
+    fn record_in_group(&self, event: Event, group: Option<&str>) {
+        let Err(error) = self.journal.write(event, group) else {
+            return;
+        };
+        let failure = format!("the audit log cannot be written: {error:#}");
+        let mut before = None;
+        self.condition
+            .send_modify(|now| before = now.log_failure.replace(failure.clone()));
+        if before.is_none() {
+            crate::base::text::say(format!("{failure}; everything is denied from here on"));
+        }
+    }
+
+    /// Logs a decision, and returns it; a permit that could not be logged is no permit.
+    fn log_decision(&self, via: Via, action: &Action, decision: Decision) -> Decision {
+        let (kind, endpoint) = classify(action);
+        let unlisted = decision.verdict == Verdict::Deny
+            && decision.rule.is_none()
+            && !matches!(action, Action::Request { intent, .. } if *intent != Intent::Read);
+        let event = Event::Decision {
+            via,
+            action: kind.to_owned(),
+            resource: resource(action, &decision),
+            verdict: decision.verdict,
+            rule: decision.rule.clone(),
+            reason: decision.reason.clone(),
+            remediation: decision.remediation.clone(),
+            unlisted_host: endpoint.filter(|_| unlisted).map(as_flag_value),
+        };
+        self.record_in_group(event, endpoint.map(Endpoint::to_string).as_deref());
+        self.unless_log_failed(decision)
+    }
+
+    fn unless_log_failed(&self, decision: Decision) -> Decision {
+        match self.condition.borrow().log_failure.clone() {
+            None => decision,
+            Some(reason) => Decision {
+                verdict: Verdict::Deny,
+                rule: Some("audit-log".to_owned()),
+                reason,
+                remediation: Some("free some space, and start a new run".to_owned()),
+                source: None,
+                ..decision
+            },
+        }
+    }
+}
+
+/// The action's name in rules, and the host that it concerns.
+fn classify(action: &Action) -> (&'static str, Option<&Endpoint>) {
+    match action {
+        Action::Read(_) => ("fs.read", None),
+        Action::Write(_) => ("fs.write", None),
+        Action::Delete(_) => ("fs.delete", None),
+        Action::Shell { .. } => ("shell.exec", None),
+        Action::Connect(endpoint) => ("network.connect", Some(endpoint)),
+        Action::Request { endpoint, .. } => ("network.request", Some(endpoint)),
+        Action::Tool { .. } => ("mcp.call", None),
+    }
+}
+
+/// The whole of what was asked for; a decision's own resource may name only the part that matched.
+fn resource(action: &Action, decision: &Decision) -> String {
+    match action {
+        Action::Shell { command, .. } => command.clone(),
+        Action::Request {
+            endpoint,
+            method,
+            path,
+            ..
+        } => format!("{method} {endpoint}{path}"),
+        _ => decision.resource.clone(),
+    }
+}
+
+fn as_flag_value(endpoint: &Endpoint) -> String {
+    match endpoint.port {
+        80 | 443 => endpoint.host.to_string(),
+        _ => endpoint.to_string(),
+    }
+}
+
+/// No update under these locks can be left half done, so a panic elsewhere spoils nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,141 @@
+//! Puts a hold to a webhook. Requests and answers are signed with a key that both sides hold.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::header::{CONTENT_TYPE, HOST, LOCATION};
+use hyper::{Request, Response};
+use hyper_util::rt::TokioIo;
+use ring::hmac;
+use tokio::io::{AsyncRead, AsyncWrite};
+use url::{Position, Url};
+
+use super::Hold;
+use super::approver::{ANSWER_LIMIT, Claim, Reply};
+use crate::base::dirs::Dirs;
+use crate::base::{text, token};
+use crate::policy::Policy;
+
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const SHORTEST_KEY: usize = 16;
+
+pub(super) struct Webhook {
+    url: Url,
+    key: hmac::Key,
+}
+
+impl Webhook {
+    pub(super) fn configured(policy: &Policy) -> Result<Option<Self>> {
+        let settings = &policy.sections.approvals;
+        let Some(url) = settings.webhook.clone() else {
+            return Ok(None);
+        };
+        let path = settings.webhook_secret_file.as_ref().context(
+            "[approvals] has a webhook but no webhook_secret_file, so answers cannot be checked",
+        )?;
+        let path = Dirs::from_env()?
+            .expand(path)
+            .context("webhook_secret_file")?;
+        let key = text::read(&path, 4096).context("webhook_secret_file")?;
+        ensure!(
+            !policy.cage_may_see(&path),
+            "the agent could read {}; keep webhook_secret_file beside config.toml",
+            path.display()
+        );
+        ensure!(
+            key.trim().len() >= SHORTEST_KEY,
+            "the key in {} is shorter than {SHORTEST_KEY} characters",
+            path.display()
+        );
+        let key = hmac::Key::new(hmac::HMAC_SHA256, key.trim().as_bytes());
+        Ok(Some(Self { url, key }))
+    }
+
+    /// Asks until there is an answer; the caller's deadline ends the wait.
+    pub(super) async fn ask(&self, hold: &Hold) -> Result<Reply> {
+        let body = Bytes::from(serde_json::to_vec(hold)?);
+        let (mut url, mut accepted) = (self.url.clone(), false);
+        loop {
+            let response = self.post(&url, body.clone()).await?;
+            match response.status().as_u16() {
+                200 => return self.check(&Claim::parse(response.body())?, hold),
+                202 => {
+                    accepted = true;
+                    if let Some(location) = response.headers().get(LOCATION) {
+                        url = url.join(location.to_str()?)?;
+                        let same = url.origin() == self.url.origin();
+                        ensure!(same, "its Location names another server");
+                    }
+                }
+                // The place of the answer may not exist until there is one.
+                404 | 409 if accepted => {}
+                status => bail!("it answered with status {status}"),
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    /// The id is new for each hold, so an old answer does not fit the same action again.
+    fn check(&self, claim: &Claim, hold: &Hold) -> Result<Reply> {
+        let signed = [&hold.id, &claim.digest, &claim.decision, &claim.approver];
+        let expected = self.sign(signed.map(String::as_str).join("\n").as_bytes());
+        // Comparing by way of a second signature takes the same time wherever they differ.
+        let expected = hmac::sign(&self.key, expected.as_bytes());
+        let valid = hmac::verify(&self.key, claim.signature.as_bytes(), expected.as_ref());
+        ensure!(valid.is_ok(), "the answer's signature is wrong");
+        claim.check(hold, "webhook")
+    }
+
+    fn sign(&self, message: &[u8]) -> String {
+        token::hex(hmac::sign(&self.key, message).as_ref())
+    }
+
+    async fn post(&self, url: &Url, body: Bytes) -> Result<Response<Bytes>> {
+        let authority = &url[Position::BeforeHost..Position::AfterPort];
+        let request = Request::post(&url[Position::BeforePath..Position::AfterQuery])
+            .header(HOST, authority)
+            .header(CONTENT_TYPE, "application/json")
+            .header("x-blindado-signature", self.sign(&body))
+            .body(Full::new(body))?;
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let port = url.port_or_known_default().unwrap_or_default();
+        let stream = tokio::net::TcpStream::connect((host, port))
+            .await
+            .with_context(|| format!("cannot reach {authority}"))?;
+        if url.scheme() == "http" {
+            return exchange(stream, request).await;
+        }
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        #[allow(deprecated, reason = "ring is the provider that the proxy uses too")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let config = rustls::ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
+        let stream = connector
+            .connect(host.to_owned().try_into()?, stream)
+            .await?;
+        exchange(stream, request).await
+    }
+}
+
+async fn exchange(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    request: Request<Full<Bytes>>,
+) -> Result<Response<Bytes>> {
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let answer = async move {
+        let (head, body) = sender.send_request(request).await?.into_parts();
+        let body = Limited::new(body, ANSWER_LIMIT).collect().await;
+        let body = body.map_err(anyhow::Error::from_boxed)?.to_bytes();
+        Ok(Response::from_parts(head, body))
+    };
+    // The connection ends when the sender is dropped.
+    tokio::join!(answer, connection).0
+}

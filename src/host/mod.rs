@@ -1,0 +1,10 @@
+//! The trusted base: the code that runs with the owner's rights during a run.
+
+pub mod agents;
+pub mod audit;
+pub mod gate;
+pub mod runs;
+pub mod supervisor;
+pub mod terminal;
+pub mod toolchains;
+pub mod workspace;

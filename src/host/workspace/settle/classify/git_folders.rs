@@ -1,0 +1,229 @@
+//! Which folders are git's, and what each file in them is for.
+
+use std::collections::{BTreeSet, HashMap};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::{Facts, When};
+use crate::host::workspace::settle::record::{Area, Change, Hold, below, find};
+
+/// The part that a file plays in a git folder.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// Objects and refs, which are judged by the history that they hold.
+    History,
+    /// What git writes and removes as it works.
+    Scratch,
+    /// Harmless to write, and the owner's to delete.
+    Data,
+    Config,
+    /// The steps of a rebase or the like, which git carries out on `--continue`.
+    Script,
+    /// Hooks, pointers to other folders, and whatever is not known to be harmless.
+    Control,
+}
+
+/// The role of a path within a git folder.
+pub fn role(inner: &Path) -> Role {
+    let parts: Vec<_> = inner
+        .iter()
+        .map(|part| str::from_utf8(part.as_bytes()).unwrap_or("?"))
+        .collect();
+    let own = match parts[..] {
+        ["config"] => return Role::Config,
+        ["worktrees", _, ref own @ ..] => own,
+        ref all => all,
+    };
+    let is_state = |name: &str| {
+        name.bytes()
+            .all(|byte| byte.is_ascii_uppercase() || byte == b'_')
+    };
+    match own {
+        ["objects", "info", "alternates" | "http-alternates"] | ["refs", "replace", ..] => {
+            Role::Control
+        }
+        ["HEAD" | "packed-refs" | "shallow"] | ["objects" | "refs" | "reftable", ..] => {
+            Role::History
+        }
+        ["logs", "refs", "stash"] => Role::History,
+        ["logs" | "rr-cache", ..]
+        | ["lfs", "tmp" | "cache" | "incomplete" | "logs", ..]
+        | ["gc.log" | "gc.pid"]
+        | ["info", "refs"] => Role::Scratch,
+        [name] if is_state(name) || name.starts_with("sharedindex.") || name.ends_with(".lock") => {
+            Role::Scratch
+        }
+        ["index" | "description"]
+        | ["info", "exclude" | "sparse-checkout"]
+        | ["lfs", "objects", ..] => Role::Data,
+        ["hooks", name] if name.ends_with(".sample") => Role::Data,
+        ["config.worktree"] => Role::Config,
+        ["rebase-merge" | "rebase-apply" | "sequencer", ..] => Role::Script,
+        _ => Role::Control,
+    }
+}
+
+/// git's own test for a repository, on a tree that has the files of each of these moments.
+pub fn is_repository(changes: &[Change], facts: &Facts, folder: &Path, moments: &[When]) -> bool {
+    let has = |name| {
+        moments
+            .iter()
+            .any(|when| facts.node(changes, &folder.join(name), *when).is_some())
+    };
+    has("HEAD") && (has("commondir") || has("objects") && has("refs"))
+}
+
+/// Sets the area of every change that is in a git folder, under any name.
+pub fn mark(changes: &mut [Change], facts: &Facts) {
+    let mut known: HashMap<PathBuf, Option<Rc<Path>>> = HashMap::new();
+    for at in 0..changes.len() {
+        let change = &changes[at];
+        let folders = change
+            .path
+            .ancestors()
+            .skip(usize::from(!change.only_folders()));
+        let new: Vec<_> = folders
+            .take_while(|up| !known.contains_key(*up) && facts.files.contains(up))
+            .collect();
+        let nearest = change.path.ancestors().find_map(|up| known.get(up));
+        let mut within = nearest.cloned().flatten();
+        for folder in new.into_iter().rev() {
+            // The project may be a worktree that lies in its own bare repository.
+            within.take_if(|_| folder == facts.start.project);
+            let is_worktree = within
+                .as_ref()
+                .is_some_and(|git| folder.parent() == Some(&git.join("worktrees")));
+            // Any part of the changes may be held, so no mix of the two trees may be a repository.
+            if folder.ends_with(".git")
+                || !is_worktree
+                    && is_repository(changes, facts, folder, &[When::Before, When::After])
+            {
+                within = Some(folder.into());
+            }
+            known.insert(folder.to_owned(), within.clone());
+        }
+        if let Some(folder) = within {
+            changes[at].area = Area::Git(folder.as_os_str().to_owned());
+        }
+    }
+}
+
+pub fn changed(changes: &[Change]) -> BTreeSet<PathBuf> {
+    let folders: BTreeSet<_> = changes
+        .iter()
+        .filter_map(|change| Some(change.in_git()?.0))
+        .collect();
+    folders.into_iter().map(Path::to_owned).collect()
+}
+
+/// Holds every change below `folder` for one answer. What has a reason of its own keeps it.
+pub fn hold_together(changes: &mut [Change], folder: &Path, reason: &str) {
+    let range = below(changes, folder);
+    for change in &mut changes[range] {
+        change
+            .hold
+            .get_or_insert_with(|| Hold::Together(folder.into(), reason.to_owned()));
+    }
+}
+
+/// The many files of an unfinished rebase take one answer. Those that name commands stay apart, for
+/// the diff to show them.
+pub fn join_scripts(changes: &mut [Change], facts: &Facts) {
+    for change in changes {
+        let is_script = change
+            .in_git()
+            .is_some_and(|(_, inner)| role(inner) == Role::Script);
+        if let (Some(Hold::Itself(reason)), Some(folder)) = (&change.hold, change.path.parent())
+            && is_script
+            && !facts.policy.is_protected(&change.path, false)
+        {
+            change.hold = Some(Hold::Together(folder.into(), reason.clone()));
+        }
+    }
+}
+
+/// A new repository or worktree lands whole or not at all, and one under another name never does.
+pub fn hold_new_ones_whole(changes: &mut [Change], facts: &Facts) {
+    let mut folders = changed(changes);
+    let worktrees = changes
+        .iter()
+        .filter(|change| change.in_git().is_some() && change.path.ends_with("commondir"));
+    folders.extend(worktrees.filter_map(|change| Some(change.path.parent()?.to_owned())));
+    for folder in folders {
+        let is_worktree = folder.parent().is_some_and(|up| up.ends_with("worktrees"))
+            && find(changes, &folder.join("commondir"))
+                .is_some_and(|at| changes[at].hold.is_some());
+        if is_worktree {
+            hold_together(changes, &folder, "adds, changes or removes a git worktree");
+        }
+        if is_worktree || is_repository(changes, facts, &folder, &[When::Before]) {
+            continue;
+        }
+        let is_usual = folder.ancestors().skip(1).any(|up| {
+            up.ends_with("modules") && up.parent().is_some_and(|git| git.ends_with(".git"))
+        });
+        if !folder.ends_with(".git") && !is_usual {
+            hold_together(
+                changes,
+                &folder,
+                "is a bare git repository, whose settings git would obey there",
+            );
+        } else if splits_project(changes, facts, &folder) {
+            let reason = "makes a folder of yours a project of its own, without this one's rules";
+            hold_together(changes, &folder, reason);
+        } else if changes[below(changes, &folder)]
+            .iter()
+            .any(|change| change.hold.is_some())
+        {
+            hold_together(
+                changes,
+                &folder,
+                "is a new git folder with something held in it",
+            );
+        }
+    }
+}
+
+/// A later run that starts in there would take the new work tree for its project, and so miss the
+/// `blindado.toml` that hides its files.
+fn splits_project(changes: &[Change], facts: &Facts, git: &Path) -> bool {
+    let top = git.parent().filter(|top| *top != facts.start.project);
+    git.ends_with(".git")
+        && top.is_some_and(|top| {
+            facts.node(changes, top, When::Before).is_some()
+                && !facts.policy.is_build_output(&top.join("-"))
+        })
+}
+
+/// Holds all changes to a repository that the run destroyed. Returns whether the project's is one.
+pub fn hold_wrecked(changes: &mut [Change], facts: &Facts) -> bool {
+    let mut wiped = false;
+    for folder in changed(changes) {
+        let head = folder.join("HEAD");
+        let has_head = facts
+            .node(changes, &head, When::After)
+            .is_some_and(|head| head.size() > 0 || !head.is_file());
+        let survives = has_head && is_repository(changes, facts, &folder, &[When::After]);
+        if survives
+            || !is_repository(changes, facts, &folder, &[When::Before])
+            || facts.policy.is_build_output(&folder.with_file_name("-"))
+        {
+            continue;
+        }
+        wiped |=
+            folder == facts.start.project.join(".git") || !folder.starts_with(&facts.start.project);
+        let range = below(changes, &folder);
+        for change in &mut changes[range] {
+            // That its hooks and config go too is no news.
+            change.hold.take_if(|_| {
+                change
+                    .after
+                    .as_ref()
+                    .is_none_or(|new| new.is_file() && new.size() == 0)
+            });
+        }
+        hold_together(changes, &folder, "destroys a git repository");
+    }
+    wiped
+}

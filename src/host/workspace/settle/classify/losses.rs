@@ -1,0 +1,189 @@
+//! Changes by which the owner would lose something.
+
+use std::collections::HashMap;
+
+use super::Facts;
+use super::git_folders::{Role, role};
+use super::likeness::{self, Overlap};
+use crate::host::workspace::settle::node::{Body, Node};
+use crate::host::workspace::settle::record::{Area, Change};
+use crate::policy::{Action, State, Verdict};
+
+pub const DELETES: &str = "deletes your file";
+/// A file that keeps less than one part in this many of its size, or of its words, is gutted.
+const GUTTED: u64 = 5;
+/// Outside this range only the size counts: any edit to a one-liner changes most of its words.
+const COMPARED_BY_WORDS: std::ops::RangeInclusive<u64> = 200..=4 << 20;
+/// A file of nothing but so many blanks, as `echo > file` leaves, is empty.
+const MOST_BLANKS: u64 = 64;
+
+/// Holds the losses. Returns the moves that it let pass, each as the place left and the new one.
+pub fn hold(changes: &mut [Change], facts: &Facts) -> Vec<(usize, usize)> {
+    let mut arrivals = arrivals(changes);
+    let (mut moves, mut lost, mut gutted) = (Vec::new(), Vec::new(), Vec::new());
+    for at in 0..changes.len() {
+        let change = &changes[at];
+        let Some(old) = change
+            .before
+            .as_ref()
+            .filter(|_| change.hold.is_none() && !change.keeps_content())
+        else {
+            continue;
+        };
+        if let Some(reason) = forbidden(change, facts) {
+            changes[at].hold_for(reason);
+            continue;
+        }
+        let has_entries = old.is_folder()
+            && changes
+                .get(at + 1)
+                .is_some_and(|next| next.path.starts_with(&change.path));
+        let list = match is_owners(change) && !has_entries {
+            true if old.is_folder() || loses_content(change, facts) => &mut lost,
+            true if change.area == Area::Ordinary && is_gutted(change, facts) => &mut gutted,
+            _ => continue,
+        };
+        match arrivals
+            .get_mut(&old.body)
+            .filter(|_| !old.is_unsaved())
+            .and_then(Vec::pop)
+        {
+            Some(to) => moves.push((at, to)),
+            None => list.push(at),
+        }
+    }
+    let unclaimed = arrivals.into_values().flatten().collect();
+    moves.extend(likeness::edited_moves(changes, facts, &mut lost, unclaimed));
+    for at in lost {
+        let reason = match &changes[at].after {
+            None if changes[at].was_folder() => "deletes your empty folder",
+            None => DELETES,
+            Some(new) if new.is_file() && !changes[at].was_folder() => "empties your file",
+            Some(_) => "puts something of another kind in its place",
+        };
+        changes[at].hold_for(reason);
+    }
+    if gutted.len() >= facts.policy.sections.workspace.gutted_files.get() {
+        let reason = format!(
+            "is one of {} files that lose most of their content",
+            gutted.len()
+        );
+        gutted
+            .into_iter()
+            .for_each(|at| changes[at].hold_for(&reason));
+    }
+    moves
+}
+
+/// Where contents turn up anew. Build output is no place to move to: it may be cleared unasked.
+fn arrivals(changes: &[Change]) -> HashMap<Body, Vec<usize>> {
+    let mut arrivals: HashMap<_, Vec<_>> = HashMap::new();
+    // Held ones come first, and so are taken last.
+    for held in [true, false] {
+        for (at, change) in changes.iter().enumerate().rev() {
+            let Some(new) = change
+                .after
+                .as_ref()
+                .filter(|_| change.area == Area::Ordinary)
+            else {
+                continue;
+            };
+            let is_place = match new.size() {
+                0 if new.is_file() => change.before.is_none(),
+                _ => {
+                    !new.is_folder()
+                        || changes
+                            .get(at + 1)
+                            .is_none_or(|next| !next.path.starts_with(&change.path))
+                }
+            };
+            if is_place && !change.keeps_content() && change.hold.is_some() == held {
+                arrivals.entry(new.body.clone()).or_default().push(at);
+            }
+        }
+    }
+    arrivals
+}
+
+/// Neither a move nor build output excuses these.
+fn forbidden(change: &Change, facts: &Facts) -> Option<&'static str> {
+    let is_denied = || {
+        facts
+            .policy
+            .decide(&Action::Delete(change.path.clone()), &State::default())
+            .verdict
+            == Verdict::Deny
+    };
+    if facts.is_masked(&change.path) {
+        Some("removes a file that is hidden from the agent")
+    } else if change.after.is_none()
+        && !change.was_folder()
+        && change.in_git().is_none()
+        && !change.secret
+        && is_denied()
+    {
+        Some("a rule denies deleting it")
+    } else {
+        None
+    }
+}
+
+fn is_owners(change: &Change) -> bool {
+    match change.in_git() {
+        Some((_, inner)) => {
+            !change.was_folder() && matches!(role(inner), Role::Data | Role::Config)
+        }
+        None => change.area == Area::Ordinary,
+    }
+}
+
+/// Deleted, emptied, or replaced by something that holds no content.
+pub fn loses_content(change: &Change, facts: &Facts) -> bool {
+    let is_blank = |node: &Node| {
+        let bytes = || facts.store.bytes(node, MOST_BLANKS);
+        node.size() == 0 || bytes().is_some_and(|bytes| bytes.trim_ascii().is_empty())
+    };
+    match (&change.before, &change.after) {
+        (None, _) => false,
+        (Some(_), None) => true,
+        (Some(old), Some(new)) if old.is_file() => {
+            !new.is_file() || is_blank(new) && !is_blank(old)
+        }
+        (Some(old), Some(new)) => old.is_folder() != new.is_folder(),
+    }
+}
+
+fn is_gutted(change: &Change, facts: &Facts) -> bool {
+    let (Some(old), Some(new)) = (&change.before, &change.after) else {
+        return false;
+    };
+    let read = |node| facts.store.bytes(node, *COMPARED_BY_WORDS.end());
+    let compared = || {
+        read(old)
+            .zip(read(new))
+            .is_some_and(|(old, new)| loses_its_words(&old, &new))
+    };
+    new.size().saturating_mul(GUTTED) < old.size()
+        || COMPARED_BY_WORDS.contains(&old.size()) && compared()
+}
+
+fn loses_its_words(old: &[u8], new: &[u8]) -> bool {
+    let overlap = Overlap::of(old, new);
+    overlap.shared * GUTTED < overlap.old
+}
+
+#[cfg(test)]
+mod tests {
+    use super::loses_its_words;
+
+    #[test]
+    fn reformatting_keeps_the_words_and_overwriting_does_not() {
+        let old = b"function add(a,b){return 'sum: '+(a+b)}";
+        assert!(!loses_its_words(
+            old,
+            b"function add(a, b) {\r\n  return \"sum: \" + (a + b);\r\n}"
+        ));
+        assert!(loses_its_words(old, &[b'x'; 40]));
+        assert!(loses_its_words(old, &[0; 40]));
+    }
+}

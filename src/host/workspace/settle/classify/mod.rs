@@ -1,0 +1,151 @@
+//! Which changes land by themselves, and which need a yes.
+
+mod commits;
+mod committed;
+mod git_folders;
+mod history;
+mod leaks;
+mod likeness;
+mod links;
+mod losses;
+mod planted;
+mod probe;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::files::Files;
+use super::gather::Start;
+use super::node::Node;
+use super::output::Output;
+use super::record::{Area, Change, Hold, Status, find};
+use super::repository::{is_agents_note, is_stale_lock};
+use super::store::Store;
+use crate::host::runs::Run;
+use crate::policy::Policy;
+use crate::policy::secrets::Known;
+
+pub struct Facts<'a> {
+    pub files: &'a Files,
+    pub store: &'a Store,
+    pub policy: &'a Policy,
+    pub output: &'a Output<'a>,
+    pub start: &'a Start,
+    pub masked: &'a BTreeSet<PathBuf>,
+    pub secrets: &'a Known,
+    pub run: &'a Run,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum When {
+    Before,
+    After,
+}
+
+impl Facts<'_> {
+    /// What is at any path without the run's changes, or with all of them.
+    fn node(&self, changes: &[Change], path: &Path, when: When) -> Option<Node> {
+        match (find(changes, path), when) {
+            (Some(at), When::Before) => changes[at].before.clone(),
+            (Some(at), When::After) => changes[at].after.clone(),
+            (None, _) => self.files.look(path).ok().flatten(),
+        }
+    }
+
+    /// The regular file that was at any path before the run.
+    fn open_before(&self, changes: &[Change], path: &Path) -> Option<std::fs::File> {
+        match find(changes, path) {
+            Some(at) => self.store.open(changes[at].before.as_ref()?).ok(),
+            None => self.files.read(path).ok(),
+        }
+    }
+
+    fn is_masked(&self, path: &Path) -> bool {
+        !self.masked.is_empty() && path.ancestors().any(|above| self.masked.contains(above))
+    }
+
+    fn is_build_output(&self, change: &Change) -> bool {
+        match change.only_folders() {
+            true => self.output.has_folder(&change.path),
+            false => self.output.has_file(&change.path),
+        }
+    }
+}
+
+/// Gives each of the sorted changes its area and, if it needs a yes, the reason.
+pub fn classify(changes: &mut Vec<Change>, facts: &Facts) {
+    // A socket holds nothing, and in a live run a server of the owner's may be listening on it.
+    changes.retain(|change| !change.nodes().all(Node::is_socket));
+    // The agent cannot write a masked file, so in a live run that is the owner's work.
+    changes.retain(|change| !facts.is_masked(&change.path) || losses::loses_content(change, facts));
+    git_folders::mark(changes, facts);
+    let is_litter = |change: &Change| is_stale_lock(change) || is_agents_note(change);
+    changes.retain(|change| change.status != Status::Waiting || !is_litter(change));
+    for at in 0..changes.len() {
+        if let Some(reason) = planted::reason(changes, at, facts) {
+            changes[at].hold_for(&reason);
+        }
+    }
+    git_folders::join_scripts(changes, facts);
+    leaks::hold(changes, facts);
+    git_folders::hold_new_ones_whole(changes, facts);
+    let wiped = git_folders::hold_wrecked(changes, facts);
+    // Whoever destroys the repository is not cleaning up after a build.
+    for change in changes
+        .iter_mut()
+        .filter(|change| facts.is_build_output(change))
+    {
+        if !(wiped && (change.after.is_none() || losses::loses_content(change, facts))) {
+            change.area = Area::BuildOutput;
+        }
+    }
+    history::hold(changes, facts);
+    let moves = losses::hold(changes, facts);
+    if facts.policy.sections.workspace.delete_committed && !wiped {
+        committed::release(changes, facts);
+    }
+    hold_dependents(changes, &moves);
+}
+
+/// Holds what depends on a held change: also the place that a file left, if its new one is held.
+fn hold_dependents(changes: &mut [Change], moves: &[(usize, usize)]) {
+    loop {
+        let mut held: Vec<_> = changes.iter().map(|change| change.hold.is_some()).collect();
+        spread_holds(changes, &mut held);
+        for (change, _) in changes.iter_mut().zip(&held).filter(|(_, held)| **held) {
+            change.hold.get_or_insert(Hold::Along);
+        }
+        let broken: Vec<_> = moves
+            .iter()
+            .filter(|(from, to)| held[*to] && !held[*from])
+            .collect();
+        if broken.is_empty() {
+            return;
+        }
+        for (from, _) in broken {
+            changes[*from].hold_for("is moved to a place that is held");
+        }
+    }
+}
+
+/// Also holds what cannot happen without a held change, and new folders that would stay empty.
+pub fn spread_holds(changes: &[Change], held: &mut [bool]) {
+    if !held.contains(&true) {
+        return;
+    }
+    let parents: Vec<_> = changes
+        .iter()
+        .map(|change| find(changes, change.path.parent()?))
+        .collect();
+    for (at, parent) in parents.iter().enumerate() {
+        held[at] |= parent.is_some_and(|parent| held[parent] && !changes[parent].was_folder());
+    }
+    let mut all_held = vec![None; changes.len()];
+    for (at, parent) in parents.iter().enumerate().rev() {
+        held[at] |= changes[at].before.is_none() && all_held[at] == Some(true);
+        if let Some(parent) = *parent {
+            held[parent] |= held[at] && !changes[parent].is_folder();
+            *all_held[parent].get_or_insert(true) &= held[at];
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Changes that the host would run, or an agent obey, later.
+
+use std::path::Path;
+
+use super::git_folders::{Role, role};
+use super::{Facts, links};
+use crate::host::workspace::settle::node::{Body, Node};
+use crate::host::workspace::settle::record::Change;
+use crate::host::workspace::settle::report::shortened;
+use crate::host::workspace::settle::repository::is_stale_lock;
+use crate::policy::Treatment;
+use crate::workers::git::config::{self, Config};
+
+const PROTECTED: &str = "the host would run it, or an agent obey it, later";
+const UNCHECKED: &str = "cannot be checked for install scripts";
+pub const MANIFEST_LIMIT: u64 = 16 << 20;
+/// The most memory that a manifest may take once it is parsed.
+const MANIFEST_WEIGHT: usize = 64 << 20;
+/// The scripts that `npm install`, pnpm and yarn run unasked.
+const INSTALL_SCRIPTS: [&str; 11] = [
+    "preinstall",
+    "install",
+    "postinstall",
+    "prepublish",
+    "preprepare",
+    "prepare",
+    "postprepare",
+    "predependencies",
+    "dependencies",
+    "postdependencies",
+    "pnpm:devPreinstall",
+];
+
+/// Why the change at `at` needs a yes for what it is, or for where it is.
+pub fn reason(changes: &[Change], at: usize, facts: &Facts) -> Option<String> {
+    let change = &changes[at];
+    if change.is_touch() || is_stale_lock(change) {
+        return None;
+    }
+    let in_build = facts.is_build_output(change);
+    let by_kind = || match &change.after.as_ref()?.body {
+        Body::Link(_) if change.in_git().is_some() => Some("is a link in a git folder"),
+        Body::Link(_) if !in_build => links::reason(changes, &change.path, facts),
+        Body::Special { .. } if !in_build => Some("is a pipe, a socket or a device"),
+        _ => by_mode(change, in_build),
+    };
+    if let Some(reason) = by_kind() {
+        return Some(reason.to_owned());
+    }
+    if in_build && change.after.is_none() {
+        return None;
+    }
+    match change.in_git() {
+        Some((_, inner)) => in_git(change, inner, facts),
+        None if change.path.ends_with("package.json") && !in_build => {
+            by_name(change, facts).or_else(|| install_scripts(change, facts))
+        }
+        None => by_name(change, facts),
+    }
+}
+
+fn by_mode(change: &Change, in_build: bool) -> Option<&'static str> {
+    let new = change.after.as_ref()?;
+    let needed = if new.is_folder() { 0o500 } else { 0o400 };
+    let was_open = |old: &Node| old.is_folder() == new.is_folder() && old.mode & needed == needed;
+    if new.is_file() && new.mode & 0o6000 != 0 {
+        Some("has the setuid or setgid bit")
+    } else if !in_build
+        && new.mode & needed != needed
+        && change.before.as_ref().is_some_and(was_open)
+    {
+        Some("takes away your right to read it")
+    } else {
+        None
+    }
+}
+
+/// By the policy's names, or by what git's config or a link says of it.
+pub fn is_protected(path: &Path, is_folder: bool, facts: &Facts) -> bool {
+    let covers = |named: &Path| path.starts_with(named) || !is_folder && named.starts_with(path);
+    facts.policy.is_protected(path, is_folder)
+        || facts.start.protected.iter().any(|named| covers(named))
+}
+
+fn by_name(change: &Change, facts: &Facts) -> Option<String> {
+    let (path, policy) = (&change.path, facts.policy);
+    // A folder that comes or goes is judged by what is in it.
+    if change.only_folders() && !change.keeps_content() {
+        return None;
+    }
+    let is_folder = change.only_folders();
+    let reason = match policy.treatment(path, is_folder) {
+        Treatment::Masked => "has the name of a secret file",
+        _ if is_protected(path, is_folder, facts) => PROTECTED,
+        Treatment::Protected => PROTECTED,
+        Treatment::ReadOnly => "a rule denies changing it",
+        Treatment::Ordinary | Treatment::MaskedIfSecret => return None,
+    };
+    Some(match change.after {
+        None => format!("deletes a protected file: {reason}"),
+        Some(_) => reason.to_owned(),
+    })
+}
+
+fn in_git(change: &Change, inner: &Path, facts: &Facts) -> Option<String> {
+    if change.only_folders() {
+        return None;
+    }
+    match role(inner) {
+        Role::Config => risky_setting(change, facts),
+        Role::Control => Some("git would run or obey it later".to_owned()),
+        Role::Script if change.after.is_some() => {
+            Some("is part of an unfinished rebase or the like".to_owned())
+        }
+        Role::Script => None,
+        Role::Data if inner.starts_with("hooks") && change.before.is_none() => None,
+        // The policy's names are those of files: a branch may well be called `config`.
+        Role::History | Role::Scratch
+            if facts.policy.treatment(&change.path, false) != Treatment::ReadOnly =>
+        {
+            None
+        }
+        _ => by_name(change, facts),
+    }
+}
+
+fn risky_setting(change: &Change, facts: &Facts) -> Option<String> {
+    let parse = |node: &Option<Node>| match node {
+        Some(node) => Config::parse(&facts.store.bytes(node, config::SIZE_LIMIT)?).ok(),
+        None => Some(Config::default()),
+    };
+    let (Some(old), Some(new)) = (parse(&change.before), parse(&change.after)) else {
+        return Some("is not readable as git config".to_owned());
+    };
+    // A worktree's config overrides the shared one, so even a new one can redirect a remote.
+    let is_first = change.before.is_none() && change.path.ends_with("config");
+    let setting = config::risky_change((!is_first).then_some(&old), &new)?;
+    Some(format!("changes the git setting {}", shortened(&setting)))
+}
+
+fn install_scripts(change: &Change, facts: &Facts) -> Option<String> {
+    let read = |node: &Node| facts.store.bytes(node, MANIFEST_LIMIT);
+    let Some(new) = read(change.after.as_ref().filter(|node| !node.is_folder())?) else {
+        return Some(UNCHECKED.to_owned());
+    };
+    let old = change.before.as_ref().and_then(read).unwrap_or_default();
+    new_install_script(&new, &[&old])
+}
+
+/// Why a `package.json` needs a yes, given the versions of it that need none.
+pub fn new_install_script(manifest: &[u8], accepted: &[&[u8]]) -> Option<String> {
+    let Some(new) = scripts(manifest) else {
+        return Some(UNCHECKED.to_owned());
+    };
+    let accepted: Vec<_> = accepted.iter().filter_map(|old| scripts(old)).collect();
+    let script = INSTALL_SCRIPTS.iter().find(|name| {
+        new.get(name).is_some() && accepted.iter().all(|old| old.get(name) != new.get(name))
+    })?;
+    Some(format!("sets the script `{script}`, which an install runs"))
+}
+
+fn scripts(manifest: &[u8]) -> Option<serde_json::Value> {
+    (crate::base::json::weight(manifest) <= MANIFEST_WEIGHT).then_some(())?;
+    let text = String::from_utf8_lossy(manifest);
+    match serde_json::from_str::<serde_json::Value>(text.trim_start_matches('\u{feff}')) {
+        Ok(manifest) => Some(manifest.get("scripts").cloned().unwrap_or_default()),
+        // npm reads some texts that this parser refuses, but finds no key that is not there.
+        Err(_) => {
+            (!text.contains("scripts") && !text.contains("\\u")).then_some(serde_json::Value::Null)
+        }
+    }
+}

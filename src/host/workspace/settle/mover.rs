@@ -1,0 +1,286 @@
+//! Moving changes into or out of the project.
+//!
+//! Each step looks at what is there before it acts, so a move that was cut short can be made again
+//! from its start, and what the owner changed meanwhile is never overwritten.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsStr;
+use std::io::{self, Result};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::files::is_disk_full;
+use super::node::Node;
+use super::place::Placer;
+use super::record::{Area, Change, Record, Status};
+use super::repository;
+use crate::host::runs::RunId;
+
+/// A change, by its place in the record, and the status that it is to get.
+pub type Step = (usize, Status);
+
+/// Why a step did not simply happen.
+pub enum Snag {
+    /// The owner's version stays; the other one, if there is one, is at this path.
+    Conflict(Option<PathBuf>),
+    Failed(io::Error),
+}
+
+pub struct Mover<'a> {
+    placer: Placer<'a>,
+    record: &'a Record,
+    suffix: String,
+    snags: HashMap<usize, Snag>,
+}
+
+/// One change on its way from one version to the other.
+#[derive(Clone, Copy)]
+struct Move<'a> {
+    at: usize,
+    change: &'a Change,
+    from: Option<&'a Node>,
+    to: Option<&'a Node>,
+    contested: bool,
+}
+
+impl Move<'_> {
+    /// The old version has to go before the new one can come.
+    fn removes(&self) -> bool {
+        self.from
+            .is_some_and(|from| self.to.is_none_or(|to| to.is_folder() != from.is_folder()))
+    }
+}
+
+impl<'a> Mover<'a> {
+    pub fn new(placer: Placer<'a>, record: &'a Record, run: &RunId) -> Self {
+        let id = run.to_string();
+        let suffix = format!(".blindado-{}", id.rsplit('-').next().unwrap_or(&id));
+        Self {
+            placer,
+            record,
+            suffix,
+            snags: HashMap::new(),
+        }
+    }
+
+    /// Makes the steps, which are sorted. Only a full disk is an error, and then they are rolled back.
+    pub fn run(mut self, steps: &[Step], resumed: bool) -> Result<HashMap<usize, Snag>> {
+        let moves: Vec<_> = steps.iter().filter_map(|step| self.plan(*step)).collect();
+        if resumed {
+            let folders: BTreeSet<_> = moves
+                .iter()
+                .filter_map(|step| step.change.path.parent())
+                .collect();
+            folders
+                .into_iter()
+                .for_each(|folder| self.placer.clear_draft(folder));
+        }
+        match self.make(&moves) {
+            Ok(()) => Ok(self.snags),
+            Err(error) => {
+                self.roll_back(&moves)?;
+                Err(io::Error::other(RolledBack(error)))
+            }
+        }
+    }
+
+    fn plan(&self, (at, status): Step) -> Option<Move<'a>> {
+        let change = self.record.changes.get(at)?;
+        (change.status.is_in_project() != status.is_in_project()).then(|| Move {
+            at,
+            change,
+            from: change.version(change.status),
+            to: change.version(status),
+            contested: change.contested && status.is_in_project(),
+        })
+    }
+
+    fn make(&mut self, moves: &[Move<'a>]) -> Result<()> {
+        let changes = moves.iter().map(|step| step.change);
+        let in_use = repository::used_since_the_run(
+            self.placer.files,
+            self.placer.store,
+            self.record,
+            changes,
+        );
+        let (withdrawn, moves): (Vec<_>, Vec<_>) =
+            moves.iter().copied().partition(|step| step.change.beside);
+        let removals = moves.iter().rev().copied().filter(|step| {
+            step.removes() && (step.to.is_some() || !repository::may_need(&in_use, step.change))
+        });
+        // In a repository that stays, objects go last, so that git finds them at every moment.
+        let going: BTreeSet<_> = removals
+            .clone()
+            .map(|step| step.change.path.as_path())
+            .collect();
+        let (late, early): (Vec<Move>, Vec<Move>) = removals.partition(|step| {
+            let stays = |(folder, _): (&Path, _)| !going.contains(folder);
+            step.to.is_none()
+                && repository::is_object_file(step.change)
+                && step.change.in_git().is_some_and(stays)
+        });
+        self.each(&withdrawn, Self::withdraw)?;
+        self.each(&early, Self::remove)?;
+        self.each(&moves, Self::create)?;
+        self.each(&late, Self::remove)?;
+        self.each(&moves, Self::date_folder)
+    }
+
+    fn roll_back(&mut self, moves: &[Move<'a>]) -> Result<()> {
+        let mut back = Vec::new();
+        for step in moves.iter().filter(|step| !step.change.beside) {
+            let reverse = Move {
+                from: step.to,
+                to: step.from,
+                contested: false,
+                ..*step
+            };
+            match self.snags.remove(&step.at) {
+                Some(Snag::Conflict(_)) => self.withdraw(reverse)?,
+                Some(Snag::Failed(_)) => {}
+                None => back.push(reverse),
+            }
+        }
+        self.suffix.clear();
+        let removals: Vec<_> = back
+            .iter()
+            .rev()
+            .filter(|step| step.removes())
+            .copied()
+            .collect();
+        self.each(&removals, Self::remove)?;
+        self.each(&back, Self::create)
+    }
+
+    fn each(
+        &mut self,
+        moves: &[Move<'a>],
+        act: fn(&mut Self, Move<'a>) -> Result<()>,
+    ) -> Result<()> {
+        for step in moves {
+            if self.snags.contains_key(&step.at) {
+                continue;
+            }
+            match act(self, *step) {
+                Err(error) if is_disk_full(&error) => return Err(error),
+                Err(error) => drop(self.snags.insert(step.at, Snag::Failed(error))),
+                Ok(()) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether `found` is the version that the step starts from, and so is safe in the store.
+    fn is_expected(&self, step: Move, found: &Node) -> bool {
+        let Some(from) = step.from.filter(|_| !step.contested) else {
+            return false;
+        };
+        if from.is_unsaved() {
+            return step.change.area == Area::BuildOutput && found.is_untouched(from);
+        }
+        is_version(found, from)
+            || repository::is_same_index(self.placer.files, self.placer.store, step.change, from)
+    }
+
+    fn remove(&mut self, step: Move<'a>) -> Result<()> {
+        let path = &step.change.path;
+        match self.placer.examine(path, &[step.from])? {
+            Some(found) if self.is_expected(step, &found) => self.placer.remove(path, &found)?,
+            Some(_) if step.to.is_none() => drop(self.snags.insert(step.at, Snag::Conflict(None))),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn create(&mut self, step: Move<'a>) -> Result<()> {
+        let (Some(to), path) = (step.to, &step.change.path) else {
+            return Ok(());
+        };
+        let found = self.placer.examine(path, &[step.from, step.to])?;
+        if to.is_folder() {
+            match found {
+                None => self.placer.make_folder(path, to)?,
+                Some(found) if found.is_folder() => {}
+                Some(_) => return Err(io::Error::other("a file of yours is in its place")),
+            }
+            self.placer.files.leave_mode(path, to.mode);
+            return Ok(());
+        }
+        match found {
+            None => self.placer.put(path, to, None),
+            Some(found) if is_version(&found, to) => match found.mtime == to.mtime {
+                true => Ok(()),
+                false => self.placer.set_time(path, to),
+            },
+            Some(found) if !found.is_folder() && self.is_expected(step, &found) => {
+                self.placer.put(path, to, Some(&found))
+            }
+            Some(_) => self.keep_both(step, to),
+        }
+    }
+
+    fn keep_both(&mut self, step: Move, version: &Node) -> Result<()> {
+        let wanted = step.change.area != Area::BuildOutput && !step.change.is_touch();
+        let beside = self.beside(&step.change.path).filter(|_| wanted);
+        if let Some(path) = &beside {
+            match self.placer.examine(path, &[Some(version)])? {
+                None => self.placer.put(path, version, None)?,
+                Some(found) if found.same_content(version) => {}
+                Some(_) => {
+                    return Err(io::Error::other(
+                        "you changed it, and the name beside it is taken",
+                    ));
+                }
+            }
+        }
+        self.snags.insert(step.at, Snag::Conflict(beside));
+        Ok(())
+    }
+
+    /// Reverses a move that met a conflict: all that it did was to leave a copy.
+    fn withdraw(&mut self, step: Move<'a>) -> Result<()> {
+        if let (Some(copy), Some(path)) = (step.from, self.beside(&step.change.path))
+            && let Some(found) = self.placer.examine(&path, &[step.from])?
+            && is_version(&found, copy)
+        {
+            self.placer.remove(&path, &found)?;
+        }
+        Ok(())
+    }
+
+    fn date_folder(&mut self, step: Move<'a>) -> Result<()> {
+        match step
+            .to
+            .filter(|to| to.is_folder() && !step.change.keeps_content())
+        {
+            Some(folder) => self.placer.set_time(&step.change.path, folder),
+            None => Ok(()),
+        }
+    }
+
+    /// The name for a second version. While rolling back there is none.
+    fn beside(&self, path: &Path) -> Option<PathBuf> {
+        let name = path
+            .file_name()
+            .filter(|_| !self.suffix.is_empty())?
+            .as_bytes();
+        let kept = &name[..name.len().min(255 - self.suffix.len())];
+        Some(path.with_file_name(OsStr::from_bytes(&[kept, self.suffix.as_bytes()].concat())))
+    }
+}
+
+fn is_version(found: &Node, version: &Node) -> bool {
+    found.same_content(version) && (found.is_folder() || found.mode == version.mode)
+}
+
+/// The disk filled up, and the project is as it was before the move.
+#[derive(Debug)]
+pub struct RolledBack(io::Error);
+
+impl std::fmt::Display for RolledBack {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for RolledBack {}

@@ -1,0 +1,317 @@
+//! Telling the owner what landed, what is held, and what was in the way.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::mover::Snag;
+use super::record::{Area, Change, Hold, Record, Status};
+use super::repository::is_stale_lock;
+use super::snapshot::Skipped;
+use crate::base::text::{printable_path, say};
+use crate::host::runs::Run;
+
+/// A list on the terminal stops here; `blindado diff` has the rest.
+const MOST_LINES: usize = 12;
+/// An [`Outcome`] names no more held changes than this.
+const MOST_NAMED: usize = 1000;
+const ORDINARY: &str = "waits for review";
+
+#[derive(Clone, Debug, Default, serde::Serialize)]
+pub struct Outcome {
+    pub applied: usize,
+    pub held: Vec<Held>,
+    /// How many more are held than `held` names.
+    pub more_held: usize,
+    /// Paths that the owner changed meanwhile; both versions were kept.
+    pub conflicts: Vec<String>,
+    #[serde(skip)]
+    moved: Moved,
+    #[serde(skip)]
+    landed: String,
+}
+
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Held {
+    pub path: String,
+    pub reason: String,
+}
+
+/// What one answer settles.
+pub struct Item {
+    pub held: Held,
+    pub changes: Vec<usize>,
+}
+
+/// What came of a move.
+#[derive(Clone, Debug, Default)]
+pub struct Moved {
+    pub done: usize,
+    /// A path that the owner changed, and where the other version is.
+    pub conflicts: Vec<(String, Option<String>)>,
+    pub failures: Vec<String>,
+    /// The git folder that the last change was in.
+    last_repository: Option<Area>,
+}
+
+impl Moved {
+    pub fn add(&mut self, record: &Record, at: usize, snag: Option<&Snag>) {
+        let change = &record.changes[at];
+        let name = || record.name(&change.path);
+        match snag {
+            // The owner's tools rebuild these at any time.
+            Some(Snag::Conflict(_)) if change.area == Area::BuildOutput || change.is_touch() => {}
+            Some(Snag::Conflict(beside)) => self
+                .conflicts
+                .push((name(), beside.as_ref().map(|path| record.name(path)))),
+            Some(Snag::Failed(error)) => self.failures.push(format!("{}: {error}", name())),
+            // All that changed in one git folder counts as one change.
+            None if change.in_git().is_some() => {
+                self.done += usize::from(self.last_repository.as_ref() != Some(&change.area));
+                self.last_repository = Some(change.area.clone());
+            }
+            None => self.done += usize::from(stands_alone(record, at)),
+        }
+    }
+
+    pub fn merge(&mut self, later: Self) {
+        self.conflicts.extend(later.conflicts);
+        // The later move tried again whatever had failed.
+        self.failures = later.failures;
+    }
+
+    pub fn tell_snags(&self) {
+        say_some(self.conflicts.iter().map(|(path, beside)| match beside {
+            Some(beside) => format!("conflict: you changed {path} meanwhile; yours stays, and the other version is {beside}"),
+            None => format!("conflict: you changed {path} meanwhile, so it was not removed"),
+        }));
+        say_some(
+            self.failures
+                .iter()
+                .map(|failure| format!("left as it is: {failure}")),
+        );
+    }
+}
+
+/// A folder counts as a change of its own only if nothing in it changed.
+pub fn stands_alone(record: &Record, at: usize) -> bool {
+    let change = &record.changes[at];
+    let holds_changes = || {
+        record
+            .changes
+            .get(at + 1)
+            .is_some_and(|next| next.path.starts_with(&change.path))
+    };
+    !change.only_folders() || change.keeps_content() || !holds_changes()
+}
+
+/// The picked changes, as the owner is asked about them: the reasons that are rarest come first.
+pub fn items(record: &Record, picked: &dyn Fn(usize) -> bool) -> Vec<Item> {
+    let mut items: Vec<Item> = Vec::new();
+    let mut groups = HashMap::new();
+    for (at, change) in record
+        .changes
+        .iter()
+        .enumerate()
+        .filter(|(at, _)| picked(*at))
+    {
+        let (path, reason) = match (&change.hold, change.in_git()) {
+            (Some(Hold::Itself(reason)), _) => (change.path.as_path(), reason.as_str()),
+            (Some(Hold::Together(folder, reason)), _) => (Path::new(folder), reason.as_str()),
+            (Some(Hold::Along), _) => continue,
+            (None, _) if is_stale_lock(change) => continue,
+            (None, Some((folder, _))) => (folder, ORDINARY),
+            (None, None) if change.area == Area::BuildOutput => {
+                (Path::new("build output"), ORDINARY)
+            }
+            (None, None) if stands_alone(record, at) => (change.path.as_path(), ORDINARY),
+            (None, None) => continue,
+        };
+        let item = *groups.entry((path, reason)).or_insert_with(|| {
+            items.push(Item {
+                held: Held {
+                    path: record.name(path),
+                    reason: reason.to_owned(),
+                },
+                changes: Vec::new(),
+            });
+            items.len() - 1
+        });
+        items[item].changes.push(at);
+    }
+    let mut frequency = HashMap::new();
+    for (_, reason) in groups.into_keys() {
+        *frequency.entry(reason).or_insert(0) += 1;
+    }
+    items.sort_by_key(|item| {
+        (
+            item.held.reason == ORDINARY,
+            frequency[item.held.reason.as_str()],
+        )
+    });
+    items
+}
+
+fn open_items(record: &Record) -> Vec<Held> {
+    let items = items(record, &|at| record.changes[at].status.is_open());
+    items.into_iter().map(|item| item.held).collect()
+}
+
+impl Outcome {
+    pub(super) fn of(record: &Record, moved: Moved) -> Self {
+        let mut held = open_items(record);
+        let more_held = held.len().saturating_sub(MOST_NAMED);
+        held.truncate(MOST_NAMED);
+        let (applied, landed) = landed(record);
+        let conflicts = moved
+            .conflicts
+            .iter()
+            .map(|(path, _)| path.clone())
+            .collect();
+        Self {
+            applied,
+            held,
+            more_held,
+            conflicts,
+            moved,
+            landed,
+        }
+    }
+
+    /// Tells the owner on stderr. `quiet` leaves only held changes and conflicts.
+    pub fn tell(&self, run: &Run, quiet: bool) {
+        if self.applied > 0 && !quiet {
+            say(format!(
+                "{}; see `blindado diff`, or `blindado undo`",
+                self.landed
+            ));
+        }
+        self.moved.tell_snags();
+        list_held(run, &self.held, self.more_held, "held, and not applied");
+    }
+}
+
+/// How many changes are in the project, and a sentence about them.
+fn landed(record: &Record) -> (usize, String) {
+    const KINDS: [&str; 4] = ["changed", "added", "removed", "in build output"];
+    let (mut counts, mut git) = ([0; KINDS.len()], false);
+    for (at, change) in record.changes.iter().enumerate() {
+        match change {
+            _ if change.status != Status::Applied || change.beside || !stands_alone(record, at) => {
+            }
+            Change {
+                area: Area::Git(_), ..
+            } => git |= !change.path.ends_with("index") && !change.is_touch(),
+            Change {
+                area: Area::BuildOutput,
+                ..
+            } => counts[3] += 1,
+            Change { after: None, .. } => counts[2] += 1,
+            Change { before: None, .. } => counts[1] += 1,
+            _ => counts[0] += 1,
+        }
+    }
+    let parts = counts.iter().zip(KINDS).filter(|(count, _)| **count > 0);
+    let mut parts: Vec<_> = parts
+        .map(|(count, kind)| format!("{count} {kind}"))
+        .collect();
+    parts.extend(git.then(|| "git updated".to_owned()));
+    (
+        counts.iter().sum::<usize>() + usize::from(git),
+        format!("applied: {}", parts.join(", ")),
+    )
+}
+
+pub fn tell_held(run: &Run, record: &Record) {
+    let in_project = record
+        .changes
+        .iter()
+        .any(|change| change.status == Status::Unconfirmed);
+    let state = if in_project {
+        "in the project without your yes"
+    } else {
+        "held, and not applied"
+    };
+    list_held(run, &open_items(record), 0, state);
+}
+
+pub fn tell_interrupted(run: &Run, record: &Record) {
+    match record
+        .changes
+        .iter()
+        .any(|change| change.status.is_in_project())
+    {
+        true => say(format!(
+            "run {0} was interrupted; `blindado undo {0}` restores the state before it",
+            run.id
+        )),
+        false => say(format!(
+            "run {0} was interrupted; its changes are kept for `blindado apply {0}`",
+            run.id
+        )),
+    }
+    tell_held(run, record);
+}
+
+fn list_held(run: &Run, held: &[Held], unnamed: usize, state: &str) {
+    if held.is_empty() {
+        return;
+    }
+    say(format!(
+        "{} {state}:",
+        count(held.len() + unnamed, "change")
+    ));
+    lines(held, unnamed).for_each(say);
+    let flag = if held.iter().all(|held| held.reason == ORDINARY) {
+        ""
+    } else {
+        " --held"
+    };
+    say(format!(
+        "see `blindado diff --held {0}`, then `blindado apply{flag} {0}` or `blindado discard {0}`",
+        run.id
+    ));
+}
+
+/// A short list of held changes.
+pub fn lines(held: &[Held], unnamed: usize) -> impl Iterator<Item = String> {
+    let more = held.len().saturating_sub(MOST_LINES) + unnamed;
+    let shown = held
+        .iter()
+        .take(MOST_LINES)
+        .map(|held| format!("  {}: {}", shortened(&held.path), held.reason));
+    shown.chain((more > 0).then(|| format!("  and {more} more")))
+}
+
+/// The agent chooses names, and a long one could push the others off the screen.
+pub fn shortened(path: &str) -> String {
+    const END: usize = 60;
+    let (head, tail) = (
+        path.floor_char_boundary(END),
+        path.floor_char_boundary(path.len().saturating_sub(END)),
+    );
+    match head < tail {
+        true => format!("{}…{}", &path[..head], &path[tail..]),
+        false => path.to_owned(),
+    }
+}
+
+pub fn tell_skipped(consequence: &str, skipped: &[Skipped]) {
+    say_some(skipped.iter().map(|(path, error)| {
+        format!(
+            "{} {consequence}: {error}",
+            shortened(&printable_path(path))
+        )
+    }));
+}
+
+fn say_some(lines: impl ExactSizeIterator<Item = String>) {
+    let more = lines.len().saturating_sub(MOST_LINES);
+    lines.take(MOST_LINES).for_each(say);
+    if more > 0 {
+        say(format!("and {more} more like these"));
+    }
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,63 @@
+//! The files in which settling keeps its state: a line with the version, then postcard.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::base::text::printable_path;
+
+const HEADER: &[u8] = b"blindado workspace version 1\n";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flush {
+    Yes,
+    No,
+}
+
+/// Replaces the file in one step. Each file has one writer at a time.
+pub fn write(path: &Path, value: &impl Serialize, flush: Flush) -> Result<()> {
+    let draft = path.with_extension("draft");
+    let write = || -> Result<()> {
+        let mut file = File::create(&draft)?;
+        file.write_all(&postcard::to_extend(value, HEADER.to_vec())?)?;
+        if flush == Flush::Yes {
+            file.sync_all()?;
+        }
+        Ok(fs::rename(&draft, path)?)
+    };
+    write()
+        .inspect_err(|_| drop(fs::remove_file(&draft)))
+        .with_context(|| format!("cannot write {}", printable_path(path)))
+}
+
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    read_start(path, u64::MAX)
+}
+
+/// The value that the file starts with, which takes at most `limit` bytes.
+pub fn read_start<T: DeserializeOwned>(path: &Path, limit: u64) -> Result<Option<T>> {
+    let read = || -> Result<Option<T>> {
+        let file = match File::open(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            file => file?,
+        };
+        let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit) as usize);
+        file.take(limit).read_to_end(&mut bytes)?;
+        let body = bytes
+            .strip_prefix(HEADER)
+            .context("it is damaged, or another version of blindado wrote it")?;
+        Ok(Some(postcard::from_bytes(body).context("it is damaged")?))
+    };
+    read().with_context(|| format!("cannot read {}", printable_path(path)))
+}
+
+pub fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.with_context(|| format!("cannot remove {}", printable_path(path))),
+    }
+}

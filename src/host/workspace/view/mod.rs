@@ -1,0 +1,224 @@
+//! The read-only, live and staged views of the project.
+
+mod cache;
+mod git_inside;
+mod guard;
+mod masks;
+mod plan;
+mod repos;
+mod roots;
+mod staged;
+mod survey;
+mod walk;
+
+use std::collections::BTreeMap;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use self::git_inside::GitInside;
+pub use self::guard::{Guard, set_aside};
+use self::plan::{Cover, Planner};
+use self::repos::Repos;
+use self::survey::{Cause, Survey};
+use crate::base::dirs::Dirs;
+use crate::base::text::printable_path;
+use crate::cage::mounts::Mount;
+use crate::host::gate::Gate;
+use crate::host::runs::Run;
+use crate::policy::Policy;
+use crate::sys::remount::Namespaces;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    ReadOnly,
+    Live,
+    Staged,
+}
+
+/// A host folder that the agent may change: the project, or a git folder of its that lies outside.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Tree {
+    pub root: PathBuf,
+    /// In a staged run, the overlay's store; the agent's changes are in its `upper` folder.
+    pub store: Option<PathBuf>,
+}
+
+/// A running cage, seen from outside.
+pub struct Inside {
+    /// The host's id of the cage's first process.
+    pub pid: i32,
+    /// The top of the cage's tree.
+    pub root: OwnedFd,
+    pub namespaces: Namespaces,
+    /// Receives the cage's rename calls, if [`View::repairs_renames`] asked for them.
+    pub renames: Option<OwnedFd>,
+}
+
+pub struct View {
+    pub kind: Kind,
+    pub trees: Vec<Tree>,
+    /// The files and folders whose content the agent does not get. They never count as changed.
+    pub masked: Vec<PathBuf>,
+    /// Paths that are protected for what git's config says of them, such as `core.hooksPath`.
+    pub protected: Vec<PathBuf>,
+    pub mounts: Vec<Mount>,
+    /// Settings for git in the cage.
+    pub git_config: Vec<(String, String)>,
+    pub warnings: Vec<String>,
+    dir: PathBuf,
+    covers: BTreeMap<PathBuf, Cover>,
+    survey: Arc<Survey>,
+    scrubbed: Vec<PathBuf>,
+}
+
+impl View {
+    /// Walks the project once. Writes only into the run's folder and the project's state, and
+    /// nothing at all without a run, as for `--dry-run`. Leaves no thread running.
+    pub fn prepare(dirs: &Dirs, policy: &Policy, run: Option<&Run>, kind: Kind) -> Result<Self> {
+        let (mut survey, repos) = examine(dirs, policy, kind, run.is_some())?;
+        if kind == Kind::Staged {
+            staged::check(&mut survey)?;
+        }
+        let project = &policy.subject.project;
+        let dir = match run {
+            Some(run) => run.dir.join("view"),
+            None => dirs.project_state(project).join("runs/RUN/view"),
+        };
+        let planner = Planner {
+            policy,
+            survey: &survey,
+            repos: &repos,
+            kind,
+            dir: dir.clone(),
+            is_dry: run.is_none(),
+        };
+        let mut plan = planner.plan()?;
+        let git = GitInside::new(&dirs.home, &survey, &repos, &policy.allowed_secrets);
+        plan.mounts.extend(git.mounts);
+        let mut warnings = std::mem::take(&mut survey.warnings);
+        warnings.extend(committed_warning(project, &found(&survey, &repos)));
+        let allowed = policy
+            .allowed_secrets
+            .iter()
+            .filter(|secret| survey.root_of(secret).is_some());
+        Ok(Self {
+            kind,
+            trees: plan.trees,
+            masked: survey.masked.keys().chain(allowed).cloned().collect(),
+            protected: survey.implied.iter().cloned().collect(),
+            mounts: plan.mounts,
+            git_config: git.overrides,
+            warnings,
+            dir,
+            covers: plan.covers,
+            survey: Arc::new(survey),
+            scrubbed: repos.scrubbed.into_keys().collect(),
+        })
+    }
+
+    /// The masked files and folders that hold the owner's secrets.
+    pub fn secrets(&self) -> Vec<PathBuf> {
+        self.survey.secrets().cloned().collect()
+    }
+
+    /// The steps of [`Self::mounts`] that stage its trees.
+    pub fn overlays(&self) -> Vec<Mount> {
+        let is_overlay = |mount: &&Mount| matches!(mount, Mount::Overlay { .. });
+        self.mounts.iter().filter(is_overlay).cloned().collect()
+    }
+
+    /// The work folders of those overlays. Drop them when the cage has ended.
+    pub fn work_folders(&self) -> WorkFolders {
+        let stores = self.trees.iter().filter_map(|tree| tree.store.as_ref());
+        WorkFolders(stores.map(|store| store.join("work")).collect())
+    }
+
+    /// Whether the guard needs to see the cage's rename calls.
+    pub fn repairs_renames(&self) -> bool {
+        self.kind != Kind::ReadOnly
+    }
+
+    /// Starts to keep the view sound. Called when the cage is built, before the command starts.
+    pub fn guard(&self, inside: Inside, gate: Arc<Gate>) -> Result<Guard> {
+        Guard::start(self, inside, gate)
+    }
+}
+
+/// Unlocks them when dropped, so that a launch that fails leaves none that its owner cannot remove.
+pub struct WorkFolders(Vec<PathBuf>);
+
+impl Drop for WorkFolders {
+    fn drop(&mut self) {
+        for work in &self.0 {
+            crate::base::dirs::unlock_overlay_work(work);
+        }
+    }
+}
+
+fn examine(dirs: &Dirs, policy: &Policy, kind: Kind, remember: bool) -> Result<(Survey, Repos)> {
+    let mut warnings = Vec::new();
+    let roots = roots::choose(dirs, policy, kind, &mut warnings)?;
+    let mut survey = Survey::take(dirs, policy, roots, remember)?;
+    survey.warnings.splice(..0, warnings);
+    let mut repos = Repos::examine(dirs, &mut survey);
+    // A mount would keep a live run from reinstalling the package, whose keys are public anyway.
+    let is_needed = |path: &Path, cause: Cause| {
+        (cause != Cause::Packaged || kind != Kind::Live)
+            && !policy
+                .allowed_secrets
+                .iter()
+                .any(|secret| path.starts_with(secret))
+    };
+    for (path, cause) in std::mem::take(&mut survey.masked) {
+        if is_needed(&path, cause) && !survey.is_masked(&path) {
+            survey.masked.insert(path, cause);
+        }
+    }
+    repos.find_tracked(&mut survey, &policy.allowed_secrets);
+    Ok((survey, repos))
+}
+
+/// A secret file or folder that a cage would mask.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct FoundSecret {
+    pub path: PathBuf,
+    /// git tracks it, so its committed content can be read in spite of the mask.
+    pub committed: bool,
+}
+
+/// The secrets in the project, and in the other folders that the policy shows.
+pub fn secrets_found(dirs: &Dirs, policy: &Policy) -> Result<Vec<FoundSecret>> {
+    let (survey, repos) = examine(dirs, policy, Kind::ReadOnly, false)?;
+    Ok(found(&survey, &repos))
+}
+
+fn found(survey: &Survey, repos: &Repos) -> Vec<FoundSecret> {
+    let found = |path: &PathBuf| FoundSecret {
+        path: path.clone(),
+        committed: repos.is_tracked(path),
+    };
+    survey.secrets().map(found).collect()
+}
+
+fn committed_warning(project: &Path, secrets: &[FoundSecret]) -> Option<String> {
+    let mut committed = secrets.iter().filter(|secret| secret.committed);
+    let name = |secret: &FoundSecret| {
+        printable_path(secret.path.strip_prefix(project).unwrap_or(&secret.path))
+    };
+    let names = committed
+        .by_ref()
+        .take(3)
+        .map(name)
+        .reduce(|names, name| format!("{names}, {name}"))?;
+    let more = match committed.count() {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    Some(format!(
+        "masked, but committed, so the agent can read it from git's history: {names}{more}"
+    ))
+}

@@ -1,0 +1,9 @@
+//! The tools that run as the owner, outside any run.
+
+pub mod attack;
+pub mod install;
+pub mod log_page;
+pub mod page;
+pub mod plan;
+pub mod setup;
+pub mod threat_map;

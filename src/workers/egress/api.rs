@@ -1,0 +1,126 @@
+//! How an agent proves itself to its providers: the keys and the login of a preset.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::Site;
+use crate::base::text;
+use crate::policy::Endpoint;
+
+const MAX_KEY_FILE: u64 = 1 << 20;
+
+/// A variable of the owner's that holds a key. The cage gets a placeholder under the same name.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Key {
+    pub env: String,
+    pub header: String,
+    /// How the placeholder starts, for an agent that checks the form of its key.
+    #[serde(default)]
+    pub prefix: String,
+    /// Other hosts of the provider's to which the agent sends it.
+    #[serde(default)]
+    pub also: Vec<String>,
+    /// Where the agent saves this key when it runs without the cage.
+    pub saved: Option<SavedKey>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SavedKey {
+    /// A JSON file in the owner's state folder of the agent.
+    pub file: String,
+    /// A JSON pointer.
+    pub field: String,
+}
+
+impl Key {
+    /// The real key. A saved one comes first, as it does for the agents. A file that the agent
+    /// could not read holds no key for it either.
+    pub fn owners_value(&self, owners_folder: &std::path::Path) -> Option<String> {
+        let saved = self.saved.as_ref().and_then(|saved| {
+            let json = text::read(&owners_folder.join(&saved.file), MAX_KEY_FILE).ok()?;
+            let json: serde_json::Value = serde_json::from_str(&json).ok()?;
+            Some(json.pointer(&saved.field)?.as_str()?.to_owned())
+        });
+        (saved.into_iter().chain(std::env::var(&self.env).ok()))
+            .find(|value| !value.trim().is_empty())
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OAuth {
+    pub token_url: String,
+    /// What identifies the agent in a refresh request, such as `client_id`.
+    pub client: BTreeMap<String, String>,
+    /// More such fields, whose values the agent itself supplies.
+    #[serde(default)]
+    pub client_from_agent: Vec<String>,
+    /// How the placeholder of the access token starts.
+    #[serde(default)]
+    pub access_prefix: String,
+    /// The name of the JSON file in which the agent keeps its login, in its state folder.
+    pub file: String,
+    pub fields: LoginFields,
+}
+
+/// Places in the login file, as JSON pointers.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LoginFields {
+    pub access: String,
+    pub refresh: String,
+    /// The OpenID token, which the cage gets without its signature.
+    pub id: Option<String>,
+    /// When the access token expires, in milliseconds since 1970.
+    pub expires_ms: Option<String>,
+    /// When it was granted, in RFC 3339.
+    pub granted: Option<String>,
+    /// The granted scopes, as a list.
+    pub scopes: Option<String>,
+    /// Other fields that the agent needs and that are no secret.
+    #[serde(default)]
+    pub shown: Vec<String>,
+}
+
+/// The agent's side of egress, for one run.
+pub struct AgentAccess {
+    pub name: String,
+    pub models: Vec<ModelAccess>,
+    pub login: Option<LoginAccess>,
+}
+
+pub struct LoginAccess {
+    pub oauth: OAuth,
+    /// The folder that the agent uses outside a cage.
+    pub owners_folder: PathBuf,
+    /// Where the cage's own is on the host.
+    pub state_folder: PathBuf,
+}
+
+#[derive(Clone)]
+pub struct ModelAccess {
+    /// As the cage dials it.
+    pub site: Site,
+    /// The host in the owner's own base URL, if they set one: the name that upstream is given.
+    pub base_url: Option<Endpoint>,
+    /// Those that the owner has, with their real values.
+    pub keys: Vec<(Key, String)>,
+}
+
+impl AgentAccess {
+    pub(super) fn model_at(&self, endpoint: &Endpoint) -> Option<&ModelAccess> {
+        (self.models.iter()).find(|model| model.site.endpoint == *endpoint)
+    }
+
+    /// How one of the agent's hosts is spoken to.
+    pub(super) fn site(&self, endpoint: &Endpoint) -> Site {
+        Site {
+            endpoint: endpoint.clone(),
+            tls: self.model_at(endpoint).is_none_or(|model| model.site.tls),
+        }
+    }
+}

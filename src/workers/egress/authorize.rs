@@ -1,0 +1,130 @@
+//! Putting a request to the gate, and to the owner if it is held.
+
+use bytes::Bytes;
+use hyper::body::{Body as _, Incoming};
+use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use hyper::http::request::Parts;
+
+use super::body::{self, Body};
+use super::exchange::Client;
+use super::intent::{self, Kind};
+use super::refusal::Refusal;
+use super::{Site, head, push};
+use crate::host::audit::Via;
+use crate::host::gate::Particulars;
+use crate::policy::{Action, Intent, Verdict};
+
+/// How much of a held body the owner is shown.
+const BYTES_SHOWN: usize = 2000;
+
+/// Where a client's request goes.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub client: &'a Client,
+    pub site: &'a Site,
+    pub path: &'a str,
+}
+
+impl Target<'_> {
+    fn action(self, method: &str, intent: Intent) -> Action {
+        Action::Request {
+            endpoint: self.site.endpoint.clone(),
+            method: method.to_owned(),
+            path: self.path.to_owned(),
+            intent,
+        }
+    }
+
+    /// Asks the gate, and waits out a hold. Returns the body to send.
+    pub async fn authorize(self, head: &mut Parts, body: Incoming) -> Result<Body, Refusal> {
+        let (gate, memory) = (&self.client.proxy.gate, &self.client.proxy.memory);
+        let decide = |action: &Action| Refusal::unless_permitted(gate.decide(Via::Proxy, action));
+        // The server may obey an override or ignore it, so both methods have to be permitted.
+        match &intent::overrides(head)[..] {
+            [] => {}
+            [method] => decide(&self.action(method, Intent::Send))?,
+            _ => {
+                return Err(Refusal::malformed(
+                    "the method is overridden more than once",
+                ));
+            }
+        }
+        let (intent, body) = match intent::classify(head, self.path, !body.is_end_stream()) {
+            Kind::Push => return push::review(self, head, body).await,
+            Kind::Known(intent) => (intent, body::streamed(body)),
+            Kind::ReadIf(reads) => {
+                let bytes = memory
+                    .decoded(&mut head.headers, body::streamed(body))
+                    .await?;
+                let intent = if reads(&bytes) {
+                    Intent::Read
+                } else {
+                    Intent::Send
+                };
+                (intent, body::full(bytes))
+            }
+        };
+        let action = self.action(head.method.as_str(), intent);
+        if gate.preview(&action).verdict != Verdict::Hold {
+            return decide(&action).map(|()| body);
+        }
+        let bytes = memory.collect(body).await?;
+        let particulars = particulars(head, &bytes);
+        let decision = gate.authorize(Via::Proxy, &action, &particulars).await;
+        Refusal::unless_permitted(decision).map(|()| body::full(bytes))
+    }
+}
+
+/// What the owner is shown of a held request. The digest covers its query, headers and body.
+fn particulars(head: &Parts, body: &Bytes) -> Particulars {
+    let mut digest = blake3::Hasher::new();
+    digest.update(format!("{}\n", head.uri).as_bytes());
+    for (name, value) in &head.headers {
+        digest.update(&[name.as_str().as_bytes(), b":", value.as_bytes(), b"\n"].concat());
+    }
+    digest.update(b"\n").update(body);
+
+    let mut lines = Vec::from_iter(head.uri.query().map(|query| format!("query: {query}")));
+    if head::is_websocket(&head.headers) {
+        lines.push("opens a WebSocket: what it then sends is not asked about".into());
+    }
+    if !body.is_empty() {
+        let kind = head
+            .headers
+            .get(CONTENT_TYPE)
+            .and_then(|kind| kind.to_str().ok());
+        let kind = kind.unwrap_or("no stated type");
+        lines.push(format!("body: {} bytes of {kind:.100}", body.len()));
+        let start = String::from_utf8_lossy(&body[..body.len().min(BYTES_SHOWN)]);
+        // The warning comes first, since a prompt cuts what does not fit on the screen.
+        lines.push(match body.len().saturating_sub(BYTES_SHOWN) {
+            _ if head.headers.contains_key(CONTENT_ENCODING) => {
+                "NOT SHOWN: it is compressed".into()
+            }
+            0 => format!("it reads: {start}"),
+            more => format!("NOT SHOWN: its last {more} bytes. It starts: {start}"),
+        });
+    }
+    Particulars {
+        lines,
+        payload_digest: digest.finalize().to_hex().to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::head::tests::head;
+    use super::*;
+
+    #[test]
+    fn the_owner_is_told_what_of_a_body_is_not_shown() {
+        let shown = |headers, body: String| {
+            let mut lines = particulars(&head("POST", "/", headers), &body.into()).lines;
+            lines.pop().unwrap()
+        };
+        let padded = |spaces| format!("harmless{}delete", " ".repeat(spaces));
+        assert!(shown(&[], padded(1000)).ends_with("delete"));
+        assert!(shown(&[], padded(1992)).starts_with("NOT SHOWN: its last 6 bytes"));
+        assert!(shown(&[("content-encoding", "br")], padded(1)).starts_with("NOT SHOWN"));
+    }
+}

@@ -1,0 +1,192 @@
+//! Where the real value of a credential comes from.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+use tokio::sync::OnceCell;
+use tokio::time::timeout;
+
+use super::login::Login;
+use crate::base::text;
+use crate::policy::Policy;
+
+const MAX_VALUE: u64 = 16 * 1024;
+/// Long enough to unlock a password manager.
+const COMMAND_TIME: Duration = Duration::from_secs(60);
+/// What GitHub asks for beside a token; other forges accept any name.
+const DEFAULT_USER: &str = "x-access-token";
+
+#[derive(Clone)]
+pub struct Secret {
+    pub user: Option<String>,
+    pub value: String,
+}
+
+impl Secret {
+    pub fn basic(&self) -> String {
+        super::basic(self.user.as_deref().unwrap_or(DEFAULT_USER), &self.value)
+    }
+}
+
+pub enum Origin {
+    Env(String),
+    File(PathBuf),
+    Command(Vec<String>),
+    Given(Secret),
+    /// What the owner's git has stored for this URL, if anything.
+    Git(String),
+    /// Read for every request, since another run may have refreshed it.
+    Login(Arc<Login>),
+}
+
+pub struct Source {
+    origin: Origin,
+    user: Option<String>,
+    value: OnceCell<Option<Secret>>,
+}
+
+impl Source {
+    pub fn new(origin: Origin, user: Option<String>) -> Self {
+        Self {
+            origin,
+            user,
+            value: OnceCell::new(),
+        }
+    }
+
+    /// A value that has been read already, from what `name` names.
+    pub fn of_value(value: &str, name: &str) -> Result<Self> {
+        let source = Self::new(Origin::Env(name.into()), None);
+        source.value.set(Some(source.secret(value, name)?)).ok();
+        Ok(source)
+    }
+
+    /// Reads a variable or a file, so that a mistake stops the run. Commands wait until they are needed.
+    pub fn read_now(&self) -> Result<()> {
+        if let Origin::Env(_) | Origin::File(_) = self.origin {
+            self.value.set(self.read()?).ok();
+        }
+        Ok(())
+    }
+
+    /// The value, if it is at hand.
+    pub fn known(&self) -> Option<Secret> {
+        match self.origin {
+            Origin::Login(_) => self.read().ok()?,
+            _ => self.value.get()?.clone(),
+        }
+    }
+
+    pub async fn get(&self, policy: &Policy) -> Result<Option<Secret>> {
+        let fetch = || async {
+            match &self.origin {
+                Origin::Command(words) => {
+                    let name = format!("the credential command `{}`", words[0]);
+                    let output = run(policy, words, "").await.context(name.clone())?;
+                    self.secret(&output, &name).map(Some)
+                }
+                Origin::Git(url) => Ok(ask_git(policy, url).await),
+                _ => self.read(),
+            }
+        };
+        match self.origin {
+            Origin::Login(_) => self.read(),
+            _ => self.value.get_or_try_init(fetch).await.cloned(),
+        }
+    }
+
+    fn read(&self) -> Result<Option<Secret>> {
+        let (value, name) = match &self.origin {
+            Origin::Env(name) => {
+                let value = std::env::var(name).ok();
+                (
+                    value.with_context(|| format!("{name} is not set"))?,
+                    name.clone(),
+                )
+            }
+            Origin::File(path) => (text::read(path, MAX_VALUE)?, text::printable_path(path)),
+            Origin::Login(login) => match login.store.access_token()? {
+                Some(token) => (token, "the login".into()),
+                None => return Ok(None),
+            },
+            Origin::Given(secret) => return Ok(Some(secret.clone())),
+            Origin::Command(_) | Origin::Git(_) => return Ok(None),
+        };
+        self.secret(&value, &name).map(Some)
+    }
+
+    fn secret(&self, text: &str, name: &str) -> Result<Secret> {
+        let value = text.trim();
+        ensure!(!value.is_empty(), "{name} gives an empty value");
+        ensure!(
+            value.bytes().all(|b| b.is_ascii_graphic() || b == b' '),
+            "{name} must give the credential alone, as one line of ASCII"
+        );
+        Ok(Secret {
+            user: self.user.clone(),
+            value: value.to_owned(),
+        })
+    }
+}
+
+/// Without a stored credential the request goes without one, as a public repository allows.
+async fn ask_git(policy: &Policy, url: &str) -> Option<Secret> {
+    let words = [
+        "git",
+        "-c",
+        "credential.interactive=false",
+        "credential",
+        "fill",
+    ]
+    .map(String::from);
+    let output = run(policy, &words, &format!("url={url}\n\n")).await.ok()?;
+    let field = |name| {
+        output
+            .lines()
+            .find_map(|line| line.strip_prefix(name))
+            .map(str::to_owned)
+    };
+    Some(Secret {
+        user: field("username="),
+        value: field("password=")?,
+    })
+}
+
+/// Runs a command of the owner's, away from the project: the agent may have changed what is there.
+async fn run(policy: &Policy, words: &[String], input: &str) -> Result<String> {
+    let mut child = Command::new(&words[0])
+        .args(&words[1..])
+        .current_dir("/")
+        .env("PATH", policy.host_path())
+        .envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_ASKPASS", "")])
+        .env_remove("GIT_DIR")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .kill_on_drop(true)
+        .spawn()
+        .context("cannot start it")?;
+    let finish = async {
+        let mut stdin = child.stdin.take().context("no stdin")?;
+        stdin.write_all(input.as_bytes()).await?;
+        drop(stdin);
+        let (stdout, mut output) = (child.stdout.take().context("no stdout")?, Vec::new());
+        stdout.take(MAX_VALUE + 1).read_to_end(&mut output).await?;
+        ensure!(
+            output.len() as u64 <= MAX_VALUE,
+            "it prints more than {MAX_VALUE} bytes"
+        );
+        let status = child.wait().await?;
+        ensure!(status.success(), "it failed ({status})");
+        text::decode(&output)
+    };
+    match timeout(COMMAND_TIME, finish).await {
+        Ok(output) => output,
+        Err(_) => bail!("it took more than {COMMAND_TIME:?}"),
+    }
+}

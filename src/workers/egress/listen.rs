@@ -1,0 +1,194 @@
+//! The ways in: the proxy port, the transparent port and DNS.
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use hyper::body::Incoming;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use rustix::process::{Resource, getrlimit, setrlimit};
+use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::body::{self, Body};
+use super::exchange::Client;
+use super::refusal::Refusal;
+use super::upstream::{Stream, Upstream};
+use super::{Listeners, Proxy, Site, dns, inspect, tunnel};
+use crate::host::audit::Via;
+use crate::host::gate::Particulars;
+use crate::policy::{Action, Endpoint, Route, Verdict};
+
+/// How long a client may take over a handshake or its first bytes.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_CONNECTIONS: u64 = 2048;
+/// Descriptors that connections leave to the rest of the supervisor.
+const SPARE_DESCRIPTORS: u64 = 128;
+
+#[derive(Clone, Copy)]
+enum Door {
+    Proxy,
+    Transparent,
+    Dns,
+}
+
+pub async fn serve(proxy: Arc<Proxy>, listeners: Listeners) -> Result<()> {
+    let adopt = |listener: std::net::TcpListener| {
+        listener.set_nonblocking(true)?;
+        // Listening again lengthens the queue, for clients that open hundreds of connections at once.
+        rustix::net::listen(&listener, MAX_CONNECTIONS as i32)?;
+        TcpListener::from_std(listener)
+    };
+    listeners.dns.set_nonblocking(true)?;
+    let seats = Arc::new(Semaphore::new(connection_limit()?));
+    tokio::join!(
+        accept(&proxy, &seats, Door::Proxy, adopt(listeners.proxy)?),
+        accept(
+            &proxy,
+            &seats,
+            Door::Transparent,
+            adopt(listeners.transparent)?
+        ),
+        accept(&proxy, &seats, Door::Dns, adopt(listeners.dns_tcp)?),
+        dns::serve_udp(&proxy, UdpSocket::from_std(listeners.dns)?),
+    );
+    Ok(())
+}
+
+/// Makes room for two descriptors a connection, and says for how many connections it did.
+fn connection_limit() -> io::Result<usize> {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    setrlimit(Resource::Nofile, limit)?;
+    let free = limit
+        .current
+        .unwrap_or(u64::MAX)
+        .saturating_sub(SPARE_DESCRIPTORS);
+    Ok((free / 2).clamp(1, MAX_CONNECTIONS) as usize)
+}
+
+async fn accept(proxy: &Arc<Proxy>, seats: &Arc<Semaphore>, door: Door, listener: TcpListener) {
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Out of descriptors or memory, for now.
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            continue;
+        };
+        match seats.clone().try_acquire_owned() {
+            Ok(seat) => drop(tokio::spawn(enter(proxy.clone(), door, stream, seat))),
+            Err(_) => Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "too many are open at once")
+                .log(&proxy.gate, "a new connection"),
+        }
+    }
+}
+
+async fn enter(
+    proxy: Arc<Proxy>,
+    door: Door,
+    stream: TcpStream,
+    seat: OwnedSemaphorePermit,
+) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    let client = Client::new(proxy, seat);
+    match door {
+        Door::Dns => dns::serve_tcp(&client.proxy, stream).await?,
+        Door::Transparent => transparent(client, stream).await?,
+        Door::Proxy => {
+            let answer = |request| proxied(client.clone(), request);
+            if let Err(refusal) = inspect::serve_http(stream, answer).await {
+                refusal.log(&client.proxy.gate, "a request to the proxy");
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn transparent(client: Arc<Client>, stream: TcpStream) -> io::Result<()> {
+    let (proxy, dialled) = (&client.proxy, stream.local_addr()?);
+    let Some(host) = proxy.names.host_at(dialled.ip()) else {
+        Refusal::forbidden("no allowed name has this address").log(&proxy.gate, dialled);
+        return Ok(());
+    };
+    let endpoint = Endpoint {
+        host,
+        port: dialled.port(),
+    };
+    match admit(proxy, &endpoint).await {
+        Ok(tunnel) => carry(client, endpoint, stream, tunnel).await,
+        Err(refusal) => refusal.log(&proxy.gate, &endpoint),
+    }
+    Ok(())
+}
+
+async fn proxied(
+    client: Arc<Client>,
+    request: Request<Incoming>,
+) -> Result<Response<Body>, Infallible> {
+    let uri = request.uri();
+    let authority = uri.authority().map_or("", |authority| authority.as_str());
+    let site = match (request.method(), uri.scheme_str()) {
+        (&Method::CONNECT, None) => authority.parse().ok(),
+        (&Method::CONNECT, Some(_)) | (_, None) => None,
+        (_, Some(scheme)) => format!("{scheme}://{authority}").parse::<Site>().ok(),
+    };
+    Ok(match site {
+        Some(site) if request.method() == Method::CONNECT => {
+            connect(client, site.endpoint, request).await
+        }
+        Some(site) => client.exchange(&site, request).await,
+        None => Refusal::malformed("it names no valid host and port")
+            .answer(&client.proxy.gate, "a request to the proxy"),
+    })
+}
+
+async fn connect(
+    client: Arc<Client>,
+    endpoint: Endpoint,
+    request: Request<Incoming>,
+) -> Response<Body> {
+    client.hang_up().await;
+    let tunnel = match admit(&client.proxy, &endpoint).await {
+        Ok(tunnel) => tunnel,
+        Err(refusal) => return refusal.answer(&client.proxy.gate, &endpoint),
+    };
+    tokio::spawn(async move {
+        if let Ok(stream) = hyper::upgrade::on(request).await {
+            carry(client, endpoint, TokioIo::new(stream), tunnel).await;
+        }
+    });
+    Response::new(body::full(""))
+}
+
+/// Decides a connection. A tunnel is dialled at once, since its server may speak first; otherwise
+/// nothing leaves until a request has been permitted.
+async fn admit(proxy: &Proxy, endpoint: &Endpoint) -> Result<Option<Upstream>, Refusal> {
+    let (gate, action) = (&proxy.gate, Action::Connect(endpoint.clone()));
+    let tunnel = gate.route(endpoint) == Route::Tunnel;
+    if tunnel || gate.preview(&action).verdict == Verdict::Deny {
+        let particulars = Particulars::default();
+        Refusal::unless_permitted(gate.authorize(Via::Proxy, &action, &particulars).await)?;
+    }
+    if tunnel {
+        proxy.dial_tunnel(endpoint).await.map(Some)
+    } else {
+        Ok(None)
+    }
+}
+
+async fn carry(
+    client: Arc<Client>,
+    endpoint: Endpoint,
+    stream: impl Stream,
+    tunnel: Option<Upstream>,
+) {
+    let outcome = match tunnel {
+        Some(upstream) => tunnel::carry(&client.proxy.gate, &endpoint, stream, upstream).await,
+        None => inspect::carry(&client, &endpoint, stream).await,
+    };
+    if let Err(refusal) = outcome {
+        refusal.log(&client.proxy.gate, &endpoint);
+    }
+}

@@ -1,0 +1,221 @@
+//! Reading and holding git pushes.
+//!
+//! The protocol has no flag for force. A push counts as forced unless it is shown not to be: the
+//! server must have each ref where the push says, and each new commit must descend from the old one.
+
+mod account;
+mod spool;
+mod survey;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING, USER_AGENT};
+use hyper::http::request::Parts;
+use hyper::{Method, StatusCode};
+use tokio::sync::{Mutex, Semaphore};
+
+use self::account::Account;
+use self::spool::Spool;
+use self::survey::Survey;
+use super::Site;
+use super::authorize::Target;
+use super::body::{self, Body};
+use super::exchange::Client;
+use super::refusal::Refusal;
+use crate::host::audit::{Event, Via};
+use crate::host::gate::{Gate, Particulars};
+use crate::policy::{Action, Intent, Verdict};
+use crate::workers::git::wire::{self, Push};
+
+const SERVICE: &str = "/git-receive-pack";
+const RESULT_TYPE: &str = "application/x-git-receive-pack-result";
+
+/// Each push takes disk until it is sent, and memory while git unpacks it.
+static SPOOLS: Semaphore = Semaphore::const_new(4);
+static UNPACKING: Mutex<()> = Mutex::const_new(());
+
+/// Decides a `git-receive-pack` request, and returns the body to send.
+pub async fn review(target: Target<'_>, head: &mut Parts, body: Incoming) -> Result<Body, Refusal> {
+    let Target { client, site, path } = target;
+    let repository = (path.strip_suffix(SERVICE))
+        .filter(|_| head.method == Method::POST && head.uri.query().is_none())
+        .ok_or_else(|| Refusal::malformed(format!("a push is a POST to REPOSITORY{SERVICE}")))?;
+    let review = Review {
+        client,
+        gate: &client.proxy.gate,
+        site,
+        repository,
+    };
+    let plain = review.action(Intent::Push);
+    if review.gate.preview(&plain).verdict == Verdict::Deny {
+        Refusal::unless_permitted(review.gate.decide(Via::Proxy, &plain))?;
+    }
+    let seat = SPOOLS.try_acquire().map_err(|_| {
+        Refusal::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "four pushes are already under way",
+        )
+    })?;
+    let (spool, digest, push) = review.receive(head, body).await.map_err(unreadable)?;
+    if push.updates.is_empty() {
+        // git's probe ahead of a large push. Answered here, it cannot carry anything out.
+        return Err(Refusal::answered(RESULT_TYPE, Vec::new()));
+    }
+    let push = Arc::new(push);
+    // git shows nothing of an error's body, but it does show why a ref was rejected.
+    let is_git =
+        (head.headers.get(USER_AGENT)).is_some_and(|ua| ua.as_bytes().starts_with(b"git/"));
+    if let Err(refusal) = review.decide(&push, &spool, digest, head).await {
+        let report = push.rejection(&refusal.text(repository)).filter(|_| is_git);
+        let Some(report) = report else {
+            return Err(refusal);
+        };
+        refusal.log(review.gate, &site.endpoint);
+        return Err(Refusal::answered(RESULT_TYPE, report));
+    }
+    head.headers.remove(TRANSFER_ENCODING);
+    head.headers.insert(CONTENT_LENGTH, spool.size.into());
+    let keep_seat = move |frame| (&seat, frame).1;
+    Ok(spool.map_frame(keep_seat).boxed())
+}
+
+fn unreadable(error: anyhow::Error) -> Refusal {
+    Refusal::malformed(format!("the push cannot be read: {error:#}"))
+}
+
+struct Review<'a> {
+    client: &'a Client,
+    gate: &'a Arc<Gate>,
+    site: &'a Site,
+    /// The repository's path on the server.
+    repository: &'a str,
+}
+
+impl Review<'_> {
+    fn action(&self, intent: Intent) -> Action {
+        let (method, service) = match intent {
+            Intent::PushDiscovery => ("GET", "/info/refs"),
+            _ => ("POST", SERVICE),
+        };
+        Action::Request {
+            endpoint: self.site.endpoint.clone(),
+            method: method.to_owned(),
+            path: format!("{}{service}", self.repository),
+            intent,
+        }
+    }
+
+    /// The body without its encoding and read up to the pack, its digest, and what it asks for.
+    async fn receive(&self, head: &mut Parts, body: Incoming) -> Result<(Spool, String, Push)> {
+        let gzipped = body::take_gzip(&mut head.headers)?;
+        let folder = self.gate.run().dir.clone();
+        let mut spool = Spool::receive(body, &folder).await?;
+        let read = move || {
+            if gzipped {
+                spool = spool.gunzipped(&folder)?;
+            }
+            let (digest, push) = (spool.digest()?, Push::read(&mut spool.file)?);
+            Ok((spool, digest, push))
+        };
+        tokio::task::spawn_blocking(read).await?
+    }
+
+    async fn decide(
+        &self,
+        push: &Arc<Push>,
+        spool: &Spool,
+        digest: String,
+        head: &Parts,
+    ) -> Result<(), Refusal> {
+        let plain = self.action(Intent::Push);
+        if self.gate.foresee(&plain).verdict == Verdict::Deny {
+            return Refusal::unless_permitted(self.gate.decide(Via::Proxy, &plain));
+        }
+        let mut account = self.account(push, spool).await.map_err(Refusal::failure)?;
+        if account.forced.is_none() {
+            let refs = self.advertisement(head).await?;
+            account.check_claims(
+                push,
+                &wire::advertised_refs(&refs).map_err(Refusal::failure)?,
+            );
+        }
+        let (endpoint, refs, size) = (&self.site.endpoint, push.updates.len(), spool.size);
+        let title = format!(
+            "push to {endpoint}{} (refs: {refs}, bytes: {size})",
+            self.repository
+        );
+        let forced = account.forced.iter().map(|why| format!("FORCED: {why}"));
+        let particulars = Particulars {
+            lines: [title]
+                .into_iter()
+                .chain(forced)
+                .chain(account.lines)
+                .collect(),
+            payload_digest: digest,
+        };
+        let action = match account.forced {
+            Some(_) => self.action(Intent::ForcePush),
+            None => plain,
+        };
+        if self.gate.foresee(&action).verdict != Verdict::Hold {
+            let text = particulars.lines.join(" | ");
+            self.gate.record(Event::Note { text });
+        }
+        let mut decision = self.gate.authorize(Via::Proxy, &action, &particulars).await;
+        if let Some(why) = account.forced {
+            decision.reason = format!("{why}, and {}", decision.reason);
+        }
+        Refusal::unless_permitted(decision)
+    }
+
+    async fn account(&self, push: &Arc<Push>, spool: &Spool) -> Result<Account> {
+        let (push, pack, gate) = (push.clone(), spool.file.try_clone()?, self.gate.clone());
+        let seat = UNPACKING.lock().await;
+        let work = move || {
+            let _seat = seat;
+            let project = &gate.policy().subject.project;
+            Account::of(&push, || Survey::take(&push, &pack, project, gate.run()))
+        };
+        Ok(tokio::task::spawn_blocking(work).await?)
+    }
+
+    /// Asks the server for its refs, as the client did before it pushed.
+    async fn advertisement(&self, push_head: &Parts) -> Result<bytes::Bytes, Refusal> {
+        let discovery = self.action(Intent::PushDiscovery);
+        Refusal::unless_permitted(self.gate.decide(Via::Proxy, &discovery))?;
+        let mut head = push_head.clone();
+        let as_sent = (head.uri.path().strip_suffix(SERVICE)).unwrap_or(self.repository);
+        let target = format!("{as_sent}/info/refs?service=git-receive-pack");
+        (head.method, head.uri) = (Method::GET, target.parse().map_err(Refusal::failure)?);
+        for name in [
+            CONTENT_LENGTH,
+            CONTENT_TYPE,
+            TRANSFER_ENCODING,
+            ACCEPT_ENCODING,
+        ] {
+            head.headers.remove(name);
+        }
+        head.headers.remove("git-protocol");
+        let (proxy, path) = (&self.client.proxy, format!("{}/info/refs", self.repository));
+        let claims = proxy.broker.claims(self.site, &path, &mut head)?;
+        proxy
+            .broker
+            .fill(proxy.gate.policy(), self.site, claims, &mut head.headers)
+            .await?;
+        let response = self.client.send(self.site, head, body::full("")).await?;
+        match response.status() {
+            StatusCode::OK => {
+                proxy
+                    .memory
+                    .collect(body::streamed(response.into_body()))
+                    .await
+            }
+            status => Err(Refusal::failure(format!(
+                "asked for its refs, the server said {status}"
+            ))),
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! The certificate authority of one run. Its key never leaves the supervisor's memory.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
+};
+use rustls::ServerConfig;
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
+use rustls::server::NoServerSessionStorage;
+
+use crate::base::token;
+use crate::policy::Host;
+
+/// A wildcard rule lets the cage ask for any number of names.
+const MAX_CACHED: usize = 512;
+
+pub struct Authority {
+    issuer: CertifiedIssuer<'static, KeyPair>,
+    servers: Mutex<HashMap<Host, Arc<ServerConfig>>>,
+}
+
+impl Authority {
+    pub fn new() -> Result<Self> {
+        let mut params = CertificateParams::default();
+        let name = format!("blindado run {}", token::random(4));
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+        Ok(Self {
+            issuer: CertifiedIssuer::self_signed(params, new_key()?)?,
+            servers: Mutex::default(),
+        })
+    }
+
+    pub fn certificate(&self) -> &CertificateDer<'static> {
+        self.issuer.der()
+    }
+
+    /// The TLS server that stands in for `host`.
+    pub fn server_for(&self, host: &Host) -> Result<Arc<ServerConfig>> {
+        let mut servers = self.servers.lock().unwrap();
+        if let Some(server) = servers.get(host) {
+            return Ok(server.clone());
+        }
+        if servers.len() == MAX_CACHED {
+            servers.clear();
+        }
+        let server = Arc::new(self.issue(host)?);
+        servers.insert(host.clone(), server.clone());
+        Ok(server)
+    }
+
+    fn issue(&self, host: &Host) -> Result<ServerConfig> {
+        let name = host.to_string();
+        let mut params = CertificateParams::new([name.trim_matches(['[', ']']).to_owned()])?;
+        params
+            .distinguished_name
+            .push(DnType::CommonName, format!("{name:.64}"));
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        // Python's strict verification demands it.
+        params.use_authority_key_identifier_extension = true;
+        let key = new_key()?;
+        let chain = vec![params.signed_by(&key, &self.issuer)?.into()];
+        let mut server = ServerConfig::builder_with_provider(super::crypto())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, PrivatePkcs8KeyDer::from(key).into())?;
+        server.alpn_protocols = vec![b"http/1.1".to_vec(), b"http/1.0".to_vec()];
+        server.session_storage = Arc::new(NoServerSessionStorage {});
+        server.send_tls13_tickets = 0;
+        Ok(server)
+    }
+}
+
+/// The library's default, P-384, takes over a millisecond of every start and of every handshake.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
+}

@@ -1,0 +1,169 @@
+//! The stream under every upstream connection: it asks the gate before each write, and counts.
+
+use std::collections::HashMap;
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, ready};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::Stream;
+use crate::host::audit::Event;
+use crate::host::gate::Gate;
+use crate::policy::Endpoint;
+
+pub const CLOSED: &str = "a secret was read in this run, so outside hosts are closed";
+
+/// The open connections, each of which is logged once: when it ends, or when the run does.
+pub struct Ledger {
+    gate: Arc<Gate>,
+    open: Mutex<HashMap<u64, Arc<Meter>>>,
+    next: AtomicU64,
+}
+
+struct Meter {
+    id: u64,
+    endpoint: Endpoint,
+    inspected: bool,
+    sent: AtomicU64,
+    received: AtomicU64,
+}
+
+/// Logs all open connections when it is dropped.
+pub struct Closing(Arc<Ledger>);
+
+impl Ledger {
+    pub fn new(gate: Arc<Gate>) -> Arc<Self> {
+        Arc::new(Self {
+            gate,
+            open: Mutex::default(),
+            next: AtomicU64::default(),
+        })
+    }
+
+    pub fn closing(self: &Arc<Self>) -> Closing {
+        Closing(self.clone())
+    }
+
+    pub fn open(
+        self: &Arc<Self>,
+        endpoint: &Endpoint,
+        inspected: bool,
+        stream: Box<dyn Stream>,
+    ) -> Upstream {
+        let meter = Arc::new(Meter {
+            id: self.next.fetch_add(1, Relaxed),
+            endpoint: endpoint.clone(),
+            inspected,
+            sent: AtomicU64::default(),
+            received: AtomicU64::default(),
+        });
+        self.open.lock().unwrap().insert(meter.id, meter.clone());
+        Upstream {
+            stream,
+            ledger: self.clone(),
+            meter,
+            asking: None,
+        }
+    }
+
+    fn log(&self, meter: &Meter) {
+        self.gate.record(Event::Connection {
+            endpoint: meter.endpoint.clone(),
+            inspected: meter.inspected,
+            sent: meter.sent.load(Relaxed),
+            received: meter.received.load(Relaxed),
+        });
+    }
+}
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        let open = std::mem::take(&mut *self.0.open.lock().unwrap());
+        open.values().for_each(|meter| self.0.log(meter));
+    }
+}
+
+pub struct Upstream {
+    stream: Box<dyn Stream>,
+    ledger: Arc<Ledger>,
+    meter: Arc<Meter>,
+    asking: Option<Pin<Box<dyn Future<Output = bool> + Send>>>,
+}
+
+impl Upstream {
+    /// The gate is asked when the bytes are already in our memory, and a yes covers one attempt to
+    /// write: whatever the cage did before it sent them, the gate has seen.
+    fn poll_gate(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
+        let asking = self.asking.get_or_insert_with(|| {
+            let (ledger, meter) = (self.ledger.clone(), self.meter.clone());
+            Box::pin(async move { ledger.gate.may_send(&meter.endpoint).await })
+        });
+        let permitted = ready!(asking.as_mut().poll(context));
+        self.asking = None;
+        Poll::Ready(if permitted {
+            Ok(())
+        } else {
+            Err(io::Error::other(CLOSED))
+        })
+    }
+}
+
+impl AsyncRead for Upstream {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
+        ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
+        self.meter
+            .received
+            .fetch_add((buffer.filled().len() - before) as u64, Relaxed);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Upstream {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        pieces: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        ready!(self.poll_gate(context))?;
+        let count = ready!(Pin::new(&mut self.stream).poll_write_vectored(context, pieces))?;
+        self.meter.sent.fetch_add(count as u64, Relaxed);
+        Poll::Ready(Ok(count))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}
+
+impl Drop for Upstream {
+    fn drop(&mut self) {
+        let unlogged = self.ledger.open.lock().unwrap().remove(&self.meter.id);
+        if let Some(meter) = unlogged {
+            self.ledger.log(&meter);
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! A server behind Streamable HTTP, in its revisions with sessions and without.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::{Method, Response, StatusCode};
+use tokio::sync::{Notify, mpsc};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{sleep, timeout};
+
+use super::http::Client;
+use super::sse::Events;
+use super::{Arrivals, GRACE, Outgoing, headers};
+use crate::workers::mcp::json::Object;
+use crate::workers::mcp::locked;
+use crate::workers::mcp::message::{Buffer, Frame, INTERNAL_ERROR, Id, Message};
+
+const SESSION: &str = "mcp-session-id";
+const VERSION: &str = "mcp-protocol-version";
+/// For what all later messages wait for: the handshake, a notification, a response.
+const IN_LINE_TIMEOUT: Duration = Duration::from_secs(60);
+
+struct Conversation {
+    client: Arc<Client>,
+    arrivals: Arrivals,
+    /// The headers that the handshake settled.
+    settled: Mutex<Vec<(String, String)>>,
+    expired: Notify,
+}
+
+pub async fn run(
+    client: Arc<Client>,
+    outgoing: mpsc::Receiver<Outgoing>,
+    arrivals: Arrivals,
+) -> Result<()> {
+    let conversation = Arc::new(Conversation {
+        client,
+        arrivals,
+        settled: Mutex::default(),
+        expired: Notify::new(),
+    });
+    tokio::select! {
+        () = conversation.send_all(outgoing) => {}
+        () = conversation.expired.notified() => bail!("it has ended the session; connect again"),
+    }
+    if conversation.has_session() {
+        let goodbye = conversation.send(Method::DELETE, Vec::new(), Vec::new());
+        let _ = timeout(GRACE, goodbye).await;
+    }
+    Ok(())
+}
+
+impl Conversation {
+    async fn send_all(self: &Arc<Self>, mut outgoing: mpsc::Receiver<Outgoing>) {
+        let (mut requests, mut listener) = (JoinSet::new(), JoinSet::new());
+        let mut by_id = HashMap::<Id, AbortHandle>::new();
+        while let Some(next) = outgoing.recv().await {
+            while requests.try_join_next().is_some() {}
+            by_id.retain(|_, task| !task.is_finished());
+            let (message, this) = (&next.message, self.clone());
+            if let Some(task) = message.cancels().and_then(|id| by_id.remove(&id)) {
+                task.abort();
+            }
+            let request = message.id.clone().filter(|_| message.method.is_some());
+            match request {
+                Some(id) if message.is("initialize") => {
+                    locked(&self.settled).clear();
+                    if timeout(IN_LINE_TIMEOUT, self.ask(&id, &next))
+                        .await
+                        .is_err()
+                    {
+                        self.fail(&id, "the server does not answer").await;
+                    }
+                }
+                Some(id) => {
+                    let key = id.clone();
+                    let task = requests.spawn(async move { this.ask(&id, &next).await });
+                    by_id.insert(key, task);
+                }
+                // Without a handshake, closing the stream is the cancellation.
+                None if message.cancels().is_some() && locked(&self.settled).is_empty() => {}
+                None => {
+                    let _ = timeout(IN_LINE_TIMEOUT, self.post(&next)).await;
+                    if message.is("notifications/initialized") {
+                        listener.shutdown().await;
+                        listener.spawn(async move { this.listen().await });
+                    }
+                }
+            }
+        }
+        let _ = timeout(GRACE, requests.join_all()).await;
+    }
+
+    fn has_session(&self) -> bool {
+        let settled = locked(&self.settled);
+        settled.iter().any(|(name, _)| name == SESSION)
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        headers: Vec<(String, String)>,
+        body: Vec<u8>,
+    ) -> Result<Response<Incoming>> {
+        let headers = [locked(&self.settled).clone(), headers].concat();
+        self.client.send(method, headers, body).await
+    }
+
+    async fn post(&self, outgoing: &Outgoing) -> Result<Response<Incoming>> {
+        let (headers, body) = (headers::mirrored(outgoing), outgoing.message.to_line());
+        self.send(Method::POST, headers, body).await
+    }
+
+    /// Sends a request, and sees to it that it gets an answer.
+    async fn ask(&self, id: &Id, request: &Outgoing) {
+        if let Err(error) = self.exchange(request).await {
+            self.fail(id, &format!("{error:#}")).await;
+        }
+    }
+
+    async fn fail(&self, id: &Id, reason: &str) {
+        let error = Message::error(Some(id), INTERNAL_ERROR, reason);
+        self.arrivals.send(Ok(error)).await;
+    }
+
+    async fn exchange(&self, request: &Outgoing) -> Result<()> {
+        let mut response = self.post(request).await?;
+        let status = response.status();
+        if status == StatusCode::NOT_FOUND && self.has_session() {
+            self.expired.notify_one();
+        }
+        if let Some(session) = response.headers().get(SESSION)
+            && request.message.is("initialize")
+        {
+            locked(&self.settled).push((SESSION.into(), session.to_str()?.into()));
+        }
+        if !is_stream(&response) {
+            if self.read_whole(response, request).await? {
+                return Ok(());
+            }
+            let hint = match status.as_u16() {
+                401 | 403 => "; it needs a valid credential in `headers`",
+                _ if status.is_redirection() => {
+                    "; redirects are not followed, so give the final address"
+                }
+                _ => "",
+            };
+            bail!("the server answered HTTP {status} without a response{hint}");
+        }
+        let mut events = Events::default();
+        while !self.read_stream(response, &mut events, Some(request)).await {
+            let broken = "the server's stream ended before its response";
+            events.last_id.as_ref().context(broken)?;
+            response = self.resume(&mut events).await.context(broken)?;
+        }
+        Ok(())
+    }
+
+    /// Whether the body was the response to `request`.
+    async fn read_whole(&self, response: Response<Incoming>, request: &Outgoing) -> Result<bool> {
+        let (mut body, mut whole) = (response.into_body(), Buffer::default());
+        while let Some(piece) = self.client.read(&mut body).await {
+            whole.push(&piece);
+        }
+        Ok(match whole.take() {
+            Some(bytes) => {
+                self.deliver(self.arrivals.parse(bytes), Some(request))
+                    .await
+            }
+            None => false,
+        })
+    }
+
+    /// Whether the stream brought the response to `request`.
+    async fn read_stream(
+        &self,
+        response: Response<Incoming>,
+        events: &mut Events,
+        request: Option<&Outgoing>,
+    ) -> bool {
+        let mut body = response.into_body();
+        while let Some(piece) = self.client.read(&mut body).await {
+            for data in events.feed(&piece) {
+                if self.deliver(self.arrivals.parse(data), request).await {
+                    // Reading to the end lets the connection be used again.
+                    tokio::spawn(timeout(GRACE, async move { body.frame().await }));
+                    return true;
+                }
+            }
+        }
+        false
+    }
+
+    /// Passes a message on, and says whether it is the response to `request`.
+    async fn deliver(&self, frame: Frame, request: Option<&Outgoing>) -> bool {
+        let responds_to = match &frame {
+            Ok(message) => message.method.is_none().then_some(&message.id),
+            Err(invalid) => invalid.is_response.then_some(&invalid.id),
+        };
+        let request = request.filter(|request| responds_to == Some(&request.message.id));
+        if let (Ok(response), Some(request)) = (&frame, request)
+            && request.message.is("initialize")
+            && let Some(result) = response.members.get::<Object>("result")
+            && let Some(version) = result.get("protocolVersion")
+        {
+            locked(&self.settled).push((VERSION.into(), version));
+        }
+        // An error without an id would tell the client nothing; the request gets its own.
+        if responds_to != Some(&None) {
+            self.arrivals.send(frame).await;
+        }
+        request.is_some()
+    }
+
+    /// The stream of what the server sends unasked. A server need not offer one.
+    async fn listen(&self) {
+        let mut events = Events::default();
+        let mut next = self.open_stream(&events).await;
+        while let Some(stream) = next {
+            self.read_stream(stream, &mut events, None).await;
+            next = self.resume(&mut events).await;
+        }
+    }
+
+    async fn resume(&self, events: &mut Events) -> Option<Response<Incoming>> {
+        events.restart();
+        let wait = events.retry.unwrap_or(Duration::from_secs(1));
+        sleep(wait.max(Duration::from_millis(100))).await;
+        self.open_stream(events).await
+    }
+
+    async fn open_stream(&self, events: &Events) -> Option<Response<Incoming>> {
+        let last = events.last_id.iter();
+        let headers = last.map(|id| ("last-event-id".into(), id.clone()));
+        let response = self.send(Method::GET, headers.collect(), Vec::new()).await;
+        response.ok().filter(is_stream)
+    }
+}
+
+fn is_stream(response: &Response<Incoming>) -> bool {
+    let kind = response.headers().get(hyper::header::CONTENT_TYPE);
+    let kind = kind.map(|kind| kind.as_bytes().to_ascii_lowercase());
+    response.status().is_success() && kind.is_some_and(|k| k.starts_with(b"text/event-stream"))
+}
