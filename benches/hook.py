@@ -45,11 +45,11 @@ def run(bench: Bench) -> None:
     times = bench.medians(300, trials | {name: bench.timed(command, COMMAND) for name, command in many.items()})
     times |= bench.medians(5, {"a command of 1 MB": bench.timed(hook, "large")})
     ratios("A hook call outside a cage", times, TRUE, TRUE)
-    bench.at_most("Hook call, outside a cage", times[COMMAND] / times[TRUE], 3, "× `/bin/true`")
+    bench.at_most("Hook call, outside a cage", times[COMMAND] / times[TRUE], 5, "× `/bin/true`")
     bench.at_most("Added by 1,000 rules", max(times[name] for name in many) - times[COMMAND], 5, " ms")
 
     with bench.partner([*bench.caged(), *INSIDE, "time"]) as cage:
         hook = ["/run/blindado/bin/blindado", "hook"]
         times = bench.medians(300, {TRUE: cage.timed(["/bin/true"])} | {name: cage.timed(hook, name) for name in CALLS})
     ratios("A hook call inside a cage", times, TRUE, TRUE)
-    bench.at_most("Hook call, inside a cage", times[COMMAND] / times[TRUE], 3, "× `/bin/true`")
+    bench.at_most("Hook call, inside a cage", times[COMMAND] / times[TRUE], 5, "× `/bin/true`")

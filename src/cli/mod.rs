@@ -25,6 +25,8 @@ mod setup;
 mod trust;
 mod undo;
 
+use std::process::ExitCode;
+
 use clap::{Parser, Subcommand};
 
 use crate::base::text;
@@ -142,9 +144,9 @@ impl Command {
     }
 }
 
-/// Runs the `blindado` command with this process's arguments, and exits.
-pub fn main() -> ! {
-    crate::sys::entry::run(status)
+/// Runs the `blindado` command with this process's arguments.
+pub fn main() -> ExitCode {
+    status().into()
 }
 
 fn status() -> u8 {

@@ -14,8 +14,6 @@ use super::{Flags, blocks};
 use crate::base::text;
 
 pub const MAX_BYTES: u64 = 1 << 20;
-/// A longer file takes over half a megabyte to load.
-const LONG: usize = 20 << 10;
 const VERSION: u32 = 1;
 const SECTIONS: [&str; 7] = [
     "approvals",
@@ -102,9 +100,6 @@ impl Layer {
 
     /// Either format, told by the content.
     pub fn parse(text: &str, origin: &str) -> Result<Self> {
-        if text.len() > LONG {
-            crate::sys::heap::expect_growth();
-        }
         let text = match text.contains('\r') {
             true => &text.replace("\r\n", "\n").replace('\r', "\n"),
             false => text,

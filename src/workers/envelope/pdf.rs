@@ -122,12 +122,14 @@ impl OutputDev for Page {
         letter: &str,
     ) -> Result<(), OutputError> {
         let (x, y) = (at.m31, at.m32);
-        let size = (font_size * at.m21.hypot(at.m22)).abs();
+        // `f64::hypot` would make the executable need glibc 2.35.
+        let norm = |x: f64, y: f64| (x * x + y * y).sqrt();
+        let size = (font_size * norm(at.m21, at.m22)).abs();
         let unseen =
             size < SMALLEST || !self.bounds[0].contains(&x) || !self.bounds[1].contains(&y);
         let text = &mut self.texts[usize::from(unseen)];
         // The step from the last letter, along the line of writing and across it.
-        let length = at.m11.hypot(at.m12).max(f64::MIN_POSITIVE);
+        let length = norm(at.m11, at.m12).max(f64::MIN_POSITIVE);
         let (sin, cos) = (at.m12 / length, at.m11 / length);
         let (dx, dy) = (x - self.pen.0, y - self.pen.1);
         if (dy * cos - dx * sin).abs() > size * 0.5 {
