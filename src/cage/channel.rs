@@ -14,43 +14,37 @@ use rustix::net::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::CageSpec;
-use crate::cage::mounts::Mount;
-
 /// The most descriptors that the kernel passes in one message.
 const MAX_FDS: usize = 253;
 const MAX_BYTES: usize = 256 << 20;
 
+/// What the supervisor sends after the cage's spec.
 #[derive(Serialize, Deserialize)]
 pub enum Order {
-    /// May come before `Build`, with the same user, network and limits, and the first of the mounts.
-    Begin(Box<CageSpec>),
-    /// May follow `Begin`, with mounts that `Build` will have and that can be made ready meanwhile.
-    Foresee(Vec<Mount>),
-    /// May follow `Begin`, with the mounts that `Build` will have next.
-    Extend(Vec<Mount>),
-    /// Comes with a socket for dialling, and those of stdin, stdout and stderr that are no terminal.
-    Build(Box<CageSpec>),
-    /// With the core that init was kept off, which the command may use.
-    Start(Option<usize>),
+    /// Starts the command.
+    Start,
+    /// Sends this signal to the command's process group.
     Signal(i32),
     /// Stops every process in the cage.
     Freeze,
     Thaw,
 }
 
+/// What init sends.
 #[derive(Serialize, Deserialize)]
 pub enum Report {
-    /// What each descriptor that comes with it is.
+    /// The cage is built. The list names the descriptors that come with this message, in order.
     Built(Vec<Handle>),
     Failed(String),
     /// The command could not be executed: the shell's status for that, and why.
     NotStarted(u8, String),
+    /// The command was stopped, as by Ctrl-Z.
     Stopped,
     /// The command's status, or 128 plus its fatal signal. No other process is left.
     Exited(u8),
 }
 
+/// The role of a descriptor that init passes to the supervisor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Handle {
     Proxy,

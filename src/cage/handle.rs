@@ -9,12 +9,11 @@ use anyhow::{Context, Result, anyhow, bail};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, Signal, WaitOptions};
-use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use super::cgroup::Cgroup;
 use super::channel::{Channel, Handle, Order, Report};
 use super::{CageSpec, Counter, Subordinate, diagnosis, init};
-use crate::sys::process::{CANNOT_MAP_IDS, IdMaps, exec_self, fork_self};
+use crate::sys::process::{CANNOT_MAP_IDS, IdMaps, exec_self};
 use crate::sys::remount::Namespaces;
 use crate::workers::egress::Listeners;
 
@@ -27,8 +26,6 @@ pub struct Cage {
     reaped: bool,
     channel: Channel,
     cgroup: Option<Cgroup>,
-    /// The core that it keeps off until the command starts.
-    avoided_core: Option<usize>,
 }
 
 /// What was made inside the cage for the supervisor to serve.
@@ -63,36 +60,28 @@ impl Dialer {
 }
 
 impl Cage {
-    /// Starts the cage's first process, which dies with the calling thread.
+    /// Starts the cage's init, which dies with the calling thread.
     pub fn spawn() -> Result<Self> {
-        Self::spawn_by(|channel| exec_self(init::NAME, channel, own_ids().as_ref()))
-    }
-
-    /// As [`Self::spawn`] but sooner, for a process that has read nothing yet besides its command
-    /// line: the cage's first process gets a copy of its memory, less the environment.
-    pub fn spawn_first() -> Result<Self> {
-        let maps = own_ids();
-        Self::spawn_by(|channel| {
-            fork_self(init::NAME, channel, maps.as_ref(), init::main)
-                .unwrap_or_else(|| exec_self(init::NAME, channel, maps.as_ref()))
-        })
+        let ids = (process::geteuid().as_raw(), process::getegid().as_raw());
+        // Everyone but root needs a user namespace to make the other namespaces.
+        Self::spawn_init((ids.0 != 0).then(|| IdMaps::new(ids, ids)))
     }
 
     /// As [`Self::spawn`], for an agent with these ids. This process joins their namespace for good.
     pub fn spawn_for(subordinate: Subordinate) -> Result<Self> {
         subordinate.enter()?;
-        Self::spawn_by(|channel| exec_self(init::NAME, channel, None))
+        Self::spawn_init(None)
     }
 
-    fn spawn_by(start: impl FnOnce(BorrowedFd<'_>) -> std::io::Result<Pid>) -> Result<Self> {
+    fn spawn_init(maps: Option<IdMaps>) -> Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
-        let pid = start(theirs.as_fd()).map_err(diagnosis::namespaces)?;
+        let pid =
+            exec_self(init::NAME, theirs.as_fd(), maps.as_ref()).map_err(diagnosis::namespaces)?;
         Ok(Self {
             pid,
             reaped: false,
             channel: Channel(ours),
             cgroup: None,
-            avoided_core: keep_off_this_core(pid),
         })
     }
 
@@ -100,7 +89,7 @@ impl Cage {
         self.pid.as_raw_nonzero().get()
     }
 
-    /// Has the cage built; [`Self::built`] waits for that. `stdio` holds those of stdin, stdout and
+    /// Sends init the spec; [`Self::built`] waits for the result. `stdio` holds those of stdin, stdout and
     /// stderr that are not the cage's terminal.
     pub fn build(&mut self, mut spec: CageSpec, stdio: Vec<OwnedFd>) -> Result<Dialer> {
         // Joining a cgroup takes milliseconds, so only a run with a limit of memory does.
@@ -116,9 +105,9 @@ impl Cage {
             .into_iter()
             .chain(stdio.iter().map(AsFd::as_fd))
             .collect();
-        match self.channel.send(&Order::Build(Box::new(spec)), &fds) {
+        match self.channel.send(&spec, &fds) {
             Ok(()) => Ok(Dialer(Channel(ours))),
-            // An init that has already failed has left its reason.
+            // If init has already failed, its reason is still in the channel.
             Err(error) if error.is::<rustix::io::Errno>() || error.is::<std::io::Error>() => {
                 self.channel.0.shutdown(std::net::Shutdown::Write)?;
                 Err(self.receive().err().unwrap_or(error))
@@ -169,10 +158,10 @@ impl Cage {
 
     /// Starts the command of a cage that is built.
     pub fn start(&self) {
-        self.order(&Order::Start(self.avoided_core));
+        self.order(&Order::Start);
     }
 
-    /// A cage that has ended takes no orders; its end is told by [`Self::report`].
+    /// Does nothing if the cage has ended, which [`Self::report`] tells.
     pub fn order(&self, order: &Order) {
         let _ = self.channel.send(order, &[]);
     }
@@ -186,8 +175,8 @@ impl Cage {
     /// Waits for the next news of the command.
     pub fn report(&mut self) -> Result<Report> {
         match self.receive() {
-            // Temporary files count against the limit and outlive their writer, so the kernel may
-            // go on to kill the first process.
+            // Files in tmpfs count against the limit and outlive their writer, so the OOM killer may
+            // go on to kill init.
             Err(_) if self.reaped && self.ran_out_of_memory() => Ok(Report::Exited(KILLED)),
             received => Ok(received?.0),
         }
@@ -209,7 +198,7 @@ impl Cage {
         }
     }
 
-    /// Ends every process inside and waits for that. Returns the first one's exit status.
+    /// Ends every process inside and waits for that. The first call returns init's exit status.
     pub fn reap(&mut self) -> Option<i32> {
         if std::mem::replace(&mut self.reaped, true) {
             return None;
@@ -220,20 +209,6 @@ impl Cage {
             .1
             .exit_status()
     }
-}
-
-/// The maps of the user namespace that all but root need.
-fn own_ids() -> Option<IdMaps> {
-    let ids = (process::geteuid().as_raw(), process::getegid().as_raw());
-    (ids.0 != 0).then(|| IdMaps::new(ids, ids))
-}
-
-/// The scheduler often queues a new or woken process behind its parent for milliseconds, while
-/// another core is idle. Returns this core, unless there is no other.
-fn keep_off_this_core(child: Pid) -> Option<usize> {
-    let (mut others, core) = (sched_getaffinity(None).ok()?, sched_getcpu());
-    others.unset(core);
-    sched_setaffinity(Some(child), &others).ok().map(|()| core)
 }
 
 impl AsFd for Cage {

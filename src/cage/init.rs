@@ -1,4 +1,4 @@
-//! The cage's first process: it builds the cage, confines itself, starts the command and reaps.
+//! Init, the cage's first process: it builds the cage, confines itself, starts the command and reaps.
 
 use std::ffi::CStr;
 use std::fs::File;
@@ -8,17 +8,15 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-
 use rustix::process::{self, Resource, Rlimit, Signal};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
-use rustix::thread::{UnshareFlags, sched_getaffinity, sched_setaffinity};
+use rustix::thread::UnshareFlags;
 
 use super::channel::{Channel, Handle, Order, Report};
 use super::job::{self, Job};
 use super::tree::Tree;
 use super::{CageSpec, Layer, Limits, base, diagnosis, landlock, net, seccomp};
-use crate::cage::mounts::Mount;
-use crate::sys::process::{start_job, unshare, watch_children};
+use crate::sys::process::unshare;
 
 /// The name under which the executable acts as a cage's init.
 pub const NAME: &CStr = c"blindado-init";
@@ -49,59 +47,31 @@ fn run(channel: &Channel) -> Result<Report> {
         "only `blindado run` starts a cage"
     );
     leave_host()?;
-    let mut begun = None;
-    let (spec, fds) = loop {
-        match (
-            channel.receive()?.context("the supervisor is gone")?,
-            &mut begun,
-        ) {
-            ((Order::Begin(outline), _), None) => begun = Some(begin(&outline)?),
-            ((Order::Foresee(mounts), _), Some(begun)) => begun.tree.foresee(mounts)?,
-            ((Order::Extend(mounts), _), Some(begun)) => {
-                begun.tree.extend(&mounts)?;
-                begun.mounts.extend(mounts);
-            }
-            ((Order::Build(spec), fds), _) => break (spec, fds),
-            _ => bail!("the supervisor gave an order out of turn"),
-        }
-    };
-    let begun = begun.map_or_else(|| begin(&spec), Ok)?;
+    let (spec, fds): (CageSpec, _) = channel.receive()?.context("the supervisor is gone")?;
+    // The socket for dialling comes first, and then the standard streams that are no terminal.
     let mut fds = fds.into_iter();
     let dialer = Channel(fds.next().context("no socket for dialling")?.into());
-    let (handles, terminal) = build(&spec, begun)?;
-    // Changing credentials clears this. A supervisor that died earlier fails the next exchange.
-    process::set_parent_process_death_signal(Some(Signal::KILL))?;
-    let kinds = handles.iter().map(|(kind, _)| *kind).collect();
-    channel.send(
-        &Report::Built(kinds),
-        &handles.iter().map(|(_, fd)| fd.as_fd()).collect::<Vec<_>>(),
-    )?;
-    drop(handles);
-    // The supervisor gets ready meanwhile.
-    if spec.has(Layer::Landlock) {
-        landlock::restrict(Path::new("/"), &spec.mounts)?;
-    }
-
-    let children = watch_children()?;
+    let (handles, terminal) = build(&spec)?;
     let command = command(&spec, fds, terminal.as_ref())?;
-    let Some((Order::Start(avoided_core), _)) = channel.receive()? else {
+    set_limits(&spec.limits)?;
+    // Changing credentials clears this setting, so it comes after `build`. If the supervisor died
+    // before now, the next exchange fails.
+    process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    hand_over(channel, handles)?;
+
+    let Some((Order::Start, _)) = channel.receive()? else {
         bail!("the supervisor is gone")
     };
-    if let Some(core) = avoided_core {
-        let mut cores = sched_getaffinity(None)?;
-        cores.set(core);
-        sched_setaffinity(None, &cores).context("cannot give the cage its processors back")?;
-    }
-    let job = match start_job(command, terminal.as_ref().map(AsFd::as_fd)) {
-        Ok(leader) => Job { leader, terminal },
+    let job = match Job::start(command, terminal) {
+        Ok(job) => job,
         Err(error) => return Ok(not_started(&spec, &error)),
     };
-    let status = job.attend(channel, &dialer, &children)?;
+    let status = job.attend(channel, &dialer)?;
     job::end_all();
     Ok(Report::Exited(status))
 }
 
-/// What needs no description of the cage, and so is done while the supervisor still writes that.
+/// Lets go of the host's streams, and makes the namespaces that are the same for every cage.
 fn leave_host() -> Result<()> {
     let null = File::options().read(true).write(true).open("/dev/null")?;
     rustix::stdio::dup2_stdin(&null)?;
@@ -117,31 +87,15 @@ fn leave_host() -> Result<()> {
 
 type Handles = Vec<(Handle, OwnedFd)>;
 
-/// The network, and the tree as far as `mounts` make it.
-struct Begun {
-    handles: Handles,
-    tree: Tree,
-    mounts: Vec<Mount>,
-}
-
-fn begin(spec: &CageSpec) -> Result<Begun> {
-    let handles = match &spec.network {
+/// Builds the cage around this process. Returns the descriptors that the supervisor gets, and the
+/// slave side of the cage's terminal.
+fn build(spec: &CageSpec) -> Result<(Handles, Option<OwnedFd>)> {
+    let mut handles = match &spec.network {
         Some(network) => net::open(network, spec.has(Layer::Nftables))?,
-        None => Vec::new(),
+        None => Handles::new(),
     };
     spec.user.assume_ids()?;
-    Ok(Begun {
-        handles,
-        tree: Tree::build(&spec.mounts, &spec.user, &spec.limits)?,
-        mounts: spec.mounts.clone(),
-    })
-}
-
-/// Sets up all but Landlock. Returns what the supervisor gets, and the cage's side of its terminal.
-fn build(spec: &CageSpec, begun: Begun) -> Result<(Handles, Option<OwnedFd>)> {
-    let (mut handles, mut tree) = (begun.handles, begun.tree);
-    let rest = spec.mounts.strip_prefix(&begun.mounts[..]);
-    tree.extend(rest.context("the cage was begun with other mounts")?)?;
+    let mut tree = Tree::build(&spec.mounts, &spec.user, &spec.limits)?;
     for path in &spec.sockets {
         handles.push((Handle::Socket, tree.listen(path)?));
     }
@@ -161,15 +115,21 @@ fn build(spec: &CageSpec, begun: Begun) -> Result<(Handles, Option<OwnedFd>)> {
         handles.push((Handle::Terminal, master));
         terminal = Some(slave);
     }
-    set_limits(&spec.limits)?;
     if spec.has(Layer::Landlock) {
-        landlock::require()?;
+        landlock::restrict(Path::new("/"), &spec.mounts)?;
     }
     if spec.has(Layer::Seccomp) {
         let renames = seccomp::install(spec.notify_renames, spec.user.dedicated.is_some())?;
         handles.extend(renames.map(|listener| (Handle::Renames, listener)));
     }
     Ok((handles, terminal))
+}
+
+/// Passes the descriptors to the supervisor, and closes init's copies.
+fn hand_over(channel: &Channel, handles: Handles) -> Result<()> {
+    let (kinds, fds): (Vec<_>, Vec<_>) =
+        handles.iter().map(|(kind, fd)| (*kind, fd.as_fd())).unzip();
+    channel.send(&Report::Built(kinds), &fds)
 }
 
 fn open_terminal() -> rustix::io::Result<(OwnedFd, OwnedFd)> {

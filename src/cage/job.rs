@@ -1,32 +1,55 @@
 //! The init's work while the command runs: reaping, and carrying out the supervisor's orders.
 
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::process::Command;
 
 use anyhow::{Context, Result};
+use nix::sys::signal::{SIGCHLD, SIGTTOU, SigSet};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::channel::{Channel, Order, Report};
 use super::net;
+use crate::sys::process::{restore_default, start_job};
 
 /// The command's process group.
 pub struct Job {
-    pub leader: Pid,
-    pub terminal: Option<OwnedFd>,
+    leader: Pid,
+    /// Kept open, so that the terminal does not hang up when the command closes its streams.
+    terminal: Option<OwnedFd>,
+    /// Readable when a child has exited or stopped.
+    children: SignalFd,
 }
 
 impl Job {
+    /// Starts the command, in the foreground of `terminal` if there is one.
+    pub fn start(command: Command, terminal: Option<OwnedFd>) -> io::Result<Self> {
+        // If the launcher's parent ignored SIGCHLD, the kernel would discard the command's status.
+        restore_default(&[Signal::CHILD]);
+        (SIGCHLD | SIGTTOU).thread_block()?;
+        let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
+        let children = SignalFd::with_flags(&SigSet::from(SIGCHLD), flags)?;
+        let foreground = terminal.as_ref().map(OwnedFd::try_clone).transpose()?;
+        Ok(Self {
+            leader: start_job(command, foreground)?,
+            terminal,
+            children,
+        })
+    }
+
     /// Serves the supervisor and reaps orphans, until the command ends.
-    pub fn attend(&self, channel: &Channel, dialer: &Channel, children: &OwnedFd) -> Result<u8> {
+    pub fn attend(&self, channel: &Channel, dialer: &Channel) -> Result<u8> {
         let mut dialling = true;
         loop {
-            let mut fds = [children.as_fd(), channel.as_fd(), dialer.as_fd()]
+            let mut fds = [self.children.as_fd(), channel.as_fd(), dialer.as_fd()]
                 .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
             retry_on_intr(|| poll(&mut fds[..2 + usize::from(dialling)], None))?;
             let [child_news, ordered, dialled] = fds.map(|fd| !fd.revents().is_empty());
             if child_news {
-                let _ = rustix::io::read(children, &mut [0; 1024]);
+                self.children.read_signal()?;
                 if let Some(status) = self.reap(channel)? {
                     return Ok(status);
                 }
@@ -79,11 +102,7 @@ impl Job {
             }
             Order::Freeze => signal_all(Signal::STOP),
             Order::Thaw => signal_all(Signal::CONT),
-            Order::Begin(_)
-            | Order::Foresee(_)
-            | Order::Extend(_)
-            | Order::Build(_)
-            | Order::Start(_) => {}
+            Order::Start => {}
         }
     }
 }

@@ -11,7 +11,6 @@ use landlock::{
 
 use super::base::RUNTIME;
 use crate::cage::mounts::{Access, Mount};
-use crate::sys::confine::landlock_abi;
 
 /// The newest ABI that the crate knows; the kernel's is used where it is older.
 const NEWEST: ABI = ABI::V10;
@@ -28,15 +27,6 @@ pub fn missing_features(abi: u32) -> impl Iterator<Item = &'static str> {
     ]
     .into_iter()
     .filter_map(move |(since, feature)| (abi < since).then_some(feature))
-}
-
-/// Fails early on a kernel where [`restrict`] would.
-pub fn require() -> Result<()> {
-    landlock_abi().map(drop).with_context(failed)
-}
-
-fn failed() -> String {
-    format!("cannot enforce Landlock. {FIX}")
 }
 
 /// Restricts this thread to the tree at `root`, which `mounts` built.
@@ -65,7 +55,7 @@ pub fn restrict(root: &Path, mounts: &[Mount]) -> Result<()> {
         );
         Ok(())
     };
-    restrict().with_context(failed)
+    restrict().with_context(|| format!("cannot enforce Landlock. {FIX}"))
 }
 
 /// What a mount grants beyond reading.

@@ -1,9 +1,8 @@
 //! A cage: its description as data, and the steps that enter it.
 //!
-//! The cage's first process holds none of the supervisor's secrets or environment: it is this
-//! executable again, or a fork made before anything was read. It starts early, makes its namespaces
-//! while the supervisor reads the policy, mounts the system while that searches the project, and
-//! makes the project's overlay while that looks for toolchains.
+//! The cage's first process, init, is this executable run afresh, so it holds none of the
+//! supervisor's secrets or environment. It receives one [`CageSpec`], builds the cage from it, and
+//! starts the command when the supervisor says so.
 
 pub mod base;
 mod cgroup;

@@ -2,15 +2,15 @@
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use anyhow::{Context, Result};
+use nix::sys::socket::{setsockopt, sockopt};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 use super::channel::Handle;
 use super::netlink::{self, CREATE, attribute, message};
 use super::{Network, nftables};
-use crate::sys::confine::set_transparent;
 use crate::workers::egress::{PROXY_PORT, SERVICE, TRANSPARENT_PORT};
 
 /// Loopback's index in a new namespace.
@@ -37,7 +37,8 @@ pub fn raise_loopback() -> io::Result<()> {
 
 pub fn open(network: &Network, with_nftables: bool) -> Result<Vec<(Handle, OwnedFd)>> {
     let transparent = listen((SERVICE, TRANSPARENT_PORT).into())?;
-    set_transparent(transparent.as_fd())?;
+    // Lets it accept the connections that nftables' tproxy hands it.
+    setsockopt(&transparent, sockopt::IpTransparent, &true)?;
     let mut handles = vec![
         (Handle::Transparent, transparent),
         (Handle::Proxy, listen((SERVICE, PROXY_PORT).into())?),

@@ -30,7 +30,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::base::text;
-use crate::cage::{self, Cage};
+use crate::cage;
 
 #[derive(Parser)]
 #[command(
@@ -85,7 +85,7 @@ enum Command {
     Deny(answer::Args),
 }
 
-/// The commands whose start counts. Parsed alone, they spare clap describing all the others.
+/// The commands whose start-up time matters. Parsed alone, they spare clap building all the others.
 #[derive(Parser)]
 #[command(defer = true)]
 enum Frequent {
@@ -93,27 +93,20 @@ enum Frequent {
     Hook(hook::Args),
 }
 
-/// Parses the command line and runs the command.
-fn dispatch() -> Result<anyhow::Result<u8>, clap::Error> {
-    // A cage takes longest, so it is begun first. One that turns out to be unwanted is dropped.
-    let runs = std::env::args_os().nth(1).is_some_and(|word| word == "run");
-    match (runs.then(Cage::spawn_first), Frequent::try_parse()) {
-        (Some(cage), Ok(Frequent::Run(args))) => Ok(args.run(cage)),
-        (_, Ok(Frequent::Hook(args))) => Ok(hook::run(args)),
-        _ => dispatch_any(),
-    }
-}
-
-/// Inlined, its large stack frame would cost the frequent commands a page fault for each 4 KiB.
-#[inline(never)]
-fn dispatch_any() -> Result<anyhow::Result<u8>, clap::Error> {
-    Ok(Cli::try_parse()?.command.run())
+/// Help and errors always come from the full parser.
+fn parse() -> Result<Cli, clap::Error> {
+    let command = match Frequent::try_parse() {
+        Ok(Frequent::Run(args)) => Command::Run(args),
+        Ok(Frequent::Hook(args)) => Command::Hook(args),
+        Err(_) => return Cli::try_parse(),
+    };
+    Ok(Cli { command })
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<u8> {
         match self {
-            Self::Run(args) => args.run(Cage::spawn()),
+            Self::Run(args) => args.run(),
             Self::Doctor(args) => args.run(),
             Self::Setup(args) => setup::run(args),
             Self::Check(args) => check::run(*args),
@@ -161,8 +154,8 @@ fn status() -> u8 {
         .nth(1)
         .is_some_and(|word| word == "run" || word == "doctor");
     let failure = if launches { 125 } else { 2 };
-    match dispatch() {
-        Ok(outcome) => outcome.unwrap_or_else(|error| {
+    match parse() {
+        Ok(cli) => cli.command.run().unwrap_or_else(|error| {
             // As in `blindado log | head`: the reader has what it wanted.
             let cause = error.downcast_ref::<std::io::Error>().map(|e| e.kind());
             if launches || cause != Some(std::io::ErrorKind::BrokenPipe) {

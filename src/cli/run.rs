@@ -89,10 +89,8 @@ pub struct Args {
 }
 
 impl Args {
-    /// `cage` has only just been spawned. Its failure counts only where it is needed.
-    pub fn run(self, cage: Result<Cage>) -> Result<u8> {
+    pub fn run(self) -> Result<u8> {
         if self.dry_run {
-            drop(cage);
             let _ = writeln!(
                 std::io::stderr(),
                 "{}",
@@ -107,21 +105,19 @@ impl Args {
             text::warn("another run with --lock is at work in this project; nothing was started");
             return Ok(LOCKED);
         }
-        let outcome = lock.and_then(|_held| self.start(cage));
+        let outcome = lock.and_then(|_held| self.start());
         let written = report.map(|report| report.write(&outcome)).transpose();
         let summary = outcome?;
         summary.error.map_or(Ok(()), |error| Err(anyhow!(error)))?;
         written.map(|_| summary.status)
     }
 
-    fn start(&self, cage: Result<Cage>) -> Result<Summary> {
+    fn start(&self) -> Result<Summary> {
         let subordinate = self.subordinate()?;
+        // Init makes its namespaces while the policy is loaded.
         let cage = match subordinate {
-            Some(subordinate) => {
-                drop(cage);
-                Cage::spawn_for(subordinate)?
-            }
-            None => cage?,
+            Some(subordinate) => Cage::spawn_for(subordinate)?,
+            None => Cage::spawn()?,
         };
         let mut summary = self.launch(subordinate)?.run(cage)?;
         if self.fail_on_denial && summary.status == 0 && summary.has_denials() {

@@ -3,6 +3,9 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
+use nix::unistd::alarm;
+
 static LAST_WORDS: OnceLock<(&str, i32)> = OnceLock::new();
 
 /// From now on, an alarm ends the process with this text on stderr and this status.
@@ -16,19 +19,17 @@ pub fn exit_on_alarm(text: &'static str, status: i32) {
         }
     }
     LAST_WORDS.get_or_init(|| (text, status));
-    // SAFETY: the handler reads only what was set above, and the set is initialised by sigemptyset.
-    unsafe {
-        libc::signal(libc::SIGALRM, exit as *const () as libc::sighandler_t);
-        // The parent may have blocked it.
-        let mut set = std::mem::zeroed();
-        libc::sigemptyset(&mut set);
-        libc::sigaddset(&mut set, libc::SIGALRM);
-        libc::sigprocmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
-    }
+    // SAFETY: the handler is async-signal-safe, and reads only what was set above.
+    unsafe { signal(Signal::SIGALRM, SigHandler::Handler(exit)) }.expect("SIGALRM can be caught");
+    // The parent may have blocked it.
+    let unblocked = SigSet::from(Signal::SIGALRM).thread_unblock();
+    unblocked.expect("SIGALRM can be unblocked");
 }
 
 /// Replaces the alarm with one in this many whole seconds; zero cancels it.
 pub fn set(after: Duration) {
-    // SAFETY: it touches no memory.
-    unsafe { libc::alarm(after.as_secs() as libc::c_uint) };
+    match after.as_secs().try_into().unwrap_or(u32::MAX) {
+        0 => alarm::cancel(),
+        seconds => alarm::set(seconds),
+    };
 }

@@ -78,19 +78,3 @@ pub fn landlock_abi() -> io::Result<u32> {
     checked(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, VERSION) })
         .map(|abi| abi as u32)
 }
-
-/// Lets a socket accept the connections that nftables' tproxy hands it.
-pub fn set_transparent(socket: BorrowedFd<'_>) -> io::Result<()> {
-    let on: libc::c_int = 1;
-    // SAFETY: the option is an int that outlives the call.
-    let result = unsafe {
-        libc::setsockopt(
-            socket.as_raw_fd(),
-            libc::SOL_IP,
-            libc::IP_TRANSPARENT,
-            (&raw const on).cast(),
-            size_of_val(&on) as u32,
-        )
-    };
-    checked(result.into()).map(drop)
-}

@@ -41,33 +41,15 @@ pub struct Tree {
     /// From the step [`Mount::Etc`] on.
     etc: Option<Etc>,
     pieces: usize,
-    /// Made ahead of their steps, and not yet attached.
-    overlays: Vec<(Mount, OwnedFd)>,
 }
 
 impl Tree {
     pub fn build(mounts: &[Mount], user: &User, limits: &Limits) -> Result<Self> {
         let mut tree = Self::empty(user, limits).context("cannot make the cage's root")?;
-        tree.extend(mounts)?;
+        for step in mounts {
+            tree.apply(step).with_context(|| failed(step))?;
+        }
         Ok(tree)
-    }
-
-    pub fn extend(&mut self, mounts: &[Mount]) -> Result<()> {
-        for step in mounts {
-            self.apply(step).with_context(|| failed(step))?;
-        }
-        Ok(())
-    }
-
-    /// Makes the overlays among these steps, which are slow and depend on no other step.
-    pub fn foresee(&mut self, mounts: Vec<Mount>) -> Result<()> {
-        for step in mounts {
-            if let Mount::Overlay { lowers, store, .. } = &step {
-                let overlay = self.overlay(lowers, store).with_context(|| failed(&step))?;
-                self.overlays.push((step, overlay));
-            }
-        }
-        Ok(())
     }
 
     fn empty(user: &User, limits: &Limits) -> Result<Self> {
@@ -99,7 +81,6 @@ impl Tree {
             is_dedicated: user.dedicated.is_some(),
             etc: None,
             pieces: 0,
-            overlays: Vec::new(),
         })
     }
 
@@ -134,12 +115,7 @@ impl Tree {
                 set_mount_attributes(tree.as_fd(), attributes(*access), None, true)?;
                 tree
             }
-            Mount::Overlay { lowers, store, .. } => {
-                match self.overlays.iter().position(|(made, _)| made == step) {
-                    Some(at) => self.overlays.swap_remove(at).1,
-                    None => self.overlay(lowers, store)?,
-                }
-            }
+            Mount::Overlay { lowers, store, .. } => self.overlay(lowers, store)?,
             Mount::Scratch { .. } => {
                 let folder = format!("scratch/{}", self.next_piece());
                 fs::create_dir(&folder)?;

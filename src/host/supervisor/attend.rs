@@ -1,7 +1,6 @@
 //! The time while the command runs: its services, its terminal, signals and the timeout.
 
 use std::future::{pending, poll_fn};
-use std::io;
 use std::net::TcpListener;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
@@ -9,7 +8,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
+use rustix::process::Signal;
 use tokio::signal::unix::{self, SignalKind};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
@@ -47,35 +46,13 @@ pub struct Attendance {
     pub timeout: Option<Duration>,
 }
 
-/// The event loop, made ready while the cage is being built.
-pub struct Reactor(tokio::runtime::Runtime);
-
-impl Reactor {
-    pub fn new() -> Result<Self> {
-        let files = getrlimit(Resource::Nofile);
-        setrlimit(
-            Resource::Nofile,
-            Rlimit {
-                current: files.maximum,
-                ..files
-            },
-        )?;
+impl Attendance {
+    /// Starts the command, and returns the status that `run` exits with.
+    pub fn attend(self, cage: &mut Cage) -> Result<u8> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        Ok(Self(runtime))
-    }
-}
-
-impl Attendance {
-    /// Starts the command, and returns the status that `run` exits with.
-    pub fn attend(
-        self,
-        Reactor(runtime): Reactor,
-        cage: &mut Cage,
-        relay_output: impl FnOnce() -> io::Result<()>,
-    ) -> Result<u8> {
-        let status = runtime.block_on(self.serve(cage, relay_output));
+        let status = runtime.block_on(self.serve(cage));
         // A name look-up that is still under way must not hold up the end.
         runtime.shutdown_background();
         // Settling comes next. One Ctrl-C too many, or a closed window, must not cut it short and
@@ -84,11 +61,7 @@ impl Attendance {
         status
     }
 
-    async fn serve(
-        self,
-        cage: &mut Cage,
-        relay_output: impl FnOnce() -> io::Result<()>,
-    ) -> Result<u8> {
+    async fn serve(self, cage: &mut Cage) -> Result<u8> {
         let Self { built, gate, .. } = self;
         let signals = Signals::watch()?;
         let relay = self
@@ -119,13 +92,8 @@ impl Attendance {
         }
 
         cage.start();
-        let status = match relay_output().context("cannot relay the command's output") {
-            Ok(()) => watch(cage, &mut tasks, relay.as_mut(), signals, self.timeout).await,
-            Err(error) => Err(error),
-        };
-        if !matches!(status, Ok(End::Exited(_))) {
-            cage.reap();
-        }
+        let status = watch(cage, &mut tasks, relay.as_mut(), signals, self.timeout).await;
+        cage.reap();
         tasks.shutdown().await;
         if let Some(relay) = relay {
             relay.finish().await;
@@ -182,7 +150,7 @@ async fn watch(
                     Report::NotStarted(status, why) => return Ok(End::NotStarted(status, why)),
                     Report::Stopped => {
                         cage.order(&Order::Freeze);
-                        // Stopped, this process could not keep a deadline.
+                        // A stopped supervisor could not enforce a deadline, so it stops only without one.
                         if let Some(relay) = relay.as_deref_mut().filter(|_| kill_at.is_none() && deadline.is_none()) {
                             relay.suspend().await;
                         }
@@ -198,7 +166,7 @@ async fn watch(
                 }
             }
             () = at(deadline) => {
-                cage.order(&Order::Signal(libc::SIGTERM));
+                cage.order(&Order::Signal(Signal::TERM.as_raw()));
                 (deadline, timed_out) = (None, true);
                 kill_at.get_or_insert(Instant::now() + GRACE);
             }
@@ -213,7 +181,7 @@ async fn watch(
             () = relaying => {
                 // The owner's terminal is gone.
                 relay = None;
-                cage.order(&Order::Signal(libc::SIGHUP));
+                cage.order(&Order::Signal(Signal::HUP.as_raw()));
                 kill_at.get_or_insert(Instant::now() + GRACE);
             }
         }

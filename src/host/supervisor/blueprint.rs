@@ -9,6 +9,7 @@ use crate::cage::environment::Environment;
 use crate::cage::mounts::Mount;
 use crate::cage::program::Programs;
 use crate::cage::{CageSpec, Layer, Network, User, base};
+use crate::host::terminal::Terminal;
 use crate::host::toolchains::Toolchains;
 use crate::host::toolchains::caches::Set;
 use crate::host::workspace::view::{Kind, View};
@@ -17,24 +18,33 @@ use crate::policy::sections::cage::Caches;
 use crate::workers::egress::Egress;
 
 impl Launch {
-    /// What is known of the cage before the project is searched, and can be built meanwhile.
-    pub(super) fn outline(&self, kind: Kind) -> Result<CageSpec> {
-        let user = self.user(kind)?;
+    /// The whole cage as data. Without `egress`, as for `--dry-run`, the proxy's part is left out.
+    pub(super) fn blueprint(
+        &self,
+        view: &View,
+        caches: &Set,
+        egress: Option<&Egress>,
+    ) -> Result<CageSpec> {
+        let user = self.user(view.kind)?;
+        let limits = extras::limits(&self.policy.sections.cage)?;
+        self.refuse_writable_own_folders()?;
+        let logins = egress.map(Egress::placeholders).unwrap_or_default();
+        let tools = Toolchains::find(&self.dirs.home)?.with_logins(logins);
+        let mut mounts = base::mounts(&user, &self.dirs.home)?;
+        mounts.extend(self.shown(&tools, caches, view, egress)?);
+        self.hide_denied(&mut mounts);
+        let sockets = self.services.iter().map(|service| service.path.clone());
         Ok(CageSpec {
-            mounts: base::mounts(&user, &self.dirs.home)?,
-            env: Vec::new(),
+            mounts,
+            env: self.environment(&user, &tools, view, egress).into_pairs(),
             user,
             network: Some(Network {
                 host_ports: self.policy.host_ports.clone(),
             }),
-            sockets: self
-                .services
-                .iter()
-                .map(|service| service.path.clone())
-                .collect(),
+            sockets: sockets.collect(),
             waived: self.waived.clone(),
-            notify_renames: false,
-            limits: extras::limits(&self.policy.sections.cage)?,
+            notify_renames: view.repairs_renames(),
+            limits,
             on_terminal: [false; 3],
             command: self.command.clone(),
             cwd: self.cwd.clone(),
@@ -51,29 +61,6 @@ impl Launch {
             user.dedicated = Some(subordinate.ids);
         }
         Ok(user)
-    }
-
-    /// `ahead` gets most of the mounts that follow the outline's, as soon as they are known.
-    pub(super) fn blueprint(
-        &self,
-        mut spec: CageSpec,
-        view: &View,
-        caches: &Set,
-        egress: Option<&Egress>,
-        ahead: impl FnOnce(&[Mount]),
-    ) -> Result<CageSpec> {
-        self.refuse_writable_own_folders()?;
-        let logins = egress.map(Egress::placeholders).unwrap_or_default();
-        let tools = Toolchains::find(&self.dirs.home)?.with_logins(logins);
-        let shown = self.shown(&tools, caches, view, egress)?;
-        ahead(&shown);
-        spec.mounts.extend(shown);
-        self.hide_denied(&mut spec.mounts);
-        spec.env = self
-            .environment(&spec.user, &tools, view, egress)
-            .into_pairs();
-        spec.notify_renames = view.repairs_renames();
-        Ok(spec)
     }
 
     fn shown(
@@ -199,10 +186,10 @@ impl Launch {
 
     /// What `--dry-run` prints. Nothing is written or started, and no credential is fetched.
     pub fn describe(&self) -> Result<Vec<String>> {
-        let attended = self.is_attended(super::Terminal::find()?.as_ref());
+        let attended = self.is_attended(Terminal::find()?.as_ref());
         let view = View::prepare(&self.dirs, &self.policy, None, self.view_kind(attended))?;
         let caches = Set::unclaimed(&self.dirs, &self.policy);
-        let spec = self.blueprint(self.outline(view.kind)?, &view, &caches, None, |_| ())?;
+        let spec = self.blueprint(&view, &caches, None)?;
         let words: Vec<_> = spec
             .command
             .iter()

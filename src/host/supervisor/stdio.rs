@@ -7,7 +7,7 @@
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::thread::Builder;
+use std::thread::{Builder, JoinHandle};
 
 use anyhow::Result;
 use rustix::fs::{FileType, Gid, Stat, Uid, fchown, fstat, fstatfs, makedev};
@@ -19,8 +19,7 @@ const PIPEFS_MAGIC: i64 = 0x5049_5045;
 
 pub struct Streams {
     pub on_terminal: [bool; 3],
-    /// With a pipe whose closing stops it.
-    input: Option<(Feed, (io::PipeReader, io::PipeWriter))>,
+    input: Option<Feed>,
     outputs: Vec<(io::PipeReader, File)>,
 }
 
@@ -51,7 +50,7 @@ impl Streams {
                 own
             } else if index == 0 {
                 let (feed, reader) = Feed::new(own.into())?;
-                streams.input = Some((feed, io::pipe()?));
+                streams.input = Some(feed);
                 reader.into()
             } else if let Some(stdout) = passed
                 .last()
@@ -77,26 +76,35 @@ impl Streams {
         Ok((streams, passed))
     }
 
-    /// Relays the input at once, and the output from when `work` calls its argument, which can wait
-    /// until the command is under way. `work` must end the cage; then the last output is written.
-    pub fn relay_during<T>(
-        self,
-        work: impl FnOnce(Box<dyn FnOnce() -> io::Result<()> + '_>) -> T,
-    ) -> T {
-        std::thread::scope(|scope| {
-            let _feeding = self.input.map(|(feed, (stop, feeding))| {
-                scope.spawn(move || feed.run(stop.as_fd()).ok());
-                feeding
-            });
-            work(Box::new(|| {
-                for (mut pipe, mut sink) in self.outputs {
-                    // On an error the pipe closes, and the command sees that its output failed.
-                    Builder::new()
-                        .spawn_scoped(scope, move || io::copy(&mut pipe, &mut sink).ok())?;
-                }
-                Ok(())
-            }))
-        })
+    /// Starts a thread for each stream that is relayed.
+    pub fn relay(self) -> io::Result<Relays> {
+        let (mut threads, mut stop_feed) = (Vec::new(), None);
+        if let Some(feed) = self.input {
+            let (stop, writer) = io::pipe()?;
+            stop_feed = Some(writer);
+            threads.push(Builder::new().spawn(move || feed.run(stop.as_fd()))?);
+        }
+        for (mut pipe, mut sink) in self.outputs {
+            // On an error the pipe closes, and the command sees that its output failed.
+            threads.push(Builder::new().spawn(move || io::copy(&mut pipe, &mut sink).map(drop))?);
+        }
+        Ok(Relays { threads, stop_feed })
+    }
+}
+
+pub struct Relays {
+    threads: Vec<JoinHandle<io::Result<()>>>,
+    /// Closing it stops the thread that feeds stdin.
+    stop_feed: Option<io::PipeWriter>,
+}
+
+impl Relays {
+    /// Waits until the last output is written. The cage must have ended.
+    pub fn finish(self) {
+        drop(self.stop_feed);
+        for thread in self.threads {
+            let _ = thread.join();
+        }
     }
 }
 

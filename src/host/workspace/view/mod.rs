@@ -125,13 +125,7 @@ impl View {
         self.survey.secrets().cloned().collect()
     }
 
-    /// The steps of [`Self::mounts`] that stage its trees.
-    pub fn overlays(&self) -> Vec<Mount> {
-        let is_overlay = |mount: &&Mount| matches!(mount, Mount::Overlay { .. });
-        self.mounts.iter().filter(is_overlay).cloned().collect()
-    }
-
-    /// The work folders of those overlays. Drop them when the cage has ended.
+    /// The work folders of a staged view's overlays. Drop them when the cage has ended.
     pub fn work_folders(&self) -> WorkFolders {
         let stores = self.trees.iter().filter_map(|tree| tree.store.as_ref());
         WorkFolders(stores.map(|store| store.join("work")).collect())

@@ -1,0 +1,268 @@
+//! The phases of a run, in order: prepare, build, attend, settle and release.
+
+use std::net::TcpListener;
+use std::os::fd::AsRawFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::attend::Attendance;
+use super::stdio::Streams;
+use super::{Launch, Service, Summary, ports, summary};
+use crate::base::text::{say, warn};
+use crate::cage::mounts::Mount;
+use crate::cage::{Cage, Counter};
+use crate::host::agents::{Agent, hook};
+use crate::host::audit::{Event, Via};
+use crate::host::gate::{Asking, Gate};
+use crate::host::runs::{Active, Run};
+use crate::host::terminal::Terminal;
+use crate::host::toolchains::caches::Set;
+use crate::host::workspace::settle::{self, Outcome, Pending, Transient};
+use crate::host::workspace::view::{Guard, Inside, View, WorkFolders};
+use crate::workers::egress::Egress;
+
+/// What a run holds on the host's disk. It must outlast the cage, whose mounts use it.
+struct Prepared {
+    run: Run,
+    active: Active,
+    attended: bool,
+    view: View,
+    work_folders: WorkFolders,
+    /// The work folder of the overlays that show the owner's folders to a subordinate user.
+    lent_work: Option<Transient>,
+    caches: Set,
+}
+
+/// A cage that is built, and whose command has not started.
+struct Ready {
+    attendance: Attendance,
+    streams: Streams,
+    settlement: Settlement,
+}
+
+/// What is needed once the cage has ended.
+struct Settlement {
+    gate: Arc<Gate>,
+    guard: Guard,
+    pending: Pending,
+    refused_packets: Option<Counter>,
+    mounts: Vec<Mount>,
+}
+
+impl Launch {
+    /// Runs the command in `cage`, which has only just been spawned, and settles its changes.
+    pub fn run(mut self, mut cage: Cage) -> Result<Summary> {
+        let terminal = Terminal::find()?;
+        let published = ports::listen_on_host(&self.policy)?;
+        let prepared = self.prepare(self.is_attended(terminal.as_ref()))?;
+        let summary = self
+            .build(&mut cage, &prepared, terminal, published)
+            .and_then(|ready| {
+                let ended = attend(&mut cage, ready.attendance, ready.streams);
+                // However the cage ended, the project is settled.
+                self.settle(&cage, &prepared, ready.settlement, ended)
+            });
+        // A cage that could not be built may still hold some of its mounts.
+        cage.reap();
+        prepared.release();
+        summary
+    }
+
+    /// Recovers what a killed run left, makes this run's folder, and searches the project.
+    fn prepare(&self, attended: bool) -> Result<Prepared> {
+        settle::recover(&self.dirs, &self.policy)?;
+        let (run, active) = Run::create(&self.dirs, &self.policy.subject.project)?;
+        if let Some(tag) = &self.auxiliary {
+            run.mark_auxiliary(tag)?;
+        }
+        let kind = self.view_kind(attended);
+        let view = View::prepare(&self.dirs, &self.policy, Some(&run), kind)?;
+        Ok(Prepared {
+            work_folders: view.work_folders(),
+            lent_work: self.subordinate.map(|_| Transient(run.dir.join("work"))),
+            caches: match self.auxiliary {
+                Some(_) => Set::unclaimed(&self.dirs, &self.policy),
+                None => Set::claim(&self.dirs, &self.policy)?,
+            },
+            run,
+            active,
+            attended,
+            view,
+        })
+    }
+
+    /// Sends init the cage's spec, and sets up the supervisor's side of it.
+    fn build(
+        &mut self,
+        cage: &mut Cage,
+        prepared: &Prepared,
+        terminal: Option<Terminal>,
+        published: Vec<TcpListener>,
+    ) -> Result<Ready> {
+        let (run, view, attended) = (&prepared.run, &prepared.view, prepared.attended);
+        self.services.push(Service {
+            path: hook::SOCKET.into(),
+            serve: Box::new(|listener, gate| Box::pin(hook::serve(listener, gate))),
+        });
+        let egress = self.equip(attended)?;
+        let mut spec = self.blueprint(view, &prepared.caches, Some(&egress))?;
+        let (streams, passed) = Streams::new(spec.user.dedicated, self.auxiliary.is_some())?;
+        spec.on_terminal = streams.on_terminal;
+        spec.user.overlay_work = (prepared.lent_work.as_ref()).map(|work| work.0.clone().into());
+        let mounts = spec.mounts.clone();
+        let dialer = cage.build(spec, passed)?;
+
+        // Init builds the cage meanwhile.
+        let asking = Asking {
+            never: self.negar,
+            terminal: attended,
+        };
+        let gate = Gate::open(self.policy.clone(), run, asking)?;
+        gate.learn_secrets(&[&view.secrets()[..], &self.policy.allowed_secrets].concat());
+        gate.record(self.start_event(view, attended));
+        let pending = Pending::begin(&self.policy, run, view, &self.settle)?;
+        raise_descriptor_limit()?;
+        let (mut built, files) = cage.built(dialer)?;
+
+        let root = PathBuf::from(format!("/proc/self/fd/{}", files.root.as_raw_fd()));
+        let in_cage = |path: &PathBuf| root.join(path.strip_prefix("/").unwrap_or(path));
+        let allowed_secrets: Vec<_> = self.policy.allowed_secrets.iter().map(in_cage).collect();
+        gate.watch_secrets(&allowed_secrets)?;
+        let inside = Inside {
+            pid: cage.pid(),
+            root: files.root,
+            namespaces: files.namespaces,
+            renames: files.renames,
+        };
+        let guard = view.guard(inside, gate.clone())?;
+        self.announce(view);
+        Ok(Ready {
+            settlement: Settlement {
+                gate: gate.clone(),
+                guard,
+                pending,
+                refused_packets: built.refused_packets.take(),
+                mounts,
+            },
+            attendance: Attendance {
+                built,
+                published,
+                terminal,
+                egress,
+                services: std::mem::take(&mut self.services),
+                gate,
+                timeout: self.timeout,
+            },
+            streams,
+        })
+    }
+
+    /// Prepares the proxy, and writes its settings into the agent's state.
+    fn equip(&self, attended: bool) -> Result<Egress> {
+        let access = self.agent.as_ref().map(Agent::access).transpose()?;
+        let mut egress = Egress::prepare(&self.dirs, &self.policy, access)?;
+        egress.gives_up_on_model = !attended;
+        if let Some(agent) = &self.agent {
+            agent.prepare_state(&self.policy, &self.hook, egress.env())?;
+        }
+        Ok(egress)
+    }
+
+    /// Lands or holds what the run changed, and tells the owner. The cage has ended.
+    fn settle(
+        &self,
+        cage: &Cage,
+        prepared: &Prepared,
+        settlement: Settlement,
+        ended: Result<u8>,
+    ) -> Result<Summary> {
+        let (gate, view) = (settlement.gate, &prepared.view);
+        gate.stop_watching();
+        if cage.ran_out_of_memory() {
+            let text = "the cage ran out of memory, and the kernel killed processes in it";
+            warn(format!("{text}; --memory sets the limit"));
+            gate.record(Event::Note { text: text.into() });
+        }
+        let sealed = settlement.guard.sealed();
+        let guarded = settlement.guard.finish();
+        let outcome = (settlement.pending)
+            .settle(&self.policy, prepared.attended, sealed)
+            .context("cannot settle the run's changes")?;
+        record_refusals(&gate, settlement.refused_packets.as_ref(), &outcome)?;
+        let status = *ended.as_ref().unwrap_or(&summary::FAILED);
+        gate.record(Event::End { status });
+        let summary = Summary::new(
+            prepared.run.clone(),
+            status,
+            view.kind,
+            gate.tally(),
+            outcome,
+        );
+        summary.tell(self.quiet);
+        if !self.quiet && matches!(status, 1..124 | 127) {
+            (self.hidden_paths(view, &settlement.mounts).iter()).for_each(say);
+        }
+        Ok(summary.unless_failed(guarded.and(ended)))
+    }
+}
+
+/// Runs the command. When this returns, the cage has ended and all its output is written.
+fn attend(cage: &mut Cage, attendance: Attendance, streams: Streams) -> Result<u8> {
+    let relays = streams.relay().context("cannot relay the command's output");
+    let (ended, relays) = match relays {
+        Ok(relays) => (attendance.attend(cage), Some(relays)),
+        Err(error) => (Err(error), None),
+    };
+    cage.reap();
+    if let Some(relays) = relays {
+        relays.finish();
+    }
+    ended
+}
+
+impl Prepared {
+    /// Cleans up after the cage's overlays, and only then marks the run as over.
+    fn release(self) {
+        drop(self.caches);
+        drop(self.work_folders);
+        drop(self.lent_work);
+        drop(self.active);
+    }
+}
+
+/// The proxy needs two descriptors for each connection. Init was started before this, so the
+/// command keeps the owner's limit.
+fn raise_descriptor_limit() -> Result<()> {
+    let limit = getrlimit(Resource::Nofile);
+    let raised = Rlimit {
+        current: limit.maximum,
+        ..limit
+    };
+    Ok(setrlimit(Resource::Nofile, raised)?)
+}
+
+/// Logs the refusals that only show at the end.
+fn record_refusals(gate: &Gate, counter: Option<&Counter>, outcome: &Outcome) -> Result<()> {
+    if let Some(count @ 1..) = counter.map(Counter::read).transpose()? {
+        gate.record(Event::Refusal {
+            via: Via::Nftables,
+            resource: "a bare address".into(),
+            reason: "only allowed host names lead out of the cage".into(),
+            remediation: Some("name it: --allow-host NAME:PORT --resolve NAME=ADDRESS".into()),
+            count,
+        });
+    }
+    for held in &outcome.held {
+        gate.record(Event::Refusal {
+            via: Via::Workspace,
+            resource: held.path.clone(),
+            reason: held.reason.clone(),
+            remediation: Some(summary::APPLY_HELD.into()),
+            count: 1,
+        });
+    }
+    Ok(())
+}
