@@ -119,8 +119,11 @@ fn build(spec: &CageSpec) -> Result<(Handles, Option<OwnedFd>)> {
         landlock::restrict(Path::new("/"), &spec.mounts)?;
     }
     if spec.has(Layer::Seccomp) {
-        let renames = seccomp::install(spec.notify_renames, spec.user.dedicated.is_some())?;
-        handles.extend(renames.map(|listener| (Handle::Renames, listener)));
+        seccomp::install(spec.user.dedicated.is_some())?;
+        if spec.notify_renames {
+            let listener = seccomp::notify::install(seccomp::notify::RENAMES)?;
+            handles.push((Handle::Renames, listener));
+        }
     }
     Ok((handles, terminal))
 }

@@ -39,36 +39,26 @@ pub fn set_mount_attributes(
     .map(drop)
 }
 
-/// Installs a seccomp filter on this thread, and returns its listener if one is asked for.
-pub fn install_filter(program: &[libc::sock_filter], listen: bool) -> io::Result<Option<OwnedFd>> {
-    if !listen {
-        return set_filter(program, 0).map(|_| None);
-    }
-    // From Linux 5.19, a signal does not restart a call that the listener has already taken.
-    let listener = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
-    let fd = set_filter(
-        program,
-        listener | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
-    )
-    .or_else(|_| set_filter(program, listener))?;
-    // SAFETY: with that flag the result is a new descriptor, which has no other owner.
-    Ok(Some(unsafe { OwnedFd::from_raw_fd(fd as i32) }))
-}
-
-fn set_filter(program: &[libc::sock_filter], flags: libc::c_ulong) -> io::Result<libc::c_long> {
+/// Installs a seccomp filter on this thread, and returns the listener for its notifications.
+pub fn install_listener(program: &[seccompiler::sock_filter]) -> io::Result<OwnedFd> {
     let program = libc::sock_fprog {
-        len: program.len() as u16,
-        filter: program.as_ptr().cast_mut(),
+        len: u16::try_from(program.len()).map_err(io::Error::other)?,
+        filter: program.as_ptr().cast_mut().cast(),
     };
-    // SAFETY: the kernel only reads the program, which outlives the call.
-    checked(unsafe {
-        libc::syscall(
-            libc::SYS_seccomp,
-            libc::SECCOMP_SET_MODE_FILTER,
-            flags,
-            &raw const program,
-        )
-    })
+    let install = |flags: libc::c_ulong| {
+        let flags = flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+        let mode = libc::SECCOMP_SET_MODE_FILTER;
+        // SAFETY: seccompiler's instructions have the kernel's layout. The kernel only reads them.
+        checked(unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &raw const program) })
+    };
+    // With this flag, a signal does not restart a call that the listener has already taken.
+    let fd = match install(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV) {
+        // The flag is new in Linux 5.19.
+        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => install(0),
+        installed => installed,
+    }?;
+    // SAFETY: the result is a new descriptor, which has no other owner.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd as i32) })
 }
 
 /// The kernel's Landlock ABI version.

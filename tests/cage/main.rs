@@ -19,6 +19,7 @@ mod network;
 mod owner;
 mod packages;
 mod process;
+mod seccomp;
 mod terminal;
 mod toolchains;
 mod troubles;
