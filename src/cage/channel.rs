@@ -4,6 +4,7 @@ use std::io::{IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use rustix::io::{Errno, retry_on_intr};
@@ -33,6 +34,8 @@ pub enum Order {
 /// What init sends.
 #[derive(Serialize, Deserialize)]
 pub enum Report {
+    /// A step of building the cage is over, and took this long. It only goes to the debug log.
+    Step(String, Duration),
     /// The cage is built. The list names the descriptors that come with this message, in order.
     Built(Vec<Handle>),
     Failed(String),

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, Signal, WaitOptions};
+use tracing::{debug, trace};
 
 use super::cgroup::Cgroup;
 use super::channel::{Channel, Handle, Order, Report};
@@ -77,6 +78,7 @@ impl Cage {
         let (ours, theirs) = UnixStream::pair()?;
         let pid =
             exec_self(init::NAME, theirs.as_fd(), maps.as_ref()).map_err(diagnosis::namespaces)?;
+        debug!(pid = pid.as_raw_nonzero(), "started init");
         Ok(Self {
             pid,
             reaped: false,
@@ -100,6 +102,7 @@ impl Cage {
                 None => crate::base::text::warn(super::cgroup::NOT_DELEGATED),
             }
         }
+        log(&spec);
         let (ours, theirs) = UnixStream::pair()?;
         let fds: Vec<_> = [theirs.as_fd()]
             .into_iter()
@@ -188,13 +191,17 @@ impl Cage {
     }
 
     fn receive(&mut self) -> Result<(Report, Vec<OwnedFd>)> {
-        match self.channel.receive()? {
-            Some((Report::Failed(why), _)) => Err(anyhow!(why)),
-            Some(message) => Ok(message),
-            None => match self.reap() {
-                Some(CANNOT_MAP_IDS) => Err(diagnosis::namespaces(rustix::io::Errno::PERM.into())),
-                _ => bail!("the cage's first process ended unexpectedly"),
-            },
+        loop {
+            match self.channel.receive()? {
+                Some((Report::Step(name, took), _)) => debug!(?took, "init: {name}"),
+                Some((Report::Failed(why), _)) => return Err(anyhow!(why)),
+                Some(message) => return Ok(message),
+                None => break,
+            }
+        }
+        match self.reap() {
+            Some(CANNOT_MAP_IDS) => Err(diagnosis::namespaces(rustix::io::Errno::PERM.into())),
+            _ => bail!("the cage's first process ended unexpectedly"),
         }
     }
 
@@ -208,6 +215,17 @@ impl Cage {
             .ok()??
             .1
             .exit_status()
+    }
+}
+
+/// Leaves out the command's arguments, the variables' values and the files' contents.
+fn log(spec: &CageSpec) {
+    debug!(program = ?spec.command[0], mounts = spec.mounts.len(), "sending init the spec");
+    for mount in &spec.mounts {
+        trace!("mount: {mount}");
+    }
+    for (name, _) in &spec.env {
+        trace!("variable: {}", name.display());
     }
 }
 

@@ -6,6 +6,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::process::Command;
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{self, Resource, Rlimit, Signal};
@@ -46,12 +47,12 @@ fn run(channel: &Channel) -> Result<Report> {
         process::getpid().is_init(),
         "only `blindado run` starts a cage"
     );
-    leave_host()?;
+    step(channel, "namespaces", leave_host)?;
     let (spec, fds): (CageSpec, _) = channel.receive()?.context("the supervisor is gone")?;
     // The socket for dialling comes first, and then the standard streams that are no terminal.
     let mut fds = fds.into_iter();
     let dialer = Channel(fds.next().context("no socket for dialling")?.into());
-    let (handles, terminal) = build(&spec)?;
+    let (handles, terminal) = build(&spec, channel)?;
     let command = command(&spec, fds, terminal.as_ref())?;
     set_limits(&spec.limits)?;
     // Changing credentials clears this setting, so it comes after `build`. If the supervisor died
@@ -69,6 +70,14 @@ fn run(channel: &Channel) -> Result<Report> {
     let status = job.attend(channel, &dialer)?;
     job::end_all();
     Ok(Report::Exited(status))
+}
+
+/// Does one step, and reports how long it took. Init has no stderr, so the supervisor logs that.
+fn step<T>(channel: &Channel, name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let start = Instant::now();
+    let result = work()?;
+    channel.send(&Report::Step(name.into(), start.elapsed()), &[])?;
+    Ok(result)
 }
 
 /// Lets go of the host's streams, and makes the namespaces that are the same for every cage.
@@ -89,13 +98,17 @@ type Handles = Vec<(Handle, OwnedFd)>;
 
 /// Builds the cage around this process. Returns the descriptors that the supervisor gets, and the
 /// slave side of the cage's terminal.
-fn build(spec: &CageSpec) -> Result<(Handles, Option<OwnedFd>)> {
+fn build(spec: &CageSpec, channel: &Channel) -> Result<(Handles, Option<OwnedFd>)> {
     let mut handles = match &spec.network {
-        Some(network) => net::open(network, spec.has(Layer::Nftables))?,
+        Some(network) => step(channel, "network", || {
+            net::open(network, spec.has(Layer::Nftables))
+        })?,
         None => Handles::new(),
     };
     spec.user.assume_ids()?;
-    let mut tree = Tree::build(&spec.mounts, &spec.user, &spec.limits)?;
+    let mut tree = step(channel, "mounts", || {
+        Tree::build(&spec.mounts, &spec.user, &spec.limits)
+    })?;
     for path in &spec.sockets {
         handles.push((Handle::Socket, tree.listen(path)?));
     }
@@ -103,9 +116,9 @@ fn build(spec: &CageSpec) -> Result<(Handles, Option<OwnedFd>)> {
     let open = |path| File::open(path).map(OwnedFd::from);
     handles.push((Handle::UserNamespace, open("/proc/self/ns/user")?));
     handles.push((Handle::MountNamespace, open("/proc/self/ns/mnt")?));
-    tree.enter()?;
+    step(channel, "pivot_root", || tree.enter())?;
     handles.push((Handle::Root, open("/")?));
-    spec.user.drop_privileges()?;
+    step(channel, "privileges", || spec.user.drop_privileges())?;
     std::env::set_current_dir(&spec.cwd)
         .with_context(|| format!("cannot enter {} in the cage", spec.cwd.display()))?;
     process::setsid()?;
@@ -116,10 +129,14 @@ fn build(spec: &CageSpec) -> Result<(Handles, Option<OwnedFd>)> {
         terminal = Some(slave);
     }
     if spec.has(Layer::Landlock) {
-        landlock::restrict(Path::new("/"), &spec.mounts)?;
+        step(channel, "landlock", || {
+            landlock::restrict(Path::new("/"), &spec.mounts)
+        })?;
     }
     if spec.has(Layer::Seccomp) {
-        seccomp::install(spec.user.dedicated.is_some())?;
+        step(channel, "seccomp", || {
+            seccomp::install(spec.user.dedicated.is_some())
+        })?;
         if spec.notify_renames {
             let listener = seccomp::notify::install(seccomp::notify::RENAMES)?;
             handles.push((Handle::Renames, listener));

@@ -5,8 +5,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use caps::CapSet;
 use rustix::process::{self, DumpableBehavior, Gid, Uid};
-use rustix::thread::{self, CapabilitySet, CapabilitySets, UnshareFlags};
+use rustix::thread::{self, UnshareFlags};
 use serde::{Deserialize, Serialize};
 
 use super::diagnosis;
@@ -89,19 +90,29 @@ impl User {
         process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
         std::fs::write("/proc/sys/user/max_user_namespaces", "0")
             .context("cannot forbid nested user namespaces")?;
-        each_capability(thread::capabilities(None)?.permitted)
-            .try_for_each(thread::remove_capability_from_bounding_set)?;
-        let none = CapabilitySet::empty();
-        thread::set_capabilities(
-            None,
-            CapabilitySets {
-                effective: none,
-                permitted: none,
-                inheritable: none,
-            },
-        )?;
+        drop_capabilities().context("cannot drop the capabilities")?;
         Ok(thread::set_no_new_privs(true)?)
     }
+}
+
+/// Empties all five sets. The bounding set goes first, since changing it takes CAP_SETPCAP.
+fn drop_capabilities() -> Result<()> {
+    caps::clear(None, CapSet::Bounding)?;
+    // caps removes only the capabilities that it knows, and the kernel may be newer.
+    for capability in each_capability(thread::capabilities(None)?.permitted) {
+        if thread::capability_is_in_bounding_set(capability)? {
+            thread::remove_capability_from_bounding_set(capability)?;
+        }
+    }
+    for set in [
+        CapSet::Ambient,
+        CapSet::Inheritable,
+        CapSet::Effective,
+        CapSet::Permitted,
+    ] {
+        caps::clear(None, set)?;
+    }
+    Ok(())
 }
 
 /// Takes these ids and no other group, but keeps the capabilities.

@@ -6,6 +6,7 @@ mod apply;
 mod attack;
 mod check;
 mod context;
+mod debug_log;
 mod diff;
 mod discard;
 mod doctor;
@@ -43,6 +44,9 @@ use crate::cage;
   blindado diff                see what it changed; `blindado undo` takes that back"
 )]
 struct Cli {
+    /// Print each step and its time on stderr; -vv adds each mount
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 900)]
+    verbose: u8,
     #[command(subcommand)]
     command: Command,
 }
@@ -93,14 +97,17 @@ enum Frequent {
     Hook(hook::Args),
 }
 
-/// Help and errors always come from the full parser.
+/// Help, errors and `-v` always come from the full parser.
 fn parse() -> Result<Cli, clap::Error> {
     let command = match Frequent::try_parse() {
         Ok(Frequent::Run(args)) => Command::Run(args),
         Ok(Frequent::Hook(args)) => Command::Hook(args),
         Err(_) => return Cli::try_parse(),
     };
-    Ok(Cli { command })
+    Ok(Cli {
+        verbose: 0,
+        command,
+    })
 }
 
 impl Command {
@@ -151,10 +158,11 @@ fn status() -> u8 {
     }
     // `run` and `doctor` keep the low statuses for the caged command; all others fail with 2.
     let launches = std::env::args_os()
-        .nth(1)
+        .skip(1)
+        .find(|word| !word.as_encoded_bytes().starts_with(b"-"))
         .is_some_and(|word| word == "run" || word == "doctor");
     let failure = if launches { 125 } else { 2 };
-    match parse() {
+    match parse().inspect(|cli| debug_log::start(cli.verbose)) {
         Ok(cli) => cli.command.run().unwrap_or_else(|error| {
             // As in `blindado log | head`: the reader has what it wanted.
             let cause = error.downcast_ref::<std::io::Error>().map(|e| e.kind());

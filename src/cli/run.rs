@@ -119,7 +119,9 @@ impl Args {
             Some(subordinate) => Cage::spawn_for(subordinate)?,
             None => Cage::spawn()?,
         };
-        let mut summary = self.launch(subordinate)?.run(cage)?;
+        let launch = self.launch(subordinate)?;
+        tracing::debug!(profile = launch.policy.profile, "loaded the policy");
+        let mut summary = launch.run(cage)?;
         if self.fail_on_denial && summary.status == 0 && summary.has_denials() {
             summary.status = DENIED;
         }

@@ -9,6 +9,7 @@ mod net;
 
 mod claude;
 mod day;
+mod debug_log;
 mod desk;
 mod etc;
 mod everyday;

@@ -12,6 +12,7 @@ use rustix::process::Signal;
 use tokio::signal::unix::{self, SignalKind};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
+use tracing::debug;
 
 use super::Service;
 use super::ports::{self, Side};
@@ -92,6 +93,7 @@ impl Attendance {
         }
 
         cage.start();
+        debug!("started the command");
         let status = watch(cage, &mut tasks, relay.as_mut(), signals, self.timeout).await;
         cage.reap();
         tasks.shutdown().await;
@@ -156,10 +158,11 @@ async fn watch(
                         }
                         cage.order(&Order::Thaw);
                     }
-                    Report::Built(_) | Report::Failed(_) => bail!("the cage answered out of turn"),
+                    Report::Step(..) | Report::Built(_) | Report::Failed(_) => bail!("the cage answered out of turn"),
                 }
             }
             signal = signals.next() => {
+                debug!(?signal, "forwarding a signal");
                 cage.order(&Order::Signal(signal.as_raw()));
                 if matches!(signal, Signal::TERM | Signal::HUP) {
                     kill_at.get_or_insert(Instant::now() + GRACE);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tracing::debug;
 
 use super::attend::Attendance;
 use super::stdio::Streams;
@@ -80,6 +81,7 @@ impl Launch {
         }
         let kind = self.view_kind(attended);
         let view = View::prepare(&self.dirs, &self.policy, Some(&run), kind)?;
+        debug!(run = %run.id, view = ?kind, "searched the project");
         Ok(Prepared {
             work_folders: view.work_folders(),
             lent_work: self.subordinate.map(|_| Transient(run.dir.join("work"))),
@@ -138,6 +140,7 @@ impl Launch {
             renames: files.renames,
         };
         let guard = view.guard(inside, gate.clone())?;
+        debug!("the cage is built");
         self.announce(view);
         Ok(Ready {
             settlement: Settlement {
@@ -180,6 +183,7 @@ impl Launch {
         ended: Result<u8>,
     ) -> Result<Summary> {
         let (gate, view) = (settlement.gate, &prepared.view);
+        debug!(status = ended.as_ref().ok(), "the cage has ended");
         gate.stop_watching();
         if cage.ran_out_of_memory() {
             let text = "the cage ran out of memory, and the kernel killed processes in it";
@@ -191,6 +195,7 @@ impl Launch {
         let outcome = (settlement.pending)
             .settle(&self.policy, prepared.attended, sealed)
             .context("cannot settle the run's changes")?;
+        debug!(held = outcome.held.len(), "settled the changes");
         record_refusals(&gate, settlement.refused_packets.as_ref(), &outcome)?;
         let status = *ended.as_ref().unwrap_or(&summary::FAILED);
         gate.record(Event::End { status });
