@@ -8,5 +8,6 @@ pub mod links;
 pub mod marking;
 pub mod os_path;
 pub mod os_paths;
+pub mod stream;
 pub mod text;
 pub mod token;

@@ -195,3 +195,27 @@ fn input_that_the_command_does_not_read_is_left_for_the_next() {
         }
     });
 }
+
+/// Each pause leaves a relay waiting for its pipe while the others write.
+#[test]
+fn runs_that_share_an_output_file_lose_no_line() {
+    let world = World::new();
+    world.write(
+        "lines",
+        "for n in 1 2 3 4 5; do echo $1$n; sleep 0.05; done",
+    );
+    let log_of = |launcher: &str| {
+        let both = format!("{launcher} sh lines a & {launcher} sh lines b; wait");
+        world.bare(&format!("{{ {both}; }} > ../log 2>&1")).ok();
+        let mut lines: Vec<_> = world.read("../log").lines().map(String::from).collect();
+        lines.sort();
+        lines
+    };
+    let expected = log_of("");
+    assert_eq!(expected.len(), 10);
+    let (notices, lines): (Vec<_>, Vec<_>) =
+        (log_of("blindado run --").into_iter()).partition(|line| line.starts_with("blindado: "));
+    assert_eq!(lines, expected);
+    let headlines = notices.iter().filter(|line| line.contains(" view of "));
+    assert_eq!(headlines.count(), 2, "{notices:?}");
+}

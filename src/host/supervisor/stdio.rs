@@ -14,6 +14,7 @@ use rustix::fs::{FileType, Gid, Stat, Uid, fchown, fstat, fstatfs, makedev};
 use rustix::net::{AddressFamily, SocketType, sockopt};
 
 use super::feed::Feed;
+use crate::base::stream;
 
 const PIPEFS_MAGIC: i64 = 0x5049_5045;
 
@@ -84,9 +85,9 @@ impl Streams {
             stop_feed = Some(writer);
             threads.push(Builder::new().spawn(move || feed.run(stop.as_fd()))?);
         }
-        for (mut pipe, mut sink) in self.outputs {
+        for (pipe, sink) in self.outputs {
             // On an error the pipe closes, and the command sees that its output failed.
-            threads.push(Builder::new().spawn(move || io::copy(&mut pipe, &mut sink).map(drop))?);
+            threads.push(Builder::new().spawn(move || stream::copy(pipe, sink))?);
         }
         Ok(Relays { threads, stop_feed })
     }

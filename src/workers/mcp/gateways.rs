@@ -23,6 +23,7 @@ use super::session::Service;
 use super::upstream::Upstream;
 use super::{Entry, Locks, claude};
 use crate::base::dirs::Dirs;
+use crate::base::stream::copy;
 use crate::base::text;
 use crate::cage::mounts::Mount;
 use crate::host::agents::hook::{CAGED_EXECUTABLE, GATEWAYS};
@@ -230,13 +231,4 @@ pub fn connect(name: &str) -> Result<()> {
         to_server.shutdown(Shutdown::Write)
     });
     Ok(copy(&stream, std::io::stdout())?)
-}
-
-/// `io::copy` would splice, and a splice that waits holds its pipe locked against the other end.
-fn copy(mut from: impl Read, mut to: impl Write) -> std::io::Result<()> {
-    let mut buffer = vec![0; 64 << 10];
-    while let count @ 1.. = from.read(&mut buffer)? {
-        to.write_all(&buffer[..count])?;
-    }
-    Ok(())
 }
