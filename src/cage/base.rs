@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::User;
+use super::net::SERVICE;
 use crate::cage::mounts::Mount;
 use crate::policy::SYSTEM;
-use crate::workers::egress::SERVICE;
 
 pub const HOSTNAME: &str = "blindado";
 /// Holds blindado's own files and sockets, inside the cage.

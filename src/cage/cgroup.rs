@@ -20,7 +20,7 @@ impl Cgroup {
         let Some(parent) = delegated() else {
             return Ok(None);
         };
-        // Those that killed runs left; one that has a process cannot be removed.
+        // Removes the cgroups that killed runs left. The kernel refuses if one still has a process.
         for entry in parent.read_dir()?.flatten() {
             let owner = entry
                 .file_name()
@@ -45,7 +45,7 @@ impl Cgroup {
         Ok(Some(group))
     }
 
-    /// Whether the kernel has killed one of its processes for want of memory.
+    /// Whether the kernel has killed one of its processes because the cgroup ran out of memory.
     pub fn ran_out(&self) -> bool {
         let events = fs::read_to_string(self.0.join("memory.events")).unwrap_or_default();
         (events.lines()).any(|line| line.strip_prefix("oom_kill ").is_some_and(|n| n != "0"))

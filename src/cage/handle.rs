@@ -13,10 +13,10 @@ use tracing::{debug, trace};
 
 use super::cgroup::Cgroup;
 use super::channel::{Channel, Handle, Order, Report};
+use super::net::Listeners;
 use super::{CageSpec, Counter, Subordinate, diagnosis, init};
 use crate::sys::process::{CANNOT_MAP_IDS, IdMaps, exec_self};
 use crate::sys::remount::Namespaces;
-use crate::workers::egress::Listeners;
 
 /// The status that a shell gives a command that was killed.
 const KILLED: u8 = 128 + libc::SIGKILL as u8;

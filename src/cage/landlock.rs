@@ -16,7 +16,7 @@ use crate::cage::mounts::{Access, Mount};
 const NEWEST: ABI = ABI::V10;
 const FIX: &str = "Fix: add landlock to the kernel's lsm= boot option; or waive the layer with --without landlock";
 
-/// What each ABI added that a cage uses, and what stands in for it before that.
+/// What each ABI added that a cage uses, and what covers for it on older kernels.
 pub fn missing_features(abi: u32) -> impl Iterator<Item = &'static str> {
     [
         (2, "moves between folders (before ABI 2 they fail with EXDEV; --without landlock allows them)"),
@@ -69,7 +69,8 @@ fn rights(mount: &Mount) -> Option<BitFlags<AccessFs>> {
         Mount::Bind { target, .. } | Mount::System { target, .. } if is_socket(target) => {
             Some(AccessFs::ResolveUnix.into())
         }
-        // Sockets that the cage makes need no right; one that the host makes there stays closed.
+        // ResolveUnix is left out: the cage can connect to its own sockets without it, and must not
+        // connect to one that the host makes there.
         Mount::Bind {
             access: Access::ReadWrite,
             ..

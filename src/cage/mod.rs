@@ -15,7 +15,7 @@ pub mod init;
 mod job;
 mod landlock;
 pub mod mounts;
-mod net;
+pub mod net;
 mod netlink;
 mod nftables;
 pub mod probe;

@@ -9,8 +9,13 @@ use rustix::net::{
 
 pub const CREATE: u16 = libc::NLM_F_CREATE as u16;
 pub const APPEND: u16 = libc::NLM_F_APPEND as u16;
-const HEADER: usize = 16;
-const NESTED: u16 = 1 << 15;
+const NESTED: u16 = libc::NLA_F_NESTED as u16;
+const ALIGNMENT: usize = libc::NLA_ALIGNTO as usize;
+const ATTRIBUTE_HEADER: usize = size_of::<libc::nlattr>();
+const MESSAGE_HEADER: usize = size_of::<libc::nlmsghdr>();
+const TYPE_OFFSET: usize = std::mem::offset_of!(libc::nlmsghdr, nlmsg_type);
+/// Enough for a counter. An error may be cut short, since only its code is read.
+const REPLY_BYTES: usize = 1024;
 
 pub fn open(protocol: Option<Protocol>) -> io::Result<OwnedFd> {
     Ok(socket_with(
@@ -23,12 +28,12 @@ pub fn open(protocol: Option<Protocol>) -> io::Result<OwnedFd> {
 
 pub fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
     let mut bytes = [
-        &(4 + value.len() as u16).to_ne_bytes(),
+        &((ATTRIBUTE_HEADER + value.len()) as u16).to_ne_bytes(),
         &kind.to_ne_bytes(),
         value,
     ]
     .concat();
-    bytes.resize(bytes.len().next_multiple_of(4), 0);
+    bytes.resize(bytes.len().next_multiple_of(ALIGNMENT), 0);
     bytes
 }
 
@@ -41,25 +46,26 @@ pub fn find(mut attributes: &[u8], kind: u16) -> Option<&[u8]> {
     loop {
         let &[l0, l1, k0, k1] = attributes.first_chunk()?;
         let length = usize::from(u16::from_ne_bytes([l0, l1]));
-        let value = attributes.get(4..length)?;
+        let value = attributes.get(ATTRIBUTE_HEADER..length)?;
         if u16::from_ne_bytes([k0, k1]) & !NESTED == kind {
             return Some(value);
         }
-        attributes = attributes.get(length.next_multiple_of(4)..)?;
+        attributes = attributes.get(length.next_multiple_of(ALIGNMENT)..)?;
     }
 }
 
+/// A request. `fixed` is the structure that its kind puts before the attributes.
 pub fn message(kind: u16, flags: u16, fixed: &[u8], attributes: &[Vec<u8>]) -> Vec<u8> {
     let body = [fixed, &attributes.concat()].concat();
-    let (length, flags) = (
-        (HEADER + body.len()) as u32,
-        flags | libc::NLM_F_REQUEST as u16,
-    );
+    let length = (MESSAGE_HEADER + body.len()) as u32;
+    let flags = flags | libc::NLM_F_REQUEST as u16;
+    let (sequence, port) = (0u32, 0u32);
     [
         &length.to_ne_bytes()[..],
         &kind.to_ne_bytes(),
         &flags.to_ne_bytes(),
-        &[0; 8],
+        &sequence.to_ne_bytes(),
+        &port.to_ne_bytes(),
         &body,
     ]
     .concat()
@@ -69,16 +75,17 @@ pub fn message(kind: u16, flags: u16, fixed: &[u8], attributes: &[Vec<u8>]) -> V
 /// The kernel handles them within the send, and answers a change only if it fails.
 pub fn exchange(socket: impl AsFd, messages: &[Vec<u8>]) -> io::Result<Vec<u8>> {
     send(&socket, &messages.concat(), SendFlags::empty())?;
-    let mut reply = [0; 1024];
+    let mut reply = [0; REPLY_BYTES];
     let length = match recv(&socket, &mut reply, RecvFlags::DONTWAIT) {
         Err(rustix::io::Errno::AGAIN) => return Ok(Vec::new()),
         received => received?.0,
     };
     let body = reply
-        .get(HEADER..length)
+        .get(MESSAGE_HEADER..length)
         .ok_or(io::ErrorKind::InvalidData)?;
+    let kind = u16::from_ne_bytes([reply[TYPE_OFFSET], reply[TYPE_OFFSET + 1]]);
     match body.first_chunk() {
-        Some(&code) if i32::from(u16::from_ne_bytes([reply[4], reply[5]])) == libc::NLMSG_ERROR => {
+        Some(&code) if i32::from(kind) == libc::NLMSG_ERROR => {
             Err(io::Error::from_raw_os_error(-i32::from_ne_bytes(code)))
         }
         _ => Ok(body.to_vec()),

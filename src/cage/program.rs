@@ -10,7 +10,7 @@ use crate::base::links::{self, Trace, is_within};
 use crate::cage::mounts::{Access, Mount};
 use crate::policy::Policy;
 
-/// Folders that all programs keep their things in; a relative one is in the home.
+/// Folders that many programs share; a relative one is in the home.
 const SHARED: [&str; 7] = [
     ".config",
     ".cache",
@@ -85,12 +85,13 @@ impl<'a> Programs<'a> {
         Some(real)
     }
 
-    /// The real path of something that exists, and that the agent had no hand in.
+    /// The real path of something that exists, if the agent cannot have changed where it leads.
     pub fn resolve(&self, path: &Path) -> Option<PathBuf> {
         self.trace(path).map(|(real, _)| real)
     }
 
-    /// A link that the agent could have written must not open a door.
+    /// The real path and the symlinks on the way. None if the agent could have written any of them,
+    /// since it could then choose what the next cage shows.
     fn trace(&self, path: &Path) -> Option<(PathBuf, Vec<(PathBuf, PathBuf)>)> {
         (path.is_absolute() && path.exists()).then_some(())?;
         let Trace { end: real, links } = links::on_host(path);
@@ -99,7 +100,7 @@ impl<'a> Programs<'a> {
             .then_some((real, links))
     }
 
-    /// Whether this real folder holds much that is no tool's.
+    /// Whether this real folder holds a writable folder, or one that many programs share.
     pub fn is_too_wide(&self, folder: &Path) -> bool {
         let runtime = format!("/run/user/{}", rustix::process::getuid().as_raw());
         let holds = |path: &Path| is_within(path, folder);

@@ -26,7 +26,8 @@ pub struct User {
     pub ids: (u32, u32),
     /// The agent's ids on the host, under root or `--dedicated-user`.
     pub dedicated: Option<(u32, u32)>,
-    /// For a dedicated user without root: where the overlays that lend it folders do their work.
+    /// For a dedicated user without root: the host folder for the `workdir`s of the overlays that
+    /// show it the owner's folders.
     pub overlay_work: Option<OsString>,
 }
 

@@ -1,8 +1,9 @@
 //! The cage's /etc: entries of its own over the host's, which stay read-only.
 //!
-//! It is no bind with mounts on top, since the host drops such a mount when it saves the file, and
-//! no name could be added. An overlay joins the two. It cannot show the mounts that a container has
-//! in /etc, so there the cage gets a link for each of the host's entries.
+//! A bind of the host's /etc with mounts on top would not do: the kernel drops such a mount when the
+//! host replaces the file, and no new name could be added. So an overlay joins the two. An overlay
+//! cannot show the mounts that a container has in /etc, so there the cage gets a symlink for each
+//! of the host's entries.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -19,9 +20,11 @@ use crate::cage::mounts::Mount;
 use crate::sys::confine::set_mount_attributes;
 
 pub const ETC: &str = "/etc";
-/// Where links lead. As deep as /etc, so that relative links in it still lead to the same place.
+/// Where the host's /etc is mounted when there is no overlay. It is as deep as /etc, so that relative
+/// symlinks in it still lead to the same place.
 const HOST: &str = "/.etc";
-/// An overlay may keep showing a name that the host has replaced. These links must follow /usr.
+/// This folder is bound over the overlay, which may keep showing a symlink that the host has
+/// replaced. Its symlinks must stay in step with the packages in /usr.
 const FOLLOWED: &str = "alternatives";
 
 /// What the steps so far have made of /etc.
@@ -29,16 +32,16 @@ const FOLLOWED: &str = "alternatives";
 pub struct Etc {
     /// The entries that take the host's place, or that the host lacks.
     own: BTreeSet<OsString>,
-    /// Those that are more than a file.
+    /// Those of `own` that are folders, or that have mounts in or on them.
     deep: BTreeSet<OsString>,
     /// The steps that apply inside an entry of the host's.
     deferred: Vec<Mount>,
-    /// An overlay would show what a mount in the host's /etc covers.
+    /// Whether an overlay would expose a file that a mount in the host's /etc covers.
     would_uncover: bool,
 }
 
 impl Etc {
-    /// For a tree that no longer receives the host's mounts.
+    /// Call it once mount propagation from the host is off, so that its mounts cannot change.
     pub fn new(is_dedicated: bool) -> Result<Self> {
         Ok(Self {
             // The kernel refuses such an overlay to all but root.
@@ -54,7 +57,7 @@ impl Etc {
         };
         let entry = Path::new(ETC).join(name);
         let is_whole = step.target() == entry;
-        // These two take nothing's place.
+        // A symlink or a pin never replaces an entry of the host's.
         let replaces = is_whole && !matches!(step, Mount::Symlink { .. } | Mount::Pin { .. });
         let is_known = self.own.contains(name);
         if !is_known && !replaces && entry.symlink_metadata().is_ok() {

@@ -53,7 +53,7 @@ impl Lender {
         Ok(overlay)
     }
 
-    /// What the kernel makes meanwhile is the owner's, who can so remove it later.
+    /// Runs `work` with the owner's ids, so that the owner can later remove the files that it makes.
     fn as_owner<T>(&self, work: impl FnOnce() -> std::io::Result<T>) -> Result<T> {
         switch_ids(self.owner)?;
         let made = work();

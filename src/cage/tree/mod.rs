@@ -28,9 +28,11 @@ use crate::base::links::{self, is_within};
 use crate::cage::mounts::{Access, Mount};
 use crate::sys::confine::set_mount_attributes;
 
-/// Where the tree is put together: a folder that every system has, and that no mount may show.
-/// It is the current folder meanwhile, and holds `root`, `scratch` and numbered pieces.
+/// The mount point of a tmpfs in which the tree is assembled. Every system has this folder, and
+/// no mount may have it as its source. It is the current folder during the assembly, and holds
+/// `root`, `scratch`, and numbered files and folders ("pieces") that become sources of mounts.
 const WORKSHOP: &str = "/dev/pts";
+/// The attributes of almost every mount: no setuid programs, and no devices.
 const INERT: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 
 pub struct Tree {
@@ -38,7 +40,7 @@ pub struct Tree {
     sources: Sources,
     lender: Option<Lender>,
     is_dedicated: bool,
-    /// From the step [`Mount::Etc`] on.
+    /// Set from the step [`Mount::Etc`] until /etc is finished.
     etc: Option<Etc>,
     pieces: usize,
 }
@@ -208,7 +210,7 @@ impl Tree {
         Ok(listener.into())
     }
 
-    /// Makes the tree this process's root, and lets go of the host's.
+    /// Makes the tree this process's root, and unmounts the host's.
     pub fn enter(mut self) -> Result<()> {
         self.finish_etc()?;
         let enter = || -> Result<()> {
@@ -223,7 +225,8 @@ impl Tree {
     }
 }
 
-/// A copy of a tree takes the mounts in it along, and the workshop holds the project unmasked.
+/// Refuses a source that overlaps [`WORKSHOP`]. A recursive bind would copy the mounts there, and
+/// one of those is the project without its masks.
 fn check_source(source: &Path) -> Result<()> {
     let real = links::resolve(source);
     ensure!(

@@ -1,4 +1,4 @@
-//! Places in the new tree: never reached through a link, and never created on the host.
+//! Mount points in the new tree. None is reached through a symlink, or created on the host.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -30,8 +30,8 @@ pub struct Targets {
     root: Rc<OwnedFd>,
     root_device: u64,
     scratch_device: u64,
-    /// Folders in the cage's own memory that no mount has covered since. An entry in one of them
-    /// takes one system call, where it would take seven.
+    /// A cache of open folders on the cage's own tmpfs, so that creating an entry needs no look-up.
+    /// A folder leaves it when a mount covers it.
     open: Vec<(PathBuf, Rc<OwnedFd>)>,
 }
 
@@ -82,13 +82,12 @@ impl Targets {
         Ok(())
     }
 
-    /// Adds an entry where it needs no mount: at a free name in the cage's own memory, where it
-    /// hides nothing.
+    /// Creates the entry on the cage's own tmpfs, without a mount. False if the name is taken.
     pub fn add_if_free(&mut self, target: &Path, entry: Entry<'_>) -> Result<bool> {
         Ok(self.create(target, entry)?.is_some())
     }
 
-    /// Opens a folder of the cage's own memory, and creates it if it is missing.
+    /// Opens a folder on the cage's own tmpfs, and creates it if it is missing.
     pub fn own_folder(&mut self, path: &Path) -> Result<Rc<OwnedFd>> {
         if let Some(folder) = self.kept_open(path) {
             return Ok(folder);

@@ -17,10 +17,10 @@ use rustix::pipe::{PIPE_BUF, SpliceFlags, fcntl_setpipe_size, splice, tee};
 const STREAMING: usize = 64 << 10;
 
 enum Source {
-    /// With the sink for what the command has read.
+    /// Holds /dev/null, into which the bytes that the command has read are discarded.
     Pipe(File),
     File,
-    /// A socket or a device, which cannot be read without taking.
+    /// A socket or a device, which cannot be read without consuming the bytes.
     Stream,
 }
 
@@ -39,7 +39,7 @@ impl Feed {
             _ => Source::Stream,
         };
         let (reader, pipe) = io::pipe()?;
-        // With room for one buffer, it is writable only when it is empty.
+        // A pipe with one buffer polls as writable only when the command has emptied it.
         fcntl_setpipe_size(&pipe, PIPE_BUF)?;
         ioctl_fionbio(&pipe, true)?;
         Ok((
@@ -66,7 +66,7 @@ impl Feed {
             }
             self.take(offered)?;
             if (fed..fed + offered).contains(&STREAMING) {
-                // If the user's pipes have used up their share, it only stays slower.
+                // This fails beyond the user's limit of pipe buffers, which only costs speed.
                 let _ = fcntl_setpipe_size(&self.pipe, 4 * STREAMING);
             }
             fed += offered;
@@ -74,6 +74,7 @@ impl Feed {
         Ok(())
     }
 
+    /// Copies input into the command's pipe, if possible without consuming it.
     fn offer(&mut self) -> io::Result<usize> {
         let mut block = [0; PIPE_BUF];
         let length = match self.source {
@@ -93,6 +94,7 @@ impl Feed {
         self.pipe.write(&block[..length])
     }
 
+    /// Consumes input that the command has read.
     fn take(&mut self, count: usize) -> io::Result<()> {
         match &self.source {
             Source::Pipe(sink) => drop(splice(

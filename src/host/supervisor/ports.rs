@@ -1,4 +1,4 @@
-//! `--publish` and `--host-port`: loopback ports that the owner joined across the cage's wall.
+//! `--publish` and `--host-port`: loopback ports that are forwarded into or out of the cage.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -35,7 +35,7 @@ pub fn listen_on_host(policy: &Policy) -> Result<Vec<std::net::TcpListener>> {
     policy.publish.iter().map(listen).collect()
 }
 
-/// The side of the wall on which a port's server is.
+/// Where a port's server runs.
 #[derive(Clone)]
 pub enum Side {
     Host,

@@ -11,8 +11,8 @@ use serde_json::json;
 
 use super::summary::{FAILED, Summary, VERSION};
 
-/// The folder is opened before the run and the name is replaced after it, so a link that the agent
-/// leaves on the way leads nowhere.
+/// The folder is opened before the run, and the file is replaced by a rename after it. So a symlink
+/// that the agent plants in the path cannot redirect the write.
 pub struct ReportFile {
     folder: File,
     name: OsString,
@@ -36,7 +36,7 @@ impl ReportFile {
         prepare().with_context(|| format!("cannot write the report to {}", path.display()))
     }
 
-    /// A run that could not start has a report too, or the last run's would pass for its own.
+    /// A run that could not start has a report too, or an older report would be taken for its own.
     pub fn write(&self, outcome: &Result<Summary>) -> Result<()> {
         match outcome {
             Ok(summary) => self.replace(summary),

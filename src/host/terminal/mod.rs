@@ -17,7 +17,7 @@ use rustix::termios::{self, OptionalActions, Termios};
 pub use relay::Relay;
 
 pub struct Terminal {
-    /// Opened anew, so that being non-blocking is not shared with the shell.
+    /// Opened anew, so that O_NONBLOCK is not shared with the shell.
     tty: OwnedFd,
     /// Whether keys are the command's; they are not when only stderr is the terminal.
     takes_keys: bool,

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 const ALTERNATE_SCREENS: [u16; 3] = [47, 1047, 1049];
-/// Those that would leave a shell hard to use: mouse, focus, paste and size reports, and held drawing.
+/// The modes that would leave a shell hard to use: mouse, focus, paste and size reports, and
+/// synchronized output.
 const DISRUPTIVE: [u16; 13] = [
     9, 1000, 1002, 1003, 1004, 1005, 1006, 1015, 1016, 2004, 2026, 2031, 2048,
 ];
@@ -51,7 +52,7 @@ impl Modes {
         ALTERNATE_SCREENS.iter().any(|mode| self.on.contains(mode))
     }
 
-    /// What undoes all that is still on, so that nothing can hide what blindado says next.
+    /// The sequences that switch off every mode that is still on, so that nothing can hide what blindado says next.
     pub fn reset(&mut self) -> Vec<u8> {
         let Self {
             on,

@@ -20,7 +20,7 @@ use crate::host::gate::Question;
 use crate::sys::reactor::register;
 
 const CHUNK: usize = 16 << 10;
-/// Keys that the command has not taken yet; beyond this the keyboard waits.
+/// The most input that is buffered for the command. Beyond it, the keyboard is not read.
 const MAX_TYPED: usize = 1 << 20;
 
 pub struct Relay {
@@ -32,9 +32,9 @@ pub struct Relay {
     to_owner: Vec<u8>,
     to_cage: Vec<u8>,
     questions: mpsc::Receiver<Question>,
-    /// While there is one, the cage's output waits and it gets no keys.
+    /// While a question is open, the cage's output waits and the cage gets no keys.
     prompt: Option<Prompt>,
-    /// Until then the cage's terminal is a column short, which makes its program draw again.
+    /// Until this instant the cage's pty is one column narrower, so that SIGWINCH makes its program redraw.
     nudged_until: Option<Instant>,
     resized: unix::Signal,
     continued: unix::Signal,
@@ -46,7 +46,7 @@ impl Relay {
         master: OwnedFd,
         questions: mpsc::Receiver<Question>,
     ) -> Result<Self> {
-        // In the background the settings are those of the shell's line editor.
+        // While this job is in the background, the terminal has the settings of the shell's line editor.
         if terminal.has_keyboard() {
             termios::tcsetattr(
                 &master,
@@ -128,7 +128,7 @@ impl Relay {
             return;
         };
         self.to_owner.extend(prompt.close(answer));
-        // A program on the alternate screen had to share it, and a change of size makes it redraw.
+        // The question was drawn over a program on the alternate screen. A change of size makes it redraw.
         if self.filter.modes.alternate_screen() {
             self.nudged_until = Some(Instant::now() + Duration::from_millis(150));
             self.copy_size();

@@ -24,7 +24,6 @@ pub mod trust;
 mod tunnel;
 mod upstream;
 
-use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -36,25 +35,9 @@ pub use upstream::{Dialer, Unreachable};
 
 use crate::base::dirs::Dirs;
 use crate::cage::mounts::Mount;
+use crate::cage::net::{Listeners, PROXY_PORT, SERVICE, SYNTHETIC};
 use crate::host::gate::Gate;
 use crate::policy::{Endpoint, Policy};
-
-/// Sockets that were made inside the cage's network namespace, at the addresses in `cage::net`.
-pub struct Listeners {
-    /// For clients that honour proxy variables.
-    pub proxy: TcpListener,
-    /// Receives every TCP connection to a synthetic address; `local_addr` is what was dialled.
-    pub transparent: TcpListener,
-    pub dns: UdpSocket,
-    pub dns_tcp: TcpListener,
-}
-
-/// The address of the proxy and of the DNS stub, inside the cage.
-pub const SERVICE: Ipv4Addr = Ipv4Addr::new(127, 77, 0, 1);
-pub const PROXY_PORT: u16 = 3128;
-pub const TRANSPARENT_PORT: u16 = 3129;
-/// The DNS stub answers with addresses from this /16.
-pub const SYNTHETIC: Ipv4Addr = Ipv4Addr::new(127, 78, 0, 0);
 
 /// The cage's own loopback, which is reached without the proxy.
 const NO_PROXY: &str = "localhost,.localhost,127.0.0.1,::1,0.0.0.0";
