@@ -2,7 +2,10 @@
 
 pub mod agents;
 pub mod audit;
+pub mod credentials;
+pub mod egress;
 pub mod gate;
+pub mod mcp;
 pub mod runs;
 pub mod supervisor;
 pub mod terminal;

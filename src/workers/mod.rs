@@ -4,4 +4,6 @@ pub mod egress;
 pub mod envelope;
 pub mod git;
 pub mod mcp;
+pub mod net;
 pub mod shell;
+pub mod strict_json;

@@ -3,34 +3,33 @@
 //! A connection comes in through `listen`, and is either relayed unread (`tunnel`) or read request
 //! by request (`inspect`, `exchange`). Every byte leaves through `upstream`.
 
-mod api;
-mod authorize;
-mod body;
-mod broker;
-mod dns;
-mod exchange;
+pub mod authority;
+pub mod authorize;
+pub mod body;
+pub mod broker;
+pub mod dns;
+pub mod exchange;
 #[cfg(test)]
 mod fuzz;
-mod guard;
-mod head;
-mod inspect;
-mod intent;
-mod listen;
-mod push;
-mod refusal;
-mod relay;
-mod site;
+pub mod guard;
+pub mod head;
+pub mod inspect;
+pub mod intent;
+pub mod listen;
+pub mod push;
+pub mod refusal;
+pub mod relay;
 pub mod trust;
-mod tunnel;
-mod upstream;
+pub mod tunnel;
+pub mod upstream;
 
 use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use api::{AgentAccess, Key, LoginAccess, ModelAccess, OAuth};
+pub use crate::host::credentials::agent::{AgentAccess, Key, LoginAccess, ModelAccess, OAuth};
+pub use crate::workers::net::origin::Site;
 pub use broker::remotes_of;
-pub use site::Site;
 pub use upstream::{Dialer, Unreachable};
 
 use crate::base::dirs::Dirs;
@@ -53,7 +52,7 @@ pub struct Egress {
 }
 
 /// What the connections of a run share.
-struct Proxy {
+pub struct Proxy {
     gate: Arc<Gate>,
     agent: Option<AgentAccess>,
     authority: trust::Authority,

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::lock::{Locks, Pin, Pins};
 use super::{Entry, Origin};
 use crate::base::text::shell_word;
 use crate::host::audit::{Event, Via};
 use crate::host::gate::Gate;
+use crate::host::mcp::lock::{Locks, Pin, Pins};
 
 /// How much of a server's definitions is remembered or reported in one run.
 const MAX_BYTES: usize = 16 << 20;

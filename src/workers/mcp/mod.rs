@@ -1,28 +1,23 @@
 //! The MCP gateway: servers in their own cages, pinned tools, and the policy on every call.
 
-mod budget;
-mod catalog;
-mod claude;
+pub mod budget;
+pub mod catalog;
 #[cfg(test)]
 mod fuzz;
-mod gateways;
-mod inventory;
-mod json;
-mod lock;
-mod message;
-mod results;
-mod review;
-mod session;
-mod upstream;
+pub mod json;
+pub mod message;
+pub mod results;
+pub mod session;
+pub mod upstream;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use gateways::{Gateways, SOCKET, connect, serve_stdio};
-pub use inventory::{Entry, Launch, Origin, configured, inventory};
-pub use lock::Locks;
-pub use review::Review;
+pub use crate::host::mcp::gateways::{Gateways, SOCKET, connect, serve_stdio};
+pub use crate::host::mcp::inventory::{Entry, Launch, Origin, configured, inventory};
+pub use crate::host::mcp::lock::Locks;
+pub use crate::host::mcp::review::Review;
 pub use upstream::join_gateway;
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -7,12 +7,12 @@ use anyhow::{Context, Result, ensure};
 use hyper::header::{AUTHORIZATION, HeaderName};
 
 use super::login::Login;
-use super::source::{Origin, Source};
 use crate::base::dirs::Dirs;
+use crate::host::credentials::agent::Key;
+use crate::host::credentials::source::{Origin, Source};
 use crate::policy::sections::network;
 use crate::policy::{Endpoint, Policy, Route, Treatment};
 use crate::workers::egress::Site;
-use crate::workers::egress::api::Key;
 
 pub struct Credential {
     pub sites: Vec<Site>,

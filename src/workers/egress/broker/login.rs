@@ -13,9 +13,9 @@ use tokio::time::timeout;
 use url::{Url, form_urlencoded};
 
 use super::Scrubber;
-use super::login_store::{Saved, Store, now_ms, unsigned};
 use crate::base::dirs::Dirs;
 use crate::host::audit::Event;
+use crate::host::credentials::login_store::{Saved, Store, now_ms, unsigned};
 use crate::policy::Policy;
 use crate::workers::egress::body::{self, Body};
 use crate::workers::egress::exchange::Client;

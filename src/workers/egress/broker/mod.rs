@@ -1,14 +1,12 @@
 //! The credential broker. The cage holds placeholders; real values are put into requests here, for
 //! the host and the header that they belong to, and taken out of responses.
 
-mod claims;
-mod credential;
-mod login;
-mod login_store;
-mod remotes;
-mod scrub;
-mod source;
+pub mod claims;
+pub mod credential;
+pub mod login;
+pub mod scrub;
 
+use crate::host::credentials::remotes;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -18,7 +16,7 @@ use hyper::HeaderMap;
 use hyper::header::{COOKIE, HeaderValue, SET_COOKIE};
 use hyper::http::request::Parts;
 
-pub use remotes::remotes_of;
+pub use crate::host::credentials::remotes::remotes_of;
 pub use scrub::Scrubber;
 
 use self::claims::{Claim, Form};

@@ -2,8 +2,8 @@
 //! looked for in every request, and at any depth: gateways speak several, and tools can be added in
 //! mid-conversation.
 
-use super::outline::Node;
 use crate::policy::sections::network::ProviderFeature::{self, *};
+use crate::workers::strict_json::Node;
 
 /// How the types of tools start that the agent runs itself, or that stay with the provider.
 const HARMLESS_TOOLS: [&str; 14] = [
@@ -143,8 +143,8 @@ fn of_type(kind: &str) -> Option<ProviderFeature> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::outline::parse;
     use super::*;
+    use crate::workers::strict_json::parse;
 
     fn features(json: &str) -> Vec<ProviderFeature> {
         used(&parse(json.as_bytes()).unwrap())

@@ -1,8 +1,8 @@
 //! The model's API is no relay: a request may not make the provider contact a third party.
 
-mod features;
-mod outline;
+pub mod features;
 
+use crate::workers::strict_json as outline;
 use hyper::header::CONTENT_TYPE;
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, StatusCode};

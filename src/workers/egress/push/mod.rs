@@ -3,9 +3,9 @@
 //! The protocol has no flag for force. A push counts as forced unless it is shown not to be: the
 //! server must have each ref where the push says, and each new commit must descend from the old one.
 
-mod account;
-mod spool;
-mod survey;
+pub mod account;
+pub mod spool;
+pub mod survey;
 
 use std::sync::Arc;
 

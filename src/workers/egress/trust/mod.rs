@@ -1,12 +1,8 @@
 //! Certificates: the run's own authority, whom the cage trusts, and whom the proxy trusts.
 
-mod authority;
-mod roots;
-mod store;
-
-pub use authority::Authority;
-pub use roots::Roots;
-pub use store::CageStore;
+pub use crate::host::egress::trust_store::CageStore;
+pub use crate::workers::egress::authority::Authority;
+pub use crate::workers::net::roots::Roots;
 
 #[expect(
     deprecated,

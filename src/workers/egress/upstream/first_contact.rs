@@ -33,7 +33,7 @@ pub struct FirstContact {
 impl FirstContact {
     /// Notes how a try to connect ended. The first verdict stands: an outage after work has begun
     /// is left to the agent's own retries.
-    pub(super) fn note(&self, host: &Endpoint, began: Instant, failure: Option<&Refusal>) {
+    pub fn note(&self, host: &Endpoint, began: Instant, failure: Option<&Refusal>) {
         let Some(cause) = failure else {
             let _ = self.verdict.set(Ok(()));
             return;

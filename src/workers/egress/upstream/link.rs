@@ -9,12 +9,12 @@ use hyper_util::rt::TokioIo;
 use tokio::task::AbortHandle;
 
 use super::Forwarding;
-use super::company::WANTS_PASSWORD;
 use crate::workers::egress::body::{self, Body};
 use crate::workers::egress::head::MAX_HEAD;
 use crate::workers::egress::refusal::Refusal;
 use crate::workers::egress::relay::Room;
 use crate::workers::egress::{Proxy, Site};
+use crate::workers::net::company::WANTS_PASSWORD;
 
 pub struct Link {
     site: Site,
@@ -25,7 +25,7 @@ pub struct Link {
 
 impl Link {
     /// Sends a request over the link in `slot`, or over a new one if that does not serve.
-    pub(in crate::workers::egress) async fn send(
+    pub async fn send(
         slot: &mut Option<Self>,
         proxy: &Proxy,
         site: &Site,

@@ -1,36 +1,34 @@
 //! The host's side of a connection: finding the server, and the last check before each write.
 
-mod address;
-mod company;
-mod dialer;
-mod first_contact;
-mod link;
-mod wire;
+pub mod first_contact;
+pub mod link;
+pub mod metered;
 
+use crate::workers::egress::upstream::metered as wire;
 use std::time::Instant;
 
 use hyper::header::HeaderValue;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-pub use dialer::Dialer;
+pub use crate::workers::egress::upstream::metered::{Ledger, Upstream};
+pub use crate::workers::net::connector::Dialer;
 pub use first_contact::{FirstContact, Unreachable};
 pub use link::Link;
-pub use wire::{Ledger, Upstream};
 
-use self::dialer::Reach;
 use super::refusal::Refusal;
 use super::{Proxy, Site};
 use crate::policy::Endpoint;
+use crate::workers::net::connector::Reach;
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
 impl<S: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for S {}
 
 /// Plain HTTP is handed to a company proxy request by request, with this password if it has one.
-struct Forwarding(Option<HeaderValue>);
+pub struct Forwarding(pub Option<HeaderValue>);
 
 impl Proxy {
-    pub(super) async fn dial_tunnel(&self, endpoint: &Endpoint) -> Result<Upstream, Refusal> {
+    pub async fn dial_tunnel(&self, endpoint: &Endpoint) -> Result<Upstream, Refusal> {
         let reach = self.reach(endpoint).await?;
         let stream = self.dialer.stream(endpoint, reach).await?;
         Ok(self.ledger.open(endpoint, false, stream))

@@ -1,8 +1,8 @@
 //! One client's conversation with one server.
 
-mod call;
-mod replies;
-mod requests;
+pub mod call;
+pub mod replies;
+pub mod requests;
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;

@@ -1,13 +1,11 @@
 //! The server's side of the gateway: a program in its own cage, or an address.
 
-mod cage_log;
-mod credentials;
-mod headers;
-mod http;
-mod local;
-mod remote;
-mod sse;
+pub mod headers;
+pub mod http;
+pub mod remote;
+pub mod sse;
 
+use crate::host::mcp::local;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,10 +17,10 @@ use super::message::{Frame, Invalid, Message};
 use super::{Entry, Launch};
 use crate::base::dirs::Dirs;
 use crate::host::gate::Gate;
+pub use crate::host::mcp::local::join_gateway;
+use crate::host::mcp::variables::Credentials;
+pub use crate::host::mcp::variables::expand;
 use crate::policy::Policy;
-use credentials::Credentials;
-pub use credentials::expand;
-pub use local::join_gateway;
 
 /// How many messages wait for a reader before their writer has to.
 pub const QUEUE: usize = 4;
@@ -45,18 +43,18 @@ impl From<Message> for Outgoing {
 }
 
 /// Where a transport puts what the server sends.
-struct Arrivals {
+pub struct Arrivals {
     sender: mpsc::Sender<Frame>,
-    credentials: Arc<Credentials>,
+    pub credentials: Arc<Credentials>,
 }
 
 impl Arrivals {
-    fn parse(&self, bytes: Result<Vec<u8>, Invalid>) -> Frame {
+    pub fn parse(&self, bytes: Result<Vec<u8>, Invalid>) -> Frame {
         Message::parse(&self.credentials.hide(bytes?))
     }
 
     /// A receiver that has gone wants no more.
-    async fn send(&self, frame: Frame) {
+    pub async fn send(&self, frame: Frame) {
         let _ = self.sender.send(frame).await;
     }
 }

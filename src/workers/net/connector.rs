@@ -11,13 +11,14 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 
+use super::address;
 use super::company::{CompanyProxy, Settings};
-use super::{Forwarding, Stream, address};
 use crate::base::dirs::Dirs;
 use crate::policy::{Endpoint, Host, Policy};
 use crate::workers::egress::Site;
 use crate::workers::egress::refusal::Refusal;
 use crate::workers::egress::trust::Roots;
+use crate::workers::egress::upstream::{Forwarding, Stream};
 
 /// How long each step of opening a connection may take.
 const STEP: Duration = Duration::from_secs(30);
@@ -28,7 +29,7 @@ const MAX_LOOKUPS: usize = 32;
 
 /// Where a name may lead.
 #[derive(Clone, Copy)]
-pub(super) enum Reach {
+pub enum Reach {
     Public,
     /// The owner typed the address, so it may be a private one.
     Anywhere,
@@ -68,12 +69,12 @@ impl Dialer {
         })
     }
 
-    pub(in crate::workers::egress) fn roots(&self) -> &Roots {
+    pub fn roots(&self) -> &Roots {
         &self.roots
     }
 
     /// The company proxy's password, if it travels inside requests to `site` and could come back.
-    pub(in crate::workers::egress) fn secrets_sent_to(&self, site: &Site) -> Option<String> {
+    pub fn secrets_sent_to(&self, site: &Site) -> Option<String> {
         if site.tls {
             return None;
         }
@@ -81,7 +82,7 @@ impl Dialer {
     }
 
     /// A stream of bytes to `endpoint`.
-    pub(super) async fn stream(
+    pub async fn stream(
         &self,
         endpoint: &Endpoint,
         reach: Reach,
@@ -95,7 +96,7 @@ impl Dialer {
     }
 
     /// A stream for plain requests to `endpoint`; company proxies refuse CONNECT for those.
-    pub(super) async fn plain_http(
+    pub async fn plain_http(
         &self,
         endpoint: &Endpoint,
         reach: Reach,
@@ -109,7 +110,7 @@ impl Dialer {
         })
     }
 
-    pub(super) async fn secure(
+    pub async fn secure(
         &self,
         host: &Host,
         stream: impl Stream,

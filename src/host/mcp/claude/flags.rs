@@ -5,8 +5,8 @@ use std::path::Path;
 
 use super::{File, MANAGED, MAX_BYTES, brought, or_unusable, servers};
 use crate::base::dirs::Dirs;
+use crate::host::mcp::inventory::{Listed, join};
 use crate::policy::Policy;
-use crate::workers::mcp::inventory::{Listed, join};
 use crate::workers::mcp::{Entry, Origin};
 
 #[derive(Default)]

@@ -8,10 +8,10 @@ use base64::prelude::BASE64_STANDARD;
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use rustls::pki_types::CertificateDer;
 
-use super::roots::system_bundle;
-use super::{Authority, Roots};
 use crate::cage::mounts::Mount;
 use crate::policy::Policy;
+use crate::workers::egress::trust::{Authority, Roots};
+use crate::workers::net::roots::system_bundle;
 
 const BUNDLE: &str = "/run/blindado/ca.pem";
 const KEYSTORE: &str = "/run/blindado/ca.jks";

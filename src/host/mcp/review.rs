@@ -7,14 +7,14 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::Entry;
-use super::json::{self, Object};
 use super::lock::{Locks, Pin, Pins};
-use super::message::{self, Frame, Id, Message};
-use super::upstream::{Outgoing, QUEUE, Upstream};
 use crate::base::dirs::Dirs;
 use crate::base::text;
 use crate::policy::Policy;
+use crate::workers::mcp::Entry;
+use crate::workers::mcp::json::{self, Object};
+use crate::workers::mcp::message::{self, Frame, Id, Message};
+use crate::workers::mcp::upstream::{Outgoing, QUEUE, Upstream};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_TOOLS: usize = 4096;

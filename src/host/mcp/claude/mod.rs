@@ -1,7 +1,7 @@
 //! Claude Code's lists of servers.
 
-mod flags;
-mod plugins;
+pub mod flags;
+pub mod plugins;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,12 +13,12 @@ use serde_json::{Map, Value};
 pub use flags::Flags;
 pub use plugins::plugin_warnings;
 
-use super::Origin;
 use super::inventory::Listed;
 use crate::base::dirs::Dirs;
 use crate::base::text;
 use crate::policy::sections::mcp::Server;
 use crate::policy::trust;
+use crate::workers::mcp::Origin;
 
 /// While this file exists, Claude Code starts the servers in it and no others.
 pub const MANAGED: &str = "/etc/claude-code/managed-mcp.json";

@@ -86,15 +86,19 @@ impl Roots {
         let listed = self.certificates()?;
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(listed.iter().cloned());
-        let chains =
-            WebPkiServerVerifier::builder_with_provider(store.into(), super::crypto()).build();
+        let chains = WebPkiServerVerifier::builder_with_provider(
+            store.into(),
+            crate::workers::egress::trust::crypto(),
+        )
+        .build();
         let chains =
             chains.context("the host has no root certificates; install ca-certificates")?;
-        let mut client = ClientConfig::builder_with_provider(super::crypto())
-            .with_safe_default_protocol_versions()?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(Verifier { chains, listed }))
-            .with_no_client_auth();
+        let mut client =
+            ClientConfig::builder_with_provider(crate::workers::egress::trust::crypto())
+                .with_safe_default_protocol_versions()?
+                .dangerous()
+                .with_custom_certificate_verifier(Arc::new(Verifier { chains, listed }))
+                .with_no_client_auth();
         client.alpn_protocols = vec![b"http/1.1".to_vec()];
         Ok(self.client.get_or_init(|| client.into()).clone())
     }

@@ -8,11 +8,11 @@ use percent_encoding::percent_decode_str;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use url::Url;
 
-use super::Stream;
 use crate::policy::{Endpoint, Host};
 use crate::workers::egress::Site;
 use crate::workers::egress::broker::basic;
 use crate::workers::egress::head::MAX_HEAD;
+use crate::workers::egress::upstream::Stream;
 
 pub const WANTS_PASSWORD: &str =
     "the company proxy wants a valid user and password in the host's HTTPS_PROXY";

@@ -14,13 +14,13 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use super::cage_log::CageLog;
-use super::{Arrivals, Credentials, GRACE, Outgoing};
 use crate::base::dirs::{self, Dirs};
 use crate::base::{text, token};
 use crate::host::gate::Gate;
+use crate::host::mcp::inventory::{in_project, own_file};
 use crate::policy::Policy;
 use crate::policy::sections::mcp::{ProjectAccess, Server};
-use crate::workers::mcp::inventory::{in_project, own_file};
+use crate::workers::mcp::upstream::{Arrivals, Credentials, GRACE, Outgoing};
 use crate::workers::mcp::{Entry, message};
 
 /// Carries the server's variables past the child, which runs on the host and must not obey them.

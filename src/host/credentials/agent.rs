@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::Site;
 use crate::base::text;
 use crate::policy::Endpoint;
+use crate::workers::egress::Site;
 
 const MAX_KEY_FILE: u64 = 1 << 20;
 
@@ -112,12 +112,12 @@ pub struct ModelAccess {
 }
 
 impl AgentAccess {
-    pub(super) fn model_at(&self, endpoint: &Endpoint) -> Option<&ModelAccess> {
+    pub fn model_at(&self, endpoint: &Endpoint) -> Option<&ModelAccess> {
         (self.models.iter()).find(|model| model.site.endpoint == *endpoint)
     }
 
     /// How one of the agent's hosts is spoken to.
-    pub(super) fn site(&self, endpoint: &Endpoint) -> Site {
+    pub fn site(&self, endpoint: &Endpoint) -> Site {
         Site {
             endpoint: endpoint.clone(),
             tls: self.model_at(endpoint).is_none_or(|model| model.site.tls),

@@ -17,11 +17,8 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 use tokio::net::unix::pipe;
 use tokio::task::JoinSet;
 
-use super::catalog::Catalog;
+use super::claude;
 use super::inventory::join;
-use super::session::Service;
-use super::upstream::Upstream;
-use super::{Entry, Locks, claude};
 use crate::base::dirs::Dirs;
 use crate::base::stream::copy;
 use crate::base::text;
@@ -30,6 +27,10 @@ use crate::host::agents::hook::{CAGED_EXECUTABLE, GATEWAYS};
 use crate::host::audit::{Event, Via};
 use crate::host::gate::Gate;
 use crate::policy::Policy;
+use crate::workers::mcp::catalog::Catalog;
+use crate::workers::mcp::session::Service;
+use crate::workers::mcp::upstream::Upstream;
+use crate::workers::mcp::{Entry, Locks};
 
 /// Inside the cage. A client names a server in one line, and gets an empty line or a refusal.
 pub const SOCKET: &str = "/run/blindado/mcp.sock";

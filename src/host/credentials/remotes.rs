@@ -5,10 +5,10 @@ use hyper::header::AUTHORIZATION;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::credential::{Credential, placeholder};
 use super::source::{Origin, Secret, Source};
 use crate::policy::{Action, Endpoint, Intent, Policy, Route, State, Verdict};
 use crate::workers::egress::Site;
+use crate::workers::egress::broker::credential::{Credential, placeholder};
 use crate::workers::git;
 
 pub struct Remote {

@@ -13,11 +13,11 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
 
-use super::credential::placeholder;
 use crate::base::dirs::{self, Dirs};
 use crate::base::text;
+use crate::host::credentials::agent::{LoginAccess, OAuth};
 use crate::policy::Policy;
-use crate::workers::egress::api::{LoginAccess, OAuth};
+use crate::workers::egress::broker::credential::placeholder;
 
 const VERSION: u64 = 1;
 const MAX_FILE: u64 = 1 << 20;

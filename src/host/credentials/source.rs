@@ -11,9 +11,9 @@ use tokio::process::Command;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-use super::login::Login;
 use crate::base::text;
 use crate::policy::Policy;
+use crate::workers::egress::broker::login::Login;
 
 const MAX_VALUE: u64 = 16 * 1024;
 /// Long enough to unlock a password manager.
@@ -29,7 +29,10 @@ pub struct Secret {
 
 impl Secret {
     pub fn basic(&self) -> String {
-        super::basic(self.user.as_deref().unwrap_or(DEFAULT_USER), &self.value)
+        crate::workers::egress::broker::basic(
+            self.user.as_deref().unwrap_or(DEFAULT_USER),
+            &self.value,
+        )
     }
 }
 

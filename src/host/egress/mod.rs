@@ -1,0 +1,3 @@
+//! Preparing the proxy.
+
+pub mod trust_store;
