@@ -67,7 +67,7 @@ impl Agent {
             }
         };
         for model in &self.models {
-            add(model.access.site.endpoint.clone(), &model.routes);
+            add(model.access.origin.endpoint.clone(), &model.routes);
         }
         for (host, routes) in &self.preset.hosts {
             add(Endpoint::parse(host, 443)?, routes);

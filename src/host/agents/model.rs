@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::preset::{self, parse_address};
 use crate::policy::{Endpoint, Host};
-use crate::workers::egress::{ModelAccess, Site};
+use crate::workers::egress::{ModelAccess, Origin};
 
 pub struct Model {
     pub access: ModelAccess,
@@ -56,7 +56,7 @@ pub fn in_use(presets: &[preset::Model], owners_folder: &Path) -> Result<Vec<Mod
             routes: (preset.routes.iter().map(|r| r.replacen(" /", &base, 1))).collect(),
             env: variables.map(in_cage).collect(),
             access: ModelAccess {
-                site: Site::of_url(&url)?,
+                origin: Origin::of_url(&url)?,
                 base_url: is_moved.then_some(written),
                 keys,
             },

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::base::text;
 use crate::policy::Endpoint;
-use crate::workers::egress::Site;
+use crate::workers::egress::Origin;
 
 const MAX_KEY_FILE: u64 = 1 << 20;
 
@@ -104,7 +104,7 @@ pub struct LoginAccess {
 #[derive(Clone)]
 pub struct ModelAccess {
     /// As the cage dials it.
-    pub site: Site,
+    pub origin: Origin,
     /// The host in the owner's own base URL, if they set one: the name that upstream is given.
     pub base_url: Option<Endpoint>,
     /// Those that the owner has, with their real values.
@@ -113,14 +113,14 @@ pub struct ModelAccess {
 
 impl AgentAccess {
     pub fn model_at(&self, endpoint: &Endpoint) -> Option<&ModelAccess> {
-        (self.models.iter()).find(|model| model.site.endpoint == *endpoint)
+        (self.models.iter()).find(|model| model.origin.endpoint == *endpoint)
     }
 
     /// How one of the agent's hosts is spoken to.
-    pub fn site(&self, endpoint: &Endpoint) -> Site {
-        Site {
+    pub fn origin(&self, endpoint: &Endpoint) -> Origin {
+        Origin {
             endpoint: endpoint.clone(),
-            tls: self.model_at(endpoint).is_none_or(|model| model.site.tls),
+            tls: self.model_at(endpoint).is_none_or(|model| model.origin.tls),
         }
     }
 }

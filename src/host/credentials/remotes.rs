@@ -5,9 +5,9 @@ use hyper::header::AUTHORIZATION;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::source::{Origin, Secret, Source};
+use super::source::{Secret, Source, Supply};
 use crate::policy::{Action, Endpoint, Intent, Policy, Route, State, Verdict};
-use crate::workers::egress::Site;
+use crate::workers::egress::Origin;
 use crate::workers::egress::broker::credential::{Credential, placeholder};
 use crate::workers::git;
 
@@ -16,7 +16,7 @@ pub struct Remote {
     spelled: String,
     /// The same, as a URL.
     url: Url,
-    site: Site,
+    origin: Origin,
     path: String,
 }
 
@@ -34,7 +34,7 @@ pub fn remotes_of(project: &std::path::Path) -> Result<Vec<crate::policy::Remote
         .into_iter()
         .filter_map(Remote::parse);
     let address = |remote: Remote| crate::policy::Remote {
-        endpoint: remote.site.endpoint,
+        endpoint: remote.origin.endpoint,
         path: remote.path,
     };
     Ok(remotes.map(address).collect())
@@ -50,15 +50,15 @@ impl Remote {
                 .filter(|(host, _)| !host.contains('/'))?;
             Url::parse(&format!("ssh://{host}/{}", path.trim_start_matches('/'))).ok()?
         };
-        let site = match url.scheme() {
+        let origin = match url.scheme() {
             "ssh" | "git+ssh" => url.host_str()?.parse().ok()?,
-            _ => Site::of_url(&url).ok()?,
+            _ => Origin::of_url(&url).ok()?,
         };
         Some(Self {
             path: url.path().trim_end_matches('/').to_owned(),
             spelled,
             url,
-            site,
+            origin,
         })
     }
 
@@ -67,13 +67,13 @@ impl Remote {
     }
 
     fn address(&self) -> String {
-        format!("{}{}", self.site, self.path)
+        format!("{}{}", self.origin, self.path)
     }
 
     /// The git setting that turns an ssh remote into its HTTPS address, unless ssh has a tunnel.
     pub fn rewrite(&self, policy: &Policy) -> Option<(String, String)> {
         let ssh = Endpoint {
-            host: self.site.endpoint.host.clone(),
+            host: self.origin.endpoint.host.clone(),
             port: self.url.port().unwrap_or(22),
         };
         let wanted =
@@ -89,7 +89,7 @@ impl Remote {
     /// The owner's token is lent only under a profile that publishes.
     pub fn credential(&self, policy: &Policy) -> Option<Credential> {
         let push = Action::Request {
-            endpoint: self.site.endpoint.clone(),
+            endpoint: self.origin.endpoint.clone(),
             method: "POST".into(),
             path: format!("{}/git-receive-pack", self.path),
             intent: Intent::Push,
@@ -99,16 +99,16 @@ impl Remote {
             return None;
         }
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let origin = match self.url.password() {
-            Some(password) if !self.is_ssh() => Origin::Given(Secret {
+        let supply = match self.url.password() {
+            Some(password) if !self.is_ssh() => Supply::Given(Secret {
                 user: Some(decoded(self.url.username())),
                 value: decoded(password),
             }),
-            _ if self.is_ssh() => Origin::Git(self.address()),
-            _ => Origin::Git(self.url.to_string()),
+            _ if self.is_ssh() => Supply::Git(self.address()),
+            _ => Supply::Git(self.url.to_string()),
         };
         Some(Credential {
-            sites: vec![self.site.clone()],
+            origins: vec![self.origin.clone()],
             repository: Some(
                 self.path
                     .strip_suffix(".git")
@@ -118,7 +118,7 @@ impl Remote {
             header: AUTHORIZATION,
             placeholder: placeholder("", "git"),
             variables: Vec::new(),
-            source: Source::new(origin, None),
+            source: Source::new(supply, None),
         })
     }
 }

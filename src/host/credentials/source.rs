@@ -36,7 +36,7 @@ impl Secret {
     }
 }
 
-pub enum Origin {
+pub enum Supply {
     Env(String),
     File(PathBuf),
     Command(Vec<String>),
@@ -48,15 +48,15 @@ pub enum Origin {
 }
 
 pub struct Source {
-    origin: Origin,
+    supply: Supply,
     user: Option<String>,
     value: OnceCell<Option<Secret>>,
 }
 
 impl Source {
-    pub fn new(origin: Origin, user: Option<String>) -> Self {
+    pub fn new(supply: Supply, user: Option<String>) -> Self {
         Self {
-            origin,
+            supply,
             user,
             value: OnceCell::new(),
         }
@@ -64,14 +64,14 @@ impl Source {
 
     /// A value that has been read already, from what `name` names.
     pub fn of_value(value: &str, name: &str) -> Result<Self> {
-        let source = Self::new(Origin::Env(name.into()), None);
+        let source = Self::new(Supply::Env(name.into()), None);
         source.value.set(Some(source.secret(value, name)?)).ok();
         Ok(source)
     }
 
     /// Reads a variable or a file, so that a mistake stops the run. Commands wait until they are needed.
     pub fn read_now(&self) -> Result<()> {
-        if let Origin::Env(_) | Origin::File(_) = self.origin {
+        if let Supply::Env(_) | Supply::File(_) = self.supply {
             self.value.set(self.read()?).ok();
         }
         Ok(())
@@ -79,46 +79,46 @@ impl Source {
 
     /// The value, if it is at hand.
     pub fn known(&self) -> Option<Secret> {
-        match self.origin {
-            Origin::Login(_) => self.read().ok()?,
+        match self.supply {
+            Supply::Login(_) => self.read().ok()?,
             _ => self.value.get()?.clone(),
         }
     }
 
     pub async fn get(&self, policy: &Policy) -> Result<Option<Secret>> {
         let fetch = || async {
-            match &self.origin {
-                Origin::Command(words) => {
+            match &self.supply {
+                Supply::Command(words) => {
                     let name = format!("the credential command `{}`", words[0]);
                     let output = run(policy, words, "").await.context(name.clone())?;
                     self.secret(&output, &name).map(Some)
                 }
-                Origin::Git(url) => Ok(ask_git(policy, url).await),
+                Supply::Git(url) => Ok(ask_git(policy, url).await),
                 _ => self.read(),
             }
         };
-        match self.origin {
-            Origin::Login(_) => self.read(),
+        match self.supply {
+            Supply::Login(_) => self.read(),
             _ => self.value.get_or_try_init(fetch).await.cloned(),
         }
     }
 
     fn read(&self) -> Result<Option<Secret>> {
-        let (value, name) = match &self.origin {
-            Origin::Env(name) => {
+        let (value, name) = match &self.supply {
+            Supply::Env(name) => {
                 let value = std::env::var(name).ok();
                 (
                     value.with_context(|| format!("{name} is not set"))?,
                     name.clone(),
                 )
             }
-            Origin::File(path) => (text::read(path, MAX_VALUE)?, text::printable_path(path)),
-            Origin::Login(login) => match login.store.access_token()? {
+            Supply::File(path) => (text::read(path, MAX_VALUE)?, text::printable_path(path)),
+            Supply::Login(login) => match login.store.access_token()? {
                 Some(token) => (token, "the login".into()),
                 None => return Ok(None),
             },
-            Origin::Given(secret) => return Ok(Some(secret.clone())),
-            Origin::Command(_) | Origin::Git(_) => return Ok(None),
+            Supply::Given(secret) => return Ok(Some(secret.clone())),
+            Supply::Command(_) | Supply::Git(_) => return Ok(None),
         };
         self.secret(&value, &name).map(Some)
     }

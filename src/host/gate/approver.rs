@@ -29,7 +29,7 @@ impl Reply {
 
 /// What a command prints, and a webhook returns.
 #[derive(Deserialize)]
-pub(super) struct Claim {
+pub(super) struct ApproverAnswer {
     pub(super) digest: String,
     pub(super) decision: String,
     #[serde(default)]
@@ -38,7 +38,7 @@ pub(super) struct Claim {
     pub(super) signature: String,
 }
 
-impl Claim {
+impl ApproverAnswer {
     pub(super) fn parse(json: &[u8]) -> Result<Self> {
         serde_json::from_slice(json).context("the answer is not JSON with `decision` and `digest`")
     }
@@ -138,5 +138,5 @@ pub(super) async fn ask_command(
     let status = child.wait().await?;
     group.0 = None;
     ensure!(status.success(), "it ended with {status}");
-    Claim::parse(&answer)?.check(hold, "approver command")
+    ApproverAnswer::parse(&answer)?.check(hold, "approver command")
 }

@@ -72,13 +72,13 @@ impl Gate {
     }
 
     /// As `preview`, but a hold stays a hold only if somebody can be asked.
-    pub fn foresee(&self, action: &Action) -> Decision {
+    pub fn would_decide(&self, action: &Action) -> Decision {
         self.approvals.unless_nobody_to_ask(self.preview(action))
     }
 
     /// Decides and logs. A hold stays a hold if somebody can be asked, and is a denial otherwise.
     pub fn decide(&self, via: Via, action: &Action) -> Decision {
-        self.log_decision(via, action, self.foresee(action))
+        self.log_decision(via, action, self.would_decide(action))
     }
 
     /// Lets the agent read from one more host, for the rest of the run.

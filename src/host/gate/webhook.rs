@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use url::{Position, Url};
 
 use super::Hold;
-use super::approver::{ANSWER_LIMIT, Claim, Reply};
+use super::approver::{ANSWER_LIMIT, ApproverAnswer, Reply};
 use crate::base::dirs::Dirs;
 use crate::base::{text, token};
 use crate::policy::Policy;
@@ -61,7 +61,7 @@ impl Webhook {
         loop {
             let response = self.post(&url, body.clone()).await?;
             match response.status().as_u16() {
-                200 => return self.check(&Claim::parse(response.body())?, hold),
+                200 => return self.check(&ApproverAnswer::parse(response.body())?, hold),
                 202 => {
                     accepted = true;
                     if let Some(location) = response.headers().get(LOCATION) {
@@ -79,14 +79,14 @@ impl Webhook {
     }
 
     /// The id is new for each hold, so an old answer does not fit the same action again.
-    fn check(&self, claim: &Claim, hold: &Hold) -> Result<Reply> {
-        let signed = [&hold.id, &claim.digest, &claim.decision, &claim.approver];
+    fn check(&self, answer: &ApproverAnswer, hold: &Hold) -> Result<Reply> {
+        let signed = [&hold.id, &answer.digest, &answer.decision, &answer.approver];
         let expected = self.sign(signed.map(String::as_str).join("\n").as_bytes());
         // Comparing by way of a second signature takes the same time wherever they differ.
         let expected = hmac::sign(&self.key, expected.as_bytes());
-        let valid = hmac::verify(&self.key, claim.signature.as_bytes(), expected.as_ref());
+        let valid = hmac::verify(&self.key, answer.signature.as_bytes(), expected.as_ref());
         ensure!(valid.is_ok(), "the answer's signature is wrong");
-        claim.check(hold, "webhook")
+        answer.check(hold, "webhook")
     }
 
     fn sign(&self, message: &[u8]) -> String {

@@ -16,7 +16,7 @@ use crate::workers::mcp::upstream::expand;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Origin {
+pub enum Scope {
     /// blindado's own configuration.
     Config,
     /// The owner's Claude Code settings.
@@ -40,7 +40,7 @@ pub enum Launch {
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub name: String,
-    pub origin: Origin,
+    pub scope: Scope,
     pub launch: Launch,
     /// False for a server that the project brings, until the owner trusts it. It does not start.
     pub trusted: bool,
@@ -55,7 +55,7 @@ pub struct Entry {
 /// A server as some file gives it.
 pub struct Listed {
     pub name: String,
-    pub origin: Origin,
+    pub scope: Scope,
     pub trusted: bool,
     pub server: Result<Server>,
     pub original: Option<Value>,
@@ -86,7 +86,7 @@ pub fn join(mut listed: Vec<Listed>, policy: &Policy) -> Vec<Entry> {
     let own = own.filter(|(_, server)| server.is_defined());
     listed.extend(own.map(|(name, server)| Listed {
         name: name.clone(),
-        origin: Origin::Config,
+        scope: Scope::Config,
         trusted: true,
         server: Ok(server.clone()),
         original: None,
@@ -102,7 +102,7 @@ impl Entry {
     pub fn given(name: Option<String>, server: Server, policy: &Policy) -> Self {
         let listed = Listed {
             name: name.unwrap_or_else(|| default_name(&server)),
-            origin: Origin::CommandLine,
+            scope: Scope::CommandLine,
             trusted: true,
             server: Ok(server),
             original: None,
@@ -126,14 +126,14 @@ impl Entry {
             }
         };
         let needs_project = matches!(&launch, Launch::Local(command)
-            if listed.origin == Origin::Project || own_file(command).is_some_and(|file| in_project(policy, &file)));
+            if listed.scope == Scope::Project || own_file(command).is_some_and(|file| in_project(policy, &file)));
         settings.project.get_or_insert(match needs_project {
             true => ProjectAccess::Read,
             false => ProjectAccess::None,
         });
         Self {
             name: listed.name,
-            origin: listed.origin,
+            scope: listed.scope,
             launch,
             trusted: listed.trusted,
             settings,

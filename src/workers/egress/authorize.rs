@@ -9,7 +9,7 @@ use super::body::{self, Body};
 use super::exchange::Client;
 use super::intent::{self, Kind};
 use super::refusal::Refusal;
-use super::{Site, head, push};
+use super::{Origin, head, push};
 use crate::host::audit::Via;
 use crate::host::gate::Particulars;
 use crate::policy::{Action, Intent, Verdict};
@@ -21,14 +21,14 @@ const BYTES_SHOWN: usize = 2000;
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
     pub client: &'a Client,
-    pub site: &'a Site,
+    pub origin: &'a Origin,
     pub path: &'a str,
 }
 
 impl Target<'_> {
     fn action(self, method: &str, intent: Intent) -> Action {
         Action::Request {
-            endpoint: self.site.endpoint.clone(),
+            endpoint: self.origin.endpoint.clone(),
             method: method.to_owned(),
             path: self.path.to_owned(),
             intent,

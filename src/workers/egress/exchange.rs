@@ -16,22 +16,22 @@ use super::broker::Scrubber;
 use super::refusal::Refusal;
 use super::relay::pump;
 use super::upstream::Link;
-use super::{Proxy, Site, guard, head};
+use super::{Origin, Proxy, guard, head};
 use crate::policy::Endpoint;
 
 /// One connection from the cage, and the connection upstream that its requests reuse.
 pub struct Client {
     pub proxy: Arc<Proxy>,
     link: Mutex<Option<Link>>,
-    _seat: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl Client {
-    pub fn new(proxy: Arc<Proxy>, seat: OwnedSemaphorePermit) -> Arc<Self> {
+    pub fn new(proxy: Arc<Proxy>, permit: OwnedSemaphorePermit) -> Arc<Self> {
         Arc::new(Self {
             proxy,
             link: Mutex::default(),
-            _seat: seat,
+            _permit: permit,
         })
     }
 
@@ -41,37 +41,37 @@ impl Client {
 
     pub async fn exchange(
         self: &Arc<Self>,
-        site: &Site,
+        origin: &Origin,
         request: Request<Incoming>,
     ) -> Response<Body> {
-        let outcome = self.try_exchange(site, request).await;
-        outcome.unwrap_or_else(|refusal| refusal.answer(&self.proxy.gate, &site.endpoint))
+        let outcome = self.try_exchange(origin, request).await;
+        outcome.unwrap_or_else(|refusal| refusal.answer(&self.proxy.gate, &origin.endpoint))
     }
 
     async fn try_exchange(
         self: &Arc<Self>,
-        site: &Site,
+        origin: &Origin,
         request: Request<Incoming>,
     ) -> Result<Response<Body>, Refusal> {
         let proxy = &self.proxy;
         let (mut head, body) = request.into_parts();
-        let path = head::admit(&mut head, site)?;
+        let path = head::admit(&mut head, origin)?;
         let upgrade = head.extensions.remove::<OnUpgrade>();
         let upgrade = upgrade.filter(|_| head::is_websocket(&head.headers));
-        let agent = proxy.agent_at(&site.endpoint);
+        let agent = proxy.agent_at(&origin.endpoint);
         let allowed = &proxy.gate.policy().sections.network.provider_features;
         if let Some(agent) = agent {
-            guard::check_transport(&agent.site(&site.endpoint), site, &head)?;
+            guard::check_transport(&agent.origin(&origin.endpoint), origin, &head)?;
             guard::check_route(&path, allowed)?;
         }
-        let claims = proxy.broker.claims(site, &path, &mut head)?;
+        let claims = proxy.broker.claims(origin, &path, &mut head)?;
         let target = Target {
             client: self,
-            site,
+            origin,
             path: &path,
         };
         let mut body = target.authorize(&mut head, body).await?;
-        if let Some(login) = proxy.broker.login_at(site, &path) {
+        if let Some(login) = proxy.broker.login_at(origin, &path) {
             return login.exchange(self.clone(), head, body).await;
         }
         if agent.is_some() && !body.is_end_stream() {
@@ -81,39 +81,39 @@ impl Client {
         }
         let mut secrets = proxy
             .broker
-            .fill(proxy.gate.policy(), site, claims, &mut head.headers)
+            .fill(proxy.gate.policy(), origin, claims, &mut head.headers)
             .await?;
-        secrets.extend(proxy.dialer.secrets_sent_to(site));
+        secrets.extend(proxy.connector.secrets_sent_to(origin));
         let scrubber = Scrubber::new(secrets);
         scrubber.prepare(&mut head.headers);
 
-        let mut response = self.send(site, head, body).await?;
+        let mut response = self.send(origin, head, body).await?;
         let switched = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         if switched {
             let upgrade = upgrade.filter(|_| head::is_websocket(response.headers()));
             let ours =
                 upgrade.ok_or_else(|| Refusal::failure("the server switched protocols unasked"))?;
             let theirs = hyper::upgrade::on(&mut response);
-            let endpoint = site.endpoint.clone();
+            let endpoint = origin.endpoint.clone();
             tokio::spawn(
                 self.clone()
                     .websocket(endpoint, ours, theirs, scrubber.clone()),
             );
         }
         head::strip_hop(response.headers_mut(), switched);
-        proxy.broker.drop_session(site, response.headers_mut());
+        proxy.broker.drop_session(origin, response.headers_mut());
         scrubber.response(response.map(body::streamed))
     }
 
     /// Sends a permitted request.
     pub async fn send(
         &self,
-        site: &Site,
+        origin: &Origin,
         head: Parts,
         body: Body,
     ) -> Result<Response<Incoming>, Refusal> {
         let mut link = self.link.lock().await;
-        Link::send(&mut link, &self.proxy, site, head, body).await
+        Link::send(&mut link, &self.proxy, origin, head, body).await
     }
 
     async fn websocket(

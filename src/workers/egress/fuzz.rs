@@ -7,7 +7,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::broker::Scrubber;
 use super::intent::{self, Kind};
-use super::{Site, guard, head};
+use super::{Origin, guard, head};
 use crate::base::fuzz;
 use crate::policy::{Endpoint, Intent};
 
@@ -28,7 +28,7 @@ fn split(bytes: &[u8]) -> Option<(Parts, &[u8])> {
 
 #[test]
 fn fuzz_http_requests() {
-    let site: Site = "a.test".parse().unwrap();
+    let origin: Origin = "a.test".parse().unwrap();
     let samples = [
         "GET https://a.test/%61/b.c?service=git-receive-pack&_method=x HTTP/1.1\r\nHost: a.test\r\n\r\n",
         "GET /a/b HTTP/1.1\r\nHost: A.test.:443\r\nConnection: Upgrade, x\r\nUpgrade: websocket\r\n\r\n",
@@ -41,7 +41,7 @@ fn fuzz_http_requests() {
         let Some((mut head, body)) = split(bytes) else {
             return false;
         };
-        let Ok(path) = head::admit(&mut head, &site) else {
+        let Ok(path) = head::admit(&mut head, &origin) else {
             return false;
         };
         assert!(path.starts_with('/') && path.split('/').all(|part| part != ".."));
@@ -49,7 +49,7 @@ fn fuzz_http_requests() {
         assert!(!(has(TRANSFER_ENCODING) && has(CONTENT_LENGTH)));
         for host in head.headers.get_all(HOST) {
             let url = format!("https://{}/", host.to_str().unwrap());
-            assert_eq!(Site::of_url(&url.parse().unwrap()).unwrap(), site);
+            assert_eq!(Origin::of_url(&url.parse().unwrap()).unwrap(), origin);
         }
         match intent::classify(&head, &path, !body.is_empty()) {
             Kind::Known(Intent::Read) => assert!(body.is_empty() && head.method.is_safe()),

@@ -8,7 +8,7 @@ use hyper::http::request::Parts;
 use hyper::{Method, Version};
 use percent_encoding::percent_decode_str;
 
-use super::Site;
+use super::Origin;
 use super::refusal::Refusal;
 use super::tunnel::expect_name;
 use crate::policy::Endpoint;
@@ -37,13 +37,13 @@ const REROUTING: [&str; 7] = [
     "x-rewrite-url",
 ];
 
-/// Checks that a request is for `site` and has one meaning, and removes what only concerns this hop.
+/// Checks that a request is for `origin` and has one meaning, and removes what only concerns this hop.
 /// Returns the path by which it is decided.
-pub fn admit(head: &mut Parts, site: &Site) -> Result<String, Refusal> {
+pub fn admit(head: &mut Parts, origin: &Origin) -> Result<String, Refusal> {
     if head.method == Method::CONNECT {
         return Err(Refusal::forbidden("a host may not be used as a proxy"));
     }
-    check_host(head, site)?;
+    check_host(head, origin)?;
     let mut encodings = head.headers.get_all(TRANSFER_ENCODING).iter();
     if let Some(encoding) = encodings.next() {
         if !encoding.as_bytes().eq_ignore_ascii_case(b"chunked") || encodings.next().is_some() {
@@ -62,7 +62,7 @@ pub fn admit(head: &mut Parts, site: &Site) -> Result<String, Refusal> {
     decided_path(head.uri.path())
 }
 
-fn check_host(head: &Parts, site: &Site) -> Result<(), Refusal> {
+fn check_host(head: &Parts, origin: &Origin) -> Result<(), Refusal> {
     let headers = head.headers.get_all(HOST);
     if headers.iter().count() > 1 {
         return Err(Refusal::malformed("there is more than one Host header"));
@@ -70,8 +70,9 @@ fn check_host(head: &Parts, site: &Site) -> Result<(), Refusal> {
     let in_header = headers.iter().map(|value| value.to_str().unwrap_or(""));
     let in_target = head.uri.authority().map(|authority| authority.as_str());
     for name in in_header.chain(in_target) {
-        expect_name(name, &site.endpoint)?;
-        if !Endpoint::parse(name, site.endpoint.port).is_ok_and(|named| named == site.endpoint) {
+        expect_name(name, &origin.endpoint)?;
+        if !Endpoint::parse(name, origin.endpoint.port).is_ok_and(|named| named == origin.endpoint)
+        {
             return Err(Refusal::forbidden(format!(
                 "it asks for another port: {name}"
             )));

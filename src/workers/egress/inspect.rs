@@ -23,7 +23,7 @@ use super::refusal::Refusal;
 use super::relay::Room;
 use super::tunnel::{TLS_HANDSHAKE, expect_name};
 use super::upstream::Stream;
-use super::{Proxy, Site};
+use super::{Origin, Proxy};
 use crate::policy::Endpoint;
 
 /// How long a connection may wait for the head of its next request. A response has no such limit.
@@ -45,11 +45,11 @@ pub async fn carry(
         }
         _ => return Ok(()),
     };
-    let site = &Site {
+    let origin = &Origin {
         endpoint: endpoint.clone(),
         tls,
     };
-    let answer = |request| async move { Ok(client.exchange(site, request).await) };
+    let answer = |request| async move { Ok(client.exchange(origin, request).await) };
     if !tls {
         return serve_http(stream, answer).await.map_err(suggest_tunnel);
     }

@@ -17,7 +17,7 @@ use super::body::{self, Body};
 use super::exchange::Client;
 use super::refusal::Refusal;
 use super::upstream::{Stream, Upstream};
-use super::{Listeners, Proxy, Site, dns, inspect, tunnel};
+use super::{Listeners, Origin, Proxy, dns, inspect, tunnel};
 use crate::host::audit::Via;
 use crate::host::gate::Particulars;
 use crate::policy::{Action, Endpoint, Route, Verdict};
@@ -29,7 +29,7 @@ const MAX_CONNECTIONS: u64 = 2048;
 const SPARE_DESCRIPTORS: u64 = 128;
 
 #[derive(Clone, Copy)]
-enum Door {
+enum Port {
     Proxy,
     Transparent,
     Dns,
@@ -43,16 +43,16 @@ pub async fn serve(proxy: Arc<Proxy>, listeners: Listeners) -> Result<()> {
         TcpListener::from_std(listener)
     };
     listeners.dns.set_nonblocking(true)?;
-    let seats = Arc::new(Semaphore::new(connection_limit()?));
+    let permits = Arc::new(Semaphore::new(connection_limit()?));
     tokio::join!(
-        accept(&proxy, &seats, Door::Proxy, adopt(listeners.proxy)?),
+        accept(&proxy, &permits, Port::Proxy, adopt(listeners.proxy)?),
         accept(
             &proxy,
-            &seats,
-            Door::Transparent,
+            &permits,
+            Port::Transparent,
             adopt(listeners.transparent)?
         ),
-        accept(&proxy, &seats, Door::Dns, adopt(listeners.dns_tcp)?),
+        accept(&proxy, &permits, Port::Dns, adopt(listeners.dns_tcp)?),
         dns::serve_udp(&proxy, UdpSocket::from_std(listeners.dns)?),
     );
     Ok(())
@@ -70,15 +70,15 @@ fn connection_limit() -> io::Result<usize> {
     Ok((free / 2).clamp(1, MAX_CONNECTIONS) as usize)
 }
 
-async fn accept(proxy: &Arc<Proxy>, seats: &Arc<Semaphore>, door: Door, listener: TcpListener) {
+async fn accept(proxy: &Arc<Proxy>, permits: &Arc<Semaphore>, port: Port, listener: TcpListener) {
     loop {
         let Ok((stream, _)) = listener.accept().await else {
             // Out of descriptors or memory, for now.
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
-        match seats.clone().try_acquire_owned() {
-            Ok(seat) => drop(tokio::spawn(enter(proxy.clone(), door, stream, seat))),
+        match permits.clone().try_acquire_owned() {
+            Ok(permit) => drop(tokio::spawn(enter(proxy.clone(), port, stream, permit))),
             Err(_) => Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "too many are open at once")
                 .log(&proxy.gate, "a new connection"),
         }
@@ -87,16 +87,16 @@ async fn accept(proxy: &Arc<Proxy>, seats: &Arc<Semaphore>, door: Door, listener
 
 async fn enter(
     proxy: Arc<Proxy>,
-    door: Door,
+    port: Port,
     stream: TcpStream,
-    seat: OwnedSemaphorePermit,
+    permit: OwnedSemaphorePermit,
 ) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    let client = Client::new(proxy, seat);
-    match door {
-        Door::Dns => dns::serve_tcp(&client.proxy, stream).await?,
-        Door::Transparent => transparent(client, stream).await?,
-        Door::Proxy => {
+    let client = Client::new(proxy, permit);
+    match port {
+        Port::Dns => dns::serve_tcp(&client.proxy, stream).await?,
+        Port::Transparent => transparent(client, stream).await?,
+        Port::Proxy => {
             let answer = |request| proxied(client.clone(), request);
             if let Err(refusal) = inspect::serve_http(stream, answer).await {
                 refusal.log(&client.proxy.gate, "a request to the proxy");
@@ -129,16 +129,16 @@ async fn proxied(
 ) -> Result<Response<Body>, Infallible> {
     let uri = request.uri();
     let authority = uri.authority().map_or("", |authority| authority.as_str());
-    let site = match (request.method(), uri.scheme_str()) {
+    let origin = match (request.method(), uri.scheme_str()) {
         (&Method::CONNECT, None) => authority.parse().ok(),
         (&Method::CONNECT, Some(_)) | (_, None) => None,
-        (_, Some(scheme)) => format!("{scheme}://{authority}").parse::<Site>().ok(),
+        (_, Some(scheme)) => format!("{scheme}://{authority}").parse::<Origin>().ok(),
     };
-    Ok(match site {
-        Some(site) if request.method() == Method::CONNECT => {
-            connect(client, site.endpoint, request).await
+    Ok(match origin {
+        Some(origin) if request.method() == Method::CONNECT => {
+            connect(client, origin.endpoint, request).await
         }
-        Some(site) => client.exchange(&site, request).await,
+        Some(origin) => client.exchange(&origin, request).await,
         None => Refusal::malformed("it names no valid host and port")
             .answer(&client.proxy.gate, "a request to the proxy"),
     })

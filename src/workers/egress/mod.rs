@@ -28,9 +28,9 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use crate::host::credentials::agent::{AgentAccess, Key, LoginAccess, ModelAccess, OAuth};
-pub use crate::workers::net::origin::Site;
+pub use crate::workers::net::origin::Origin;
 pub use broker::remotes_of;
-pub use upstream::{Dialer, Unreachable};
+pub use upstream::{Connector, Unreachable};
 
 use crate::base::dirs::Dirs;
 use crate::cage::mounts::Mount;
@@ -48,7 +48,7 @@ pub struct Egress {
     authority: trust::Authority,
     store: trust::CageStore,
     broker: broker::Broker,
-    dialer: Dialer,
+    connector: Connector,
 }
 
 /// What the connections of a run share.
@@ -57,9 +57,9 @@ pub struct Proxy {
     agent: Option<AgentAccess>,
     authority: trust::Authority,
     broker: broker::Broker,
-    dialer: Dialer,
+    connector: Connector,
     names: dns::Names,
-    ledger: Arc<upstream::Ledger>,
+    connections: Arc<upstream::ConnectionLog>,
     memory: body::Budget,
     first_contact: upstream::FirstContact,
 }
@@ -68,14 +68,14 @@ impl Egress {
     /// Gathers credentials and makes the run's CA. Starts no thread and needs no async runtime.
     pub fn prepare(dirs: &Dirs, policy: &Policy, agent: Option<AgentAccess>) -> Result<Self> {
         let authority = trust::Authority::new()?;
-        let dialer = Dialer::new(dirs, policy)?;
+        let connector = Connector::new(dirs, policy)?;
         Ok(Self {
             gives_up_on_model: false,
-            store: trust::CageStore::new(&authority, dialer.roots(), policy)?,
+            store: trust::CageStore::new(&authority, connector.roots(), policy)?,
             broker: broker::Broker::new(dirs, policy, agent.as_ref())?,
             agent,
             authority,
-            dialer,
+            connector,
         })
     }
 
@@ -114,16 +114,16 @@ impl Egress {
     /// Serves until it is dropped, on a single-threaded runtime. Dropping it logs the connections
     /// that are still open.
     pub async fn serve(self, listeners: Listeners, gate: Arc<Gate>) -> Result<()> {
-        let ledger = upstream::Ledger::new(gate.clone());
-        let _closing = ledger.closing();
+        let connections = upstream::ConnectionLog::new(gate.clone());
+        let _closing = connections.closing();
         let proxy = Arc::new(Proxy {
             gate,
             agent: self.agent,
             authority: self.authority,
             broker: self.broker,
-            dialer: self.dialer,
+            connector: self.connector,
             names: dns::Names::default(),
-            ledger,
+            connections,
             memory: body::Budget::default(),
             first_contact: upstream::FirstContact::default(),
         });
@@ -147,12 +147,12 @@ impl Proxy {
         self.agent.as_ref()?.model_at(endpoint)?.base_url.as_ref()
     }
 
-    /// `site` as its server knows itself.
-    fn outside_name(&self, site: &Site) -> Site {
-        let endpoint = self.base_url(&site.endpoint).unwrap_or(&site.endpoint);
-        Site {
+    /// `origin` as its server knows itself.
+    fn outside_name(&self, origin: &Origin) -> Origin {
+        let endpoint = self.base_url(&origin.endpoint).unwrap_or(&origin.endpoint);
+        Origin {
             endpoint: endpoint.clone(),
-            tls: site.tls,
+            tls: origin.tls,
         }
     }
 }

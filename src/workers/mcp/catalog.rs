@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Entry, Origin};
+use super::{Entry, Scope};
 use crate::base::text::shell_word;
 use crate::host::audit::{Event, Via};
 use crate::host::gate::Gate;
@@ -32,8 +32,8 @@ impl Catalog {
     /// Also returns what the owner should hear before the server is used.
     pub fn load(entry: &Entry, locks: Locks, require_pins: bool) -> Result<(Self, Option<String>)> {
         let server = &entry.name;
-        let pin_command = match entry.origin {
-            Origin::CommandLine => format!(
+        let pin_command = match entry.scope {
+            Scope::CommandLine => format!(
                 "blindado mcp pin --name {} [its flags and command]",
                 shell_word(server)
             ),

@@ -92,13 +92,13 @@ pub fn unambiguous(raw: &RawValue) -> Result<Value> {
 
 /// The top level of a message that is too large to keep, with all that is nested in it emptied.
 #[derive(Default)]
-pub struct Outline {
+pub struct TopLevel {
     pub kept: Vec<u8>,
     strings: Strings,
     depth: usize,
 }
 
-impl Outline {
+impl TopLevel {
     pub fn feed(&mut self, bytes: &[u8]) {
         for &byte in bytes {
             let before = self.depth;
@@ -149,7 +149,7 @@ mod tests {
 
     #[test]
     fn an_outline_keeps_the_id_wherever_it_stands() {
-        let mut outline = Outline::default();
+        let mut outline = TopLevel::default();
         outline.feed(br#"{"result":{"id":1,"x":["}\"]"#);
         outline.feed(br#""]},"id":7}"#);
         assert_eq!(outline.kept, br#"{"result":{},"id":7}"#);

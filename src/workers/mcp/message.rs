@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::budget::Share;
-use super::json::{Object, Outline};
+use super::json::{Object, TopLevel};
 
 pub const MAX_BYTES: usize = 32 << 20;
 const MAX_ID_BYTES: usize = 1024;
@@ -66,8 +66,8 @@ pub struct Invalid {
 pub type Frame = Result<Message, Invalid>;
 
 impl Invalid {
-    fn new(outline: &Outline, code: i32, reason: String) -> Self {
-        let members: Object = serde_json::from_slice(&outline.kept).unwrap_or_default();
+    fn new(top_level: &TopLevel, code: i32, reason: String) -> Self {
+        let members: Object = serde_json::from_slice(&top_level.kept).unwrap_or_default();
         let has = |key| members.raw(key).is_some();
         Self {
             id: Id::in_member(&members, "id"),
@@ -107,9 +107,9 @@ impl Message {
             Err(reason) => Err((INVALID_REQUEST, reason)),
         };
         checked.map_err(|(code, reason)| {
-            let mut outline = Outline::default();
-            outline.feed(bytes);
-            Invalid::new(&outline, code, reason)
+            let mut top_level = TopLevel::default();
+            top_level.feed(bytes);
+            Invalid::new(&top_level, code, reason)
         })
     }
 
@@ -211,7 +211,7 @@ pub struct Buffer {
     bytes: Vec<u8>,
     share: Share,
     /// What is kept of a message that is refused, and why it is.
-    overflow: Option<(Outline, String)>,
+    overflow: Option<(TopLevel, String)>,
 }
 
 impl Buffer {
@@ -220,12 +220,12 @@ impl Buffer {
             let Err(reason) = self.make_room(bytes.len()) else {
                 return self.bytes.extend_from_slice(bytes);
             };
-            let mut outline = Outline::default();
-            outline.feed(&std::mem::take(self).bytes);
-            self.overflow = Some((outline, reason));
+            let mut top_level = TopLevel::default();
+            top_level.feed(&std::mem::take(self).bytes);
+            self.overflow = Some((top_level, reason));
         }
-        if let Some((outline, _)) = &mut self.overflow {
-            outline.feed(bytes);
+        if let Some((top_level, _)) = &mut self.overflow {
+            top_level.feed(bytes);
         }
     }
 
@@ -244,10 +244,10 @@ impl Buffer {
         let Self {
             bytes, overflow, ..
         } = std::mem::take(self);
-        let Some((outline, reason)) = overflow else {
+        let Some((top_level, reason)) = overflow else {
             return (!bytes.trim_ascii().is_empty()).then_some(Ok(bytes));
         };
-        Some(Err(Invalid::new(&outline, INVALID_REQUEST, reason)))
+        Some(Err(Invalid::new(&top_level, INVALID_REQUEST, reason)))
     }
 }
 

@@ -13,7 +13,7 @@ pub mod upstream;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use crate::host::mcp::gateways::{Gateways, SOCKET, connect, serve_stdio};
-pub use crate::host::mcp::inventory::{Entry, Launch, Origin, configured, inventory};
+pub use crate::host::mcp::inventory::{Entry, Launch, Scope, configured, inventory};
 pub use crate::host::mcp::lock::Locks;
 pub use crate::host::mcp::review::Review;
 pub use upstream::join_gateway;

@@ -9,7 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use url::Url;
 
 use crate::policy::{Endpoint, Host};
-use crate::workers::egress::Site;
+use crate::workers::egress::Origin;
 use crate::workers::egress::broker::basic;
 use crate::workers::egress::head::MAX_HEAD;
 use crate::workers::egress::upstream::Stream;
@@ -25,7 +25,7 @@ pub struct Settings {
 }
 
 pub struct CompanyProxy {
-    pub site: Site,
+    pub origin: Origin,
     /// The user and password, as Basic authentication encodes them.
     pub login: Option<String>,
 }
@@ -96,7 +96,7 @@ impl CompanyProxy {
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
         let password = decoded(url.password().unwrap_or(""));
         Ok(Self {
-            site: Site::of_url(&url)?,
+            origin: Origin::of_url(&url)?,
             login: (!url.username().is_empty()).then(|| basic(&decoded(url.username()), &password)),
         })
     }

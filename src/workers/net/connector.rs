@@ -15,7 +15,7 @@ use super::address;
 use super::company::{CompanyProxy, Settings};
 use crate::base::dirs::Dirs;
 use crate::policy::{Endpoint, Host, Policy};
-use crate::workers::egress::Site;
+use crate::workers::egress::Origin;
 use crate::workers::egress::refusal::Refusal;
 use crate::workers::egress::trust::Roots;
 use crate::workers::egress::upstream::{Forwarding, Stream};
@@ -38,13 +38,13 @@ pub enum Reach {
     HostItself(IpAddr),
 }
 
-pub struct Dialer {
+pub struct Connector {
     company: Settings,
     roots: Roots,
     lookups: Semaphore,
 }
 
-impl Dialer {
+impl Connector {
     pub fn new(dirs: &Dirs, policy: &Policy) -> Result<Self> {
         Ok(Self {
             company: Settings::from_env(),
@@ -53,16 +53,16 @@ impl Dialer {
         })
     }
 
-    /// Connects to a site that the owner named, wherever it is. Nothing is decided or logged.
-    pub async fn open(&self, policy: &Policy, site: &Site) -> Result<Box<dyn Stream>> {
-        let host = &site.endpoint.host;
+    /// Connects to an origin that the owner named, wherever it is. Nothing is decided or logged.
+    pub async fn open(&self, policy: &Policy, origin: &Origin) -> Result<Box<dyn Stream>> {
+        let host = &origin.endpoint.host;
         let reach = policy.pinned(host).map_or(Reach::Anywhere, Reach::Pinned);
         let stream = if is_local(host) {
-            Box::new(self.direct(&site.endpoint, reach).await?)
+            Box::new(self.direct(&origin.endpoint, reach).await?)
         } else {
-            self.stream(&site.endpoint, reach).await?
+            self.stream(&origin.endpoint, reach).await?
         };
-        Ok(if site.tls {
+        Ok(if origin.tls {
             self.secure(host, stream).await?
         } else {
             stream
@@ -73,12 +73,12 @@ impl Dialer {
         &self.roots
     }
 
-    /// The company proxy's password, if it travels inside requests to `site` and could come back.
-    pub fn secrets_sent_to(&self, site: &Site) -> Option<String> {
-        if site.tls {
+    /// The company proxy's password, if it travels inside requests to `origin` and could come back.
+    pub fn secrets_sent_to(&self, origin: &Origin) -> Option<String> {
+        if origin.tls {
             return None;
         }
-        self.company.proxy_for(&site.endpoint, true).ok()??.login
+        self.company.proxy_for(&origin.endpoint, true).ok()??.login
     }
 
     /// A stream of bytes to `endpoint`.
@@ -149,10 +149,10 @@ impl Dialer {
     }
 
     async fn dial_proxy(&self, proxy: &CompanyProxy) -> Result<Box<dyn Stream>, Refusal> {
-        let endpoint = &proxy.site.endpoint;
+        let endpoint = &proxy.origin.endpoint;
         let stream = (self.direct(endpoint, Reach::Anywhere).await)
             .map_err(|cause| Refusal::failure(format!("the company proxy: {cause}")))?;
-        if proxy.site.tls {
+        if proxy.origin.tls {
             self.secure(&endpoint.host, stream).await
         } else {
             Ok(Box::new(stream))

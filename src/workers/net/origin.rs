@@ -10,12 +10,12 @@ use crate::policy::Endpoint;
 
 /// An endpoint, and whether it is spoken to over TLS.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Site {
+pub struct Origin {
     pub endpoint: Endpoint,
     pub tls: bool,
 }
 
-impl Site {
+impl Origin {
     pub fn of_url(url: &Url) -> Result<Self> {
         let scheme = url.scheme();
         ensure!(
@@ -43,7 +43,7 @@ impl Site {
 }
 
 /// Parses `[http[s]://]HOST[:PORT]`; without a scheme, TLS is meant.
-impl FromStr for Site {
+impl FromStr for Origin {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -56,7 +56,7 @@ impl FromStr for Site {
     }
 }
 
-impl fmt::Display for Site {
+impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let scheme = if self.tls { "https" } else { "http" };
         write!(f, "{scheme}://{}", self.authority())

@@ -7,7 +7,7 @@ use super::{File, MANAGED, MAX_BYTES, brought, or_unusable, servers};
 use crate::base::dirs::Dirs;
 use crate::host::mcp::inventory::{Listed, join};
 use crate::policy::Policy;
-use crate::workers::mcp::{Entry, Origin};
+use crate::workers::mcp::{Entry, Scope};
 
 #[derive(Default)]
 pub struct Flags {
@@ -50,16 +50,16 @@ impl Flags {
             all.extend(self.configs.iter().flat_map(|one| given(dirs, policy, one)));
         }
         let mut entries = join(all, policy);
-        entries.retain(|entry| !self.strict || entry.origin != Origin::Config);
+        entries.retain(|entry| !self.strict || entry.scope != Scope::Config);
         entries
     }
 }
 
 fn given(dirs: &Dirs, policy: &Policy, config: &str) -> Vec<Listed> {
-    let origin = Origin::CommandLine;
+    let scope = Scope::CommandLine;
     if config.trim_start().starts_with('{') {
-        let listed = serde_json::from_str(config).map(|file: File| file.listed(origin, true));
-        return or_unusable(listed.map_err(Into::into), "--mcp-config".as_ref(), origin);
+        let listed = serde_json::from_str(config).map(|file: File| file.listed(scope, true));
+        return or_unusable(listed.map_err(Into::into), "--mcp-config".as_ref(), scope);
     }
     let read = || {
         let (project, named) = (&policy.subject.project, std::path::absolute(config)?);
@@ -68,9 +68,9 @@ fn given(dirs: &Dirs, policy: &Policy, config: &str) -> Vec<Listed> {
         if exposed.any(|dir| real.starts_with(dir) || named.starts_with(dir)) {
             return brought(dirs, project, &real);
         }
-        Ok(File::read(&real, MAX_BYTES)?.1.listed(origin, true))
+        Ok(File::read(&real, MAX_BYTES)?.1.listed(scope, true))
     };
-    or_unusable(read(), config.as_ref(), origin)
+    or_unusable(read(), config.as_ref(), scope)
 }
 
 #[cfg(test)]

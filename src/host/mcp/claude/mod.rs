@@ -18,7 +18,7 @@ use crate::base::dirs::Dirs;
 use crate::base::text;
 use crate::policy::sections::mcp::Server;
 use crate::policy::trust;
-use crate::workers::mcp::Origin;
+use crate::workers::mcp::Scope;
 
 /// While this file exists, Claude Code starts the servers in it and no others.
 pub const MANAGED: &str = "/etc/claude-code/managed-mcp.json";
@@ -43,10 +43,10 @@ impl File {
         Ok((bytes, file))
     }
 
-    fn listed(self, origin: Origin, trusted: bool) -> Vec<Listed> {
+    fn listed(self, scope: Scope, trusted: bool) -> Vec<Listed> {
         let one = |(name, value): (String, Value)| Listed {
             name,
-            origin,
+            scope,
             trusted,
             server: server(&value),
             original: Some(value),
@@ -56,13 +56,13 @@ impl File {
 }
 
 /// A file that cannot be read stands in the list as a server that cannot be started.
-fn or_unusable(servers: Result<Vec<Listed>>, path: &Path, origin: Origin) -> Vec<Listed> {
+fn or_unusable(servers: Result<Vec<Listed>>, path: &Path, scope: Scope) -> Vec<Listed> {
     match servers {
         Ok(servers) => servers,
-        Err(error) if text::is_not_found(&error) && origin != Origin::CommandLine => Vec::new(),
+        Err(error) if text::is_not_found(&error) && scope != Scope::CommandLine => Vec::new(),
         Err(error) => vec![Listed {
             name: path.display().to_string(),
-            origin,
+            scope,
             trusted: true,
             server: Err(error.context("the file cannot be used")),
             original: None,
@@ -75,16 +75,16 @@ pub fn servers(dirs: &Dirs, project: &Path) -> Vec<Listed> {
     let managed = Path::new(MANAGED);
     if managed.exists() {
         let file = File::read(managed, MAX_BYTES);
-        let listed = file.map(|(_, file)| file.listed(Origin::Managed, true));
-        return or_unusable(listed, managed, Origin::Managed);
+        let listed = file.map(|(_, file)| file.listed(Scope::Managed, true));
+        return or_unusable(listed, managed, Scope::Managed);
     }
     let folder = config_folder().unwrap_or(dirs.home.clone());
     let (path, mut local) = (folder.join(".claude.json"), File::default());
     let user = File::read(&path, MAX_OWN_BYTES).map(|(_, mut file)| {
         local = file.projects.remove(project).unwrap_or_default();
-        file.listed(Origin::User, true)
+        file.listed(Scope::User, true)
     });
-    let mut all = or_unusable(user, &path, Origin::User);
+    let mut all = or_unusable(user, &path, Scope::User);
 
     // Claude Code also reads the file in the folder where it starts, and in those between.
     let cwd = std::env::current_dir().unwrap_or_default();
@@ -92,12 +92,12 @@ pub fn servers(dirs: &Dirs, project: &Path) -> Vec<Listed> {
     let mut folders: Vec<_> = below.filter(|&dir| dir != project).collect();
     folders.push(project);
     for path in folders.iter().rev().map(|dir| dir.join(PROJECT_FILE)) {
-        let brought = or_unusable(brought(dirs, project, &path), &path, Origin::Project);
+        let brought = or_unusable(brought(dirs, project, &path), &path, Scope::Project);
         let wanted = |one: &Listed| !local.disabled_mcpjson_servers.contains(&one.name);
         all.extend(brought.into_iter().filter(wanted));
     }
     let disabled = std::mem::take(&mut local.disabled_mcp_servers);
-    all.extend(local.listed(Origin::User, true));
+    all.extend(local.listed(Scope::User, true));
     all.retain(|one| !disabled.contains(&one.name));
     all
 }
@@ -109,7 +109,7 @@ fn brought(dirs: &Dirs, project: &Path, path: &Path) -> Result<Vec<Listed>> {
         "a caged agent can write it, and only {PROJECT_FILE} at the project's top can be trusted"
     );
     let trusted = trust::is_trusted(dirs, project, path, &bytes)?;
-    Ok(file.listed(Origin::Project, trusted))
+    Ok(file.listed(Scope::Project, trusted))
 }
 
 /// A server's name as it stands in the names of its tools.

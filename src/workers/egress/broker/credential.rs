@@ -12,10 +12,10 @@ use crate::host::credentials::agent::Key;
 use crate::host::credentials::source::{Origin, Source};
 use crate::policy::sections::network;
 use crate::policy::{Endpoint, Policy, Route, Treatment};
-use crate::workers::egress::Site;
+use crate::workers::egress::Origin;
 
 pub struct Credential {
-    pub sites: Vec<Site>,
+    pub origins: Vec<Origin>,
     /// For a git remote's token, the one repository that it is for, without `.git`.
     pub repository: Option<String>,
     pub header: HeaderName,
@@ -35,11 +35,11 @@ pub fn placeholder(prefix: &str, name: &str) -> String {
 }
 
 impl Credential {
-    pub fn agent_key(model: &Site, key: &Key, value: &str) -> Result<Self> {
+    pub fn agent_key(model: &Origin, key: &Key, value: &str) -> Result<Self> {
         let source = Source::of_value(value, &key.env)?;
         let others = key.also.iter().map(|host| host.parse());
         Ok(Self {
-            sites: others.chain([Ok(model.clone())]).collect::<Result<_>>()?,
+            origins: others.chain([Ok(model.clone())]).collect::<Result<_>>()?,
             repository: None,
             header: key.header.parse()?,
             placeholder: placeholder(&key.prefix, &key.env),
@@ -48,9 +48,9 @@ impl Credential {
         })
     }
 
-    pub fn of_login(login: Arc<Login>, sites: Vec<Site>) -> Self {
+    pub fn of_login(login: Arc<Login>, origins: Vec<Origin>) -> Self {
         Self {
-            sites,
+            origins,
             repository: None,
             header: AUTHORIZATION,
             placeholder: login.store.access_placeholder(),
@@ -65,13 +65,13 @@ impl Credential {
         entry: &network::Credential,
         index: usize,
     ) -> Result<Self> {
-        let sites: Vec<Site> = entry
+        let origins: Vec<Origin> = entry
             .hosts
             .iter()
             .map(|host| host.parse())
             .collect::<Result<_>>()?;
-        ensure!(!sites.is_empty(), "`hosts` is empty");
-        for Site { endpoint, .. } in &sites {
+        ensure!(!origins.is_empty(), "`hosts` is empty");
+        for Origin { endpoint, .. } in &origins {
             ensure!(
                 policy.route(endpoint) == Route::Inspect,
                 "{endpoint} is a tunnel, into which no credential can be put; use --allow-host or --allow-send"
@@ -118,15 +118,15 @@ impl Credential {
         }
         let source = Source::new(origin, entry.username.clone());
         // A credential for a host that this run cannot reach does not have to be there.
-        if sites
+        if origins
             .iter()
-            .any(|site| policy.knows_host(&site.endpoint.host))
+            .any(|origin| policy.knows_host(&origin.endpoint.host))
         {
             source.read_now()?;
         }
         let header = entry.header.as_deref().unwrap_or("authorization");
         Ok(Self {
-            sites,
+            origins,
             repository: None,
             header: header
                 .parse()
@@ -140,7 +140,7 @@ impl Credential {
     /// Whether this is one of its hosts, by any scheme: port 80 is the same service as 443.
     pub fn is_for(&self, endpoint: &Endpoint) -> bool {
         let web = |port| [80, 443].contains(&port);
-        self.sites.iter().any(|Site { endpoint: own, .. }| {
+        self.origins.iter().any(|Origin { endpoint: own, .. }| {
             own.host == endpoint.host
                 && (own.port == endpoint.port || web(own.port) && web(endpoint.port))
         })

@@ -20,7 +20,7 @@ use crate::policy::Policy;
 use crate::workers::egress::body::{self, Body};
 use crate::workers::egress::exchange::Client;
 use crate::workers::egress::refusal::Refusal;
-use crate::workers::egress::{LoginAccess, Site};
+use crate::workers::egress::{LoginAccess, Origin};
 
 /// Other runs wait for the lock meanwhile.
 const EXCHANGE_TIME: Duration = Duration::from_secs(45);
@@ -34,7 +34,7 @@ type Fields = Map<String, Value>;
 
 pub struct Login {
     pub store: Store,
-    site: Site,
+    origin: Origin,
     path: String,
     has_key: bool,
     /// The access token that this run's cage was last told of.
@@ -66,7 +66,7 @@ impl Login {
         store.show(saved.as_ref(), &access.state_folder)?;
         Ok(Self {
             store,
-            site: Site::of_url(&url)?,
+            origin: Origin::of_url(&url)?,
             path: url.path().to_owned(),
             has_key,
             told: Mutex::new(saved.map(|saved| saved.access)),
@@ -75,8 +75,8 @@ impl Login {
         })
     }
 
-    pub fn serves(&self, site: &Site, path: &str) -> bool {
-        self.site == *site && self.path.eq_ignore_ascii_case(path.trim_end_matches('/'))
+    pub fn serves(&self, origin: &Origin, path: &str) -> bool {
+        self.origin == *origin && self.path.eq_ignore_ascii_case(path.trim_end_matches('/'))
     }
 
     pub async fn exchange(
@@ -184,7 +184,7 @@ impl Login {
             .into_request(&self.path)
             .map_err(Refusal::failure)?
             .into_parts();
-        let (head, body) = client.send(&self.site, head, body).await?.into_parts();
+        let (head, body) = client.send(&self.origin, head, body).await?.into_parts();
         let (status, mut headers) = (head.status, head.headers);
         let bytes = client
             .proxy

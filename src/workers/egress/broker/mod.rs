@@ -23,7 +23,7 @@ use self::claims::{Claim, Form};
 use self::credential::Credential;
 use self::login::Login;
 use super::refusal::Refusal;
-use super::{AgentAccess, Site};
+use super::{AgentAccess, Origin};
 use crate::base::dirs::Dirs;
 use crate::policy::{Endpoint, Policy};
 
@@ -69,7 +69,7 @@ impl Broker {
     fn add_agent(&mut self, dirs: &Dirs, policy: &Policy, agent: &AgentAccess) -> Result<()> {
         for model in &agent.models {
             for (key, value) in &model.keys {
-                let credential = Credential::agent_key(&model.site, key, value);
+                let credential = Credential::agent_key(&model.origin, key, value);
                 self.credentials.push(credential?);
             }
         }
@@ -77,11 +77,11 @@ impl Broker {
             let has_key = self
                 .credentials
                 .iter()
-                .any(|key| agent.models.iter().any(|m| key.sites.contains(&m.site)));
+                .any(|key| agent.models.iter().any(|m| key.origins.contains(&m.origin)));
             let login = Arc::new(Login::new(dirs, policy, &agent.name, access, has_key)?);
-            let sites = self.agent_hosts.iter().map(|host| agent.site(host));
+            let origins = self.agent_hosts.iter().map(|host| agent.origin(host));
             self.credentials
-                .push(Credential::of_login(login.clone(), sites.collect()));
+                .push(Credential::of_login(login.clone(), origins.collect()));
             self.login = Some(login);
         }
         Ok(())
@@ -103,33 +103,36 @@ impl Broker {
         let mut placeholders = Vec::new();
         for one in &self.credentials {
             if one.header == hyper::header::AUTHORIZATION && one.repository.is_none() {
-                let sites = one.sites.iter();
-                let own = sites.filter(|site| !self.agent_hosts.contains(&site.endpoint));
-                placeholders.extend(own.map(|site| (site.to_string(), one.placeholder.clone())));
+                let origins = one.origins.iter();
+                let own = origins.filter(|origin| !self.agent_hosts.contains(&origin.endpoint));
+                placeholders
+                    .extend(own.map(|origin| (origin.to_string(), one.placeholder.clone())));
             }
         }
         placeholders
     }
 
     /// The agent's login, if this is its token endpoint.
-    pub fn login_at(&self, site: &Site, path: &str) -> Option<&Arc<Login>> {
-        self.login.as_ref().filter(|login| login.serves(site, path))
+    pub fn login_at(&self, origin: &Origin, path: &str) -> Option<&Arc<Login>> {
+        self.login
+            .as_ref()
+            .filter(|login| login.serves(origin, path))
     }
 
     /// The credentials that a request asks for. On a brokered host, any other is refused, and
     /// cookies are dropped: either could be the way into an account of the attacker's.
     pub fn claims(
         &self,
-        site: &Site,
+        origin: &Origin,
         path: &str,
         head: &mut Parts,
     ) -> Result<Vec<Claim<'_>>, Refusal> {
         let here = || {
             self.credentials
                 .iter()
-                .filter(|one| one.guards(&site.endpoint, path))
+                .filter(|one| one.guards(&origin.endpoint, path))
         };
-        let agent_host = self.agent_hosts.contains(&site.endpoint);
+        let agent_host = self.agent_hosts.contains(&origin.endpoint);
         if !agent_host && here().next().is_none() {
             return Ok(Vec::new());
         }
@@ -138,7 +141,7 @@ impl Broker {
         claims::move_key_to_header(head, &self.credentials)?;
         let mut claims = claims::in_headers(&head.headers, &self.credentials)?;
         let usable = |credential: &Credential| {
-            credential.sites.contains(site) && credential.guards(&site.endpoint, path)
+            credential.origins.contains(origin) && credential.guards(&origin.endpoint, path)
         };
         claims.retain(|claim| usable(claim.credential));
         if !agent_host {
@@ -151,11 +154,11 @@ impl Broker {
         Ok(claims)
     }
 
-    /// Puts in the real values. Returns every value that a response from `site` must not hold.
+    /// Puts in the real values. Returns every value that a response from `origin` must not hold.
     pub async fn fill(
         &self,
         policy: &Policy,
-        site: &Site,
+        origin: &Origin,
         claims: Vec<Claim<'_>>,
         headers: &mut HeaderMap,
     ) -> Result<Vec<String>, Refusal> {
@@ -178,22 +181,22 @@ impl Broker {
             headers.insert(credential.header.clone(), value);
             secrets.extend([secret.basic(), secret.value]);
         }
-        for secret in self.at_host(site).filter_map(|one| one.source.known()) {
+        for secret in self.at_host(origin).filter_map(|one| one.source.known()) {
             secrets.extend([secret.basic(), secret.value]);
         }
         Ok(secrets)
     }
 
     /// A session that a brokered credential opened is as good as the credential.
-    pub fn drop_session(&self, site: &Site, headers: &mut HeaderMap) {
-        if self.at_host(site).any(|one| one.source.known().is_some()) {
+    pub fn drop_session(&self, origin: &Origin, headers: &mut HeaderMap) {
+        if self.at_host(origin).any(|one| one.source.known().is_some()) {
             headers.remove(SET_COOKIE);
         }
     }
 
-    fn at_host(&self, site: &Site) -> impl Iterator<Item = &Credential> {
+    fn at_host(&self, origin: &Origin) -> impl Iterator<Item = &Credential> {
         self.credentials
             .iter()
-            .filter(|one| one.is_for(&site.endpoint))
+            .filter(|one| one.is_for(&origin.endpoint))
     }
 }

@@ -7,14 +7,14 @@ use hyper::header::CONTENT_TYPE;
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, StatusCode};
 
-use super::Site;
+use super::Origin;
 use super::head::is_websocket;
 use super::refusal::Refusal;
 use crate::policy::sections::network::ProviderFeature;
 
 /// Checks how one of the agent's hosts is spoken to.
-pub fn check_transport(expected: &Site, site: &Site, head: &Parts) -> Result<(), Refusal> {
-    if site != expected {
+pub fn check_transport(expected: &Origin, origin: &Origin, head: &Parts) -> Result<(), Refusal> {
+    if origin != expected {
         return Err(Refusal::forbidden(format!(
             "this host is reached as {expected} only"
         )));

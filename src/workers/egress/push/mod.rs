@@ -20,7 +20,7 @@ use tokio::sync::{Mutex, Semaphore};
 use self::account::Account;
 use self::spool::Spool;
 use self::survey::Survey;
-use super::Site;
+use super::Origin;
 use super::authorize::Target;
 use super::body::{self, Body};
 use super::exchange::Client;
@@ -39,21 +39,25 @@ static UNPACKING: Mutex<()> = Mutex::const_new(());
 
 /// Decides a `git-receive-pack` request, and returns the body to send.
 pub async fn review(target: Target<'_>, head: &mut Parts, body: Incoming) -> Result<Body, Refusal> {
-    let Target { client, site, path } = target;
+    let Target {
+        client,
+        origin,
+        path,
+    } = target;
     let repository = (path.strip_suffix(SERVICE))
         .filter(|_| head.method == Method::POST && head.uri.query().is_none())
         .ok_or_else(|| Refusal::malformed(format!("a push is a POST to REPOSITORY{SERVICE}")))?;
-    let review = Review {
+    let review = PushCheck {
         client,
         gate: &client.proxy.gate,
-        site,
+        origin,
         repository,
     };
     let plain = review.action(Intent::Push);
     if review.gate.preview(&plain).verdict == Verdict::Deny {
         Refusal::unless_permitted(review.gate.decide(Via::Proxy, &plain))?;
     }
-    let seat = SPOOLS.try_acquire().map_err(|_| {
+    let permit = SPOOLS.try_acquire().map_err(|_| {
         Refusal::new(
             StatusCode::SERVICE_UNAVAILABLE,
             "four pushes are already under way",
@@ -73,35 +77,35 @@ pub async fn review(target: Target<'_>, head: &mut Parts, body: Incoming) -> Res
         let Some(report) = report else {
             return Err(refusal);
         };
-        refusal.log(review.gate, &site.endpoint);
+        refusal.log(review.gate, &origin.endpoint);
         return Err(Refusal::answered(RESULT_TYPE, report));
     }
     head.headers.remove(TRANSFER_ENCODING);
     head.headers.insert(CONTENT_LENGTH, spool.size.into());
-    let keep_seat = move |frame| (&seat, frame).1;
-    Ok(spool.map_frame(keep_seat).boxed())
+    let keep_permit = move |frame| (&permit, frame).1;
+    Ok(spool.map_frame(keep_permit).boxed())
 }
 
 fn unreadable(error: anyhow::Error) -> Refusal {
     Refusal::malformed(format!("the push cannot be read: {error:#}"))
 }
 
-struct Review<'a> {
+struct PushCheck<'a> {
     client: &'a Client,
     gate: &'a Arc<Gate>,
-    site: &'a Site,
+    origin: &'a Origin,
     /// The repository's path on the server.
     repository: &'a str,
 }
 
-impl Review<'_> {
+impl PushCheck<'_> {
     fn action(&self, intent: Intent) -> Action {
         let (method, service) = match intent {
             Intent::PushDiscovery => ("GET", "/info/refs"),
             _ => ("POST", SERVICE),
         };
         Action::Request {
-            endpoint: self.site.endpoint.clone(),
+            endpoint: self.origin.endpoint.clone(),
             method: method.to_owned(),
             path: format!("{}{service}", self.repository),
             intent,
@@ -131,7 +135,7 @@ impl Review<'_> {
         head: &Parts,
     ) -> Result<(), Refusal> {
         let plain = self.action(Intent::Push);
-        if self.gate.foresee(&plain).verdict == Verdict::Deny {
+        if self.gate.would_decide(&plain).verdict == Verdict::Deny {
             return Refusal::unless_permitted(self.gate.decide(Via::Proxy, &plain));
         }
         let mut account = self.account(push, spool).await.map_err(Refusal::failure)?;
@@ -142,7 +146,7 @@ impl Review<'_> {
                 &wire::advertised_refs(&refs).map_err(Refusal::failure)?,
             );
         }
-        let (endpoint, refs, size) = (&self.site.endpoint, push.updates.len(), spool.size);
+        let (endpoint, refs, size) = (&self.origin.endpoint, push.updates.len(), spool.size);
         let title = format!(
             "push to {endpoint}{} (refs: {refs}, bytes: {size})",
             self.repository
@@ -160,7 +164,7 @@ impl Review<'_> {
             Some(_) => self.action(Intent::ForcePush),
             None => plain,
         };
-        if self.gate.foresee(&action).verdict != Verdict::Hold {
+        if self.gate.would_decide(&action).verdict != Verdict::Hold {
             let text = particulars.lines.join(" | ");
             self.gate.record(Event::Note { text });
         }
@@ -173,9 +177,9 @@ impl Review<'_> {
 
     async fn account(&self, push: &Arc<Push>, spool: &Spool) -> Result<Account> {
         let (push, pack, gate) = (push.clone(), spool.file.try_clone()?, self.gate.clone());
-        let seat = UNPACKING.lock().await;
+        let permit = UNPACKING.lock().await;
         let work = move || {
-            let _seat = seat;
+            let _permit = permit;
             let project = &gate.policy().subject.project;
             Account::of(&push, || Survey::take(&push, &pack, project, gate.run()))
         };
@@ -200,12 +204,12 @@ impl Review<'_> {
         }
         head.headers.remove("git-protocol");
         let (proxy, path) = (&self.client.proxy, format!("{}/info/refs", self.repository));
-        let claims = proxy.broker.claims(self.site, &path, &mut head)?;
+        let claims = proxy.broker.claims(self.origin, &path, &mut head)?;
         proxy
             .broker
-            .fill(proxy.gate.policy(), self.site, claims, &mut head.headers)
+            .fill(proxy.gate.policy(), self.origin, claims, &mut head.headers)
             .await?;
-        let response = self.client.send(self.site, head, body::full("")).await?;
+        let response = self.client.send(self.origin, head, body::full("")).await?;
         match response.status() {
             StatusCode::OK => {
                 proxy

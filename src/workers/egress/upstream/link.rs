@@ -13,11 +13,11 @@ use crate::workers::egress::body::{self, Body};
 use crate::workers::egress::head::MAX_HEAD;
 use crate::workers::egress::refusal::Refusal;
 use crate::workers::egress::relay::Room;
-use crate::workers::egress::{Proxy, Site};
+use crate::workers::egress::{Origin, Proxy};
 use crate::workers::net::company::WANTS_PASSWORD;
 
 pub struct Link {
-    site: Site,
+    origin: Origin,
     sender: SendRequest<Body>,
     forwarding: Option<Forwarding>,
     driver: AbortHandle,
@@ -28,12 +28,12 @@ impl Link {
     pub async fn send(
         slot: &mut Option<Self>,
         proxy: &Proxy,
-        site: &Site,
+        origin: &Origin,
         head: Parts,
         body: Body,
     ) -> Result<Response<Incoming>, Refusal> {
-        let name = proxy.outside_name(site);
-        if let Some(link) = slot.as_mut().filter(|link| link.site == *site)
+        let name = proxy.outside_name(origin);
+        if let Some(link) = slot.as_mut().filter(|link| link.origin == *origin)
             && link.sender.ready().await.is_ok()
         {
             if !(head.method.is_safe() && body.is_end_stream()) {
@@ -45,12 +45,12 @@ impl Link {
             }
         }
         *slot = None;
-        let link = slot.insert(Self::open(proxy, site).await?);
+        let link = slot.insert(Self::open(proxy, origin).await?);
         link.request(&name, head, body).await
     }
 
-    async fn open(proxy: &Proxy, site: &Site) -> Result<Self, Refusal> {
-        let (stream, forwarding) = proxy.dial_http(site).await?;
+    async fn open(proxy: &Proxy, origin: &Origin) -> Result<Self, Refusal> {
+        let (stream, forwarding) = proxy.dial_http(origin).await?;
         let room = Room::take();
         let handshake = Builder::new()
             .preserve_header_case(true)
@@ -58,7 +58,7 @@ impl Link {
             .max_buf_size(room.bytes())
             .handshake(TokioIo::new(stream));
         let (sender, connection) = handshake.await.map_err(Refusal::failure)?;
-        let (gate, endpoint) = (proxy.gate.clone(), site.endpoint.clone());
+        let (gate, endpoint) = (proxy.gate.clone(), origin.endpoint.clone());
         let driver = tokio::spawn(async move {
             let _room = room;
             tokio::select! {
@@ -67,7 +67,7 @@ impl Link {
             }
         });
         Ok(Self {
-            site: site.clone(),
+            origin: origin.clone(),
             sender,
             forwarding,
             driver: driver.abort_handle(),
@@ -77,7 +77,7 @@ impl Link {
     /// The target, the Host header and the framing are written afresh, from what was checked.
     async fn request(
         &mut self,
-        name: &Site,
+        name: &Origin,
         mut head: Parts,
         body: Body,
     ) -> Result<Response<Incoming>, Refusal> {

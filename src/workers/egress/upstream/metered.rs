@@ -17,7 +17,7 @@ use crate::policy::Endpoint;
 pub const CLOSED: &str = "a secret was read in this run, so outside hosts are closed";
 
 /// The open connections, each of which is logged once: when it ends, or when the run does.
-pub struct Ledger {
+pub struct ConnectionLog {
     gate: Arc<Gate>,
     open: Mutex<HashMap<u64, Arc<Meter>>>,
     next: AtomicU64,
@@ -32,9 +32,9 @@ struct Meter {
 }
 
 /// Logs all open connections when it is dropped.
-pub struct Closing(Arc<Ledger>);
+pub struct Closing(Arc<ConnectionLog>);
 
-impl Ledger {
+impl ConnectionLog {
     pub fn new(gate: Arc<Gate>) -> Arc<Self> {
         Arc::new(Self {
             gate,
@@ -63,7 +63,7 @@ impl Ledger {
         self.open.lock().unwrap().insert(meter.id, meter.clone());
         Upstream {
             stream,
-            ledger: self.clone(),
+            connections: self.clone(),
             meter,
             asking: None,
         }
@@ -88,7 +88,7 @@ impl Drop for Closing {
 
 pub struct Upstream {
     stream: Box<dyn Stream>,
-    ledger: Arc<Ledger>,
+    connections: Arc<ConnectionLog>,
     meter: Arc<Meter>,
     asking: Option<Pin<Box<dyn Future<Output = bool> + Send>>>,
 }
@@ -98,8 +98,8 @@ impl Upstream {
     /// write: whatever the cage did before it sent them, the gate has seen.
     fn poll_gate(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
         let asking = self.asking.get_or_insert_with(|| {
-            let (ledger, meter) = (self.ledger.clone(), self.meter.clone());
-            Box::pin(async move { ledger.gate.may_send(&meter.endpoint).await })
+            let (connections, meter) = (self.connections.clone(), self.meter.clone());
+            Box::pin(async move { connections.gate.may_send(&meter.endpoint).await })
         });
         let permitted = ready!(asking.as_mut().poll(context));
         self.asking = None;
@@ -161,9 +161,9 @@ impl AsyncWrite for Upstream {
 
 impl Drop for Upstream {
     fn drop(&mut self) {
-        let unlogged = self.ledger.open.lock().unwrap().remove(&self.meter.id);
+        let unlogged = self.connections.open.lock().unwrap().remove(&self.meter.id);
         if let Some(meter) = unlogged {
-            self.ledger.log(&meter);
+            self.connections.log(&meter);
         }
     }
 }

@@ -4,19 +4,19 @@ pub mod first_contact;
 pub mod link;
 pub mod metered;
 
-use crate::workers::egress::upstream::metered as wire;
+use crate::workers::egress::upstream::metered;
 use std::time::Instant;
 
 use hyper::header::HeaderValue;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-pub use crate::workers::egress::upstream::metered::{Ledger, Upstream};
-pub use crate::workers::net::connector::Dialer;
+pub use crate::workers::egress::upstream::metered::{ConnectionLog, Upstream};
+pub use crate::workers::net::connector::Connector;
 pub use first_contact::{FirstContact, Unreachable};
 pub use link::Link;
 
 use super::refusal::Refusal;
-use super::{Proxy, Site};
+use super::{Origin, Proxy};
 use crate::policy::Endpoint;
 use crate::workers::net::connector::Reach;
 
@@ -30,18 +30,18 @@ pub struct Forwarding(pub Option<HeaderValue>);
 impl Proxy {
     pub async fn dial_tunnel(&self, endpoint: &Endpoint) -> Result<Upstream, Refusal> {
         let reach = self.reach(endpoint).await?;
-        let stream = self.dialer.stream(endpoint, reach).await?;
-        Ok(self.ledger.open(endpoint, false, stream))
+        let stream = self.connector.stream(endpoint, reach).await?;
+        Ok(self.connections.open(endpoint, false, stream))
     }
 
     async fn dial_http(
         &self,
-        site: &Site,
+        origin: &Origin,
     ) -> Result<(Box<dyn Stream>, Option<Forwarding>), Refusal> {
         let began = Instant::now();
-        let opened = self.open_http(site).await;
-        if (self.agent.as_ref()).is_some_and(|agent| agent.model_at(&site.endpoint).is_some()) {
-            let host = self.outside_name(site).endpoint;
+        let opened = self.open_http(origin).await;
+        if (self.agent.as_ref()).is_some_and(|agent| agent.model_at(&origin.endpoint).is_some()) {
+            let host = self.outside_name(origin).endpoint;
             self.first_contact.note(&host, began, opened.as_ref().err());
         }
         opened
@@ -49,28 +49,28 @@ impl Proxy {
 
     async fn open_http(
         &self,
-        site: &Site,
+        origin: &Origin,
     ) -> Result<(Box<dyn Stream>, Option<Forwarding>), Refusal> {
-        let endpoint = &site.endpoint;
+        let endpoint = &origin.endpoint;
         let reach = self.reach(endpoint).await?;
-        if !site.tls {
-            let (stream, forwarding) = self.dialer.plain_http(endpoint, reach).await?;
+        if !origin.tls {
+            let (stream, forwarding) = self.connector.plain_http(endpoint, reach).await?;
             return Ok((
-                Box::new(self.ledger.open(endpoint, true, stream)),
+                Box::new(self.connections.open(endpoint, true, stream)),
                 forwarding,
             ));
         }
-        let stream = self.dialer.stream(endpoint, reach).await?;
-        let stream = self.ledger.open(endpoint, true, stream);
-        let host = self.outside_name(site).endpoint.host;
-        Ok((self.dialer.secure(&host, stream).await?, None))
+        let stream = self.connector.stream(endpoint, reach).await?;
+        let stream = self.connections.open(endpoint, true, stream);
+        let host = self.outside_name(origin).endpoint.host;
+        Ok((self.connector.secure(&host, stream).await?, None))
     }
 
     /// Which addresses `endpoint` may have. A look-up carries the cage's words too, so it waits
     /// for the gate as a write does.
     async fn reach(&self, endpoint: &Endpoint) -> Result<Reach, Refusal> {
         if !self.gate.may_send(endpoint).await {
-            return Err(Refusal::forbidden(wire::CLOSED));
+            return Err(Refusal::forbidden(metered::CLOSED));
         }
         let pinned = self.gate.policy().pinned(&endpoint.host);
         Ok(match (pinned, self.base_url(endpoint)) {

@@ -17,14 +17,14 @@ use crate::base::dirs::Dirs;
 use crate::host::audit::Event;
 use crate::host::gate::Gate;
 use crate::policy::{Flags, Policy};
-use crate::workers::egress::{Dialer, Site};
+use crate::workers::egress::{Connector, Origin};
 use crate::workers::mcp::locked;
 
 pub struct Client {
-    dialer: Dialer,
+    connector: Connector,
     /// Knows the address that the host's name is pinned to.
     policy: Policy,
-    site: Site,
+    origin: Origin,
     path: Uri,
     headers: HeaderMap,
     connections: Mutex<Vec<SendRequest<Full<Bytes>>>>,
@@ -39,7 +39,7 @@ impl Drop for Counted<'_> {
     fn drop(&mut self) {
         let Self(client, gate) = self;
         gate.record(Event::Connection {
-            endpoint: client.site.endpoint.clone(),
+            endpoint: client.origin.endpoint.clone(),
             inspected: true,
             sent: client.sent.swap(0, Relaxed),
             received: client.received.swap(0, Relaxed),
@@ -72,19 +72,19 @@ impl Client {
         headers.insert(ACCEPT, "application/json, text/event-stream".parse()?);
         headers.insert(USER_AGENT, "blindado".parse()?);
         add(&mut headers, given)?;
-        let site = Site::of_url(&url)?;
+        let origin = Origin::of_url(&url)?;
         let flags = Flags {
-            allow_host: vec![site.endpoint.to_string()],
+            allow_host: vec![origin.endpoint.to_string()],
             resolve: resolve.to_vec(),
             ..Flags::default()
         };
         Ok(Self {
-            dialer: Dialer::new(dirs, policy)?,
+            connector: Connector::new(dirs, policy)?,
             policy: match resolve {
                 [] => policy.clone(),
                 _ => Policy::of_server(dirs, &flags, policy.subject.clone())?,
             },
-            site,
+            origin,
             path: url[Position::BeforePath..Position::AfterQuery].parse()?,
             headers,
             connections: Mutex::default(),
@@ -135,8 +135,8 @@ impl Client {
         if let Some(idle) = idle {
             return Ok(idle);
         }
-        let stream = self.dialer.open(&self.policy, &self.site).await;
-        let stream = stream.with_context(|| format!("cannot reach {}", self.site.endpoint))?;
+        let stream = self.connector.open(&self.policy, &self.origin).await;
+        let stream = stream.with_context(|| format!("cannot reach {}", self.origin.endpoint))?;
         let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
         Ok(sender)
