@@ -14,6 +14,7 @@ mod handle;
 pub mod init;
 mod job;
 mod landlock;
+pub mod mcp_client;
 pub mod mounts;
 pub mod net;
 mod netlink;

@@ -6,8 +6,9 @@ use anyhow::{Context as _, Result};
 
 use crate::base::dirs::Dirs;
 use crate::host::agents::Agent;
+use crate::host::credentials;
 use crate::policy::{Flags, Policy, Subject};
-use crate::workers::{egress, git};
+use crate::workers::git;
 
 pub struct Context {
     pub dirs: Dirs,
@@ -60,7 +61,7 @@ impl Context {
             agent: name.map(str::to_owned),
             agent_hosts: agent.map(Agent::hosts).transpose()?.unwrap_or_default(),
             // A repository that cannot be read has no remote to allow.
-            remotes: egress::remotes_of(&self.project).unwrap_or_default(),
+            remotes: credentials::remotes_of(&self.project).unwrap_or_default(),
         };
         Policy::load(&self.dirs, &flags, subject)
     }

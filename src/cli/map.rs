@@ -8,10 +8,10 @@ use anyhow::Result;
 use super::context::Context;
 use crate::base::text;
 use crate::host::audit;
+use crate::host::mcp;
 use crate::host::workspace::view;
 use crate::policy::{Flags, PROFILES};
 use crate::tools::threat_map::{Facts, Lang, Map};
-use crate::workers::mcp;
 
 /// Write the threat map of this project, from the policy in force
 #[derive(clap::Args)]

@@ -12,12 +12,12 @@ use super::context::Context;
 use crate::base::text;
 use crate::cage::{Cage, Layer, Subordinate};
 use crate::host::agents::{Agent, hook};
+use crate::host::mcp;
 use crate::host::runs::{self, Active};
 use crate::host::supervisor::{Launch, ReportFile, Service, Summary};
 use crate::host::workspace::settle;
 use crate::host::workspace::view::Kind;
 use crate::policy;
-use crate::workers::mcp;
 
 const LOCKED: u8 = 122;
 const DENIED: u8 = 123;
@@ -157,7 +157,7 @@ impl Args {
             .extend(agent.as_ref().and_then(Agent::warning));
         let mounts = std::mem::take(&mut gateways.mounts);
         let mcp = gateways.needs_socket().then(|| Service {
-            path: mcp::SOCKET.into(),
+            path: crate::cage::mcp_client::SOCKET.into(),
             serve: Box::new(|listener, gate| Box::pin(gateways.serve(listener, gate))),
         });
         Ok(Launch {

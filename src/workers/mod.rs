@@ -4,6 +4,7 @@ pub mod egress;
 pub mod envelope;
 pub mod git;
 pub mod mcp;
+pub mod monitor;
 pub mod net;
 pub mod shell;
 pub mod strict_json;

@@ -12,8 +12,8 @@ use super::context::Context;
 use crate::base::text;
 use crate::host::audit::Event;
 use crate::host::gate::{Asking, Gate};
+use crate::host::mcp;
 use crate::host::runs::Run;
-use crate::workers::mcp;
 use server::ServerArgs;
 
 /// Stand between an MCP client and a server: policy, approvals, pinned tools and a cage
@@ -50,7 +50,7 @@ enum Command {
 
 pub fn run(args: Args) -> Result<u8> {
     if let Some(Command::Connect { name }) = &args.command {
-        return mcp::connect(name).map(|()| 0);
+        return crate::cage::mcp_client::connect(name).map(|()| 0);
     }
     let context = Context::here()?;
     let mut builder = tokio::runtime::Builder::new_current_thread();

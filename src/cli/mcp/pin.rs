@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::server::{ServerArgs, configured};
 use crate::base::text;
 use crate::cli::context::Context;
-use crate::workers::mcp::{Locks, Review};
+use crate::host::mcp::{Locks, Review};
 
 /// Review what servers tell the model, and record it in blindado-mcp.lock
 #[derive(clap::Args)]

@@ -6,9 +6,9 @@ use anyhow::{Context as _, Result, ensure};
 
 use crate::base::text;
 use crate::cli::context::Context;
+use crate::host::mcp::{self, Entry};
 use crate::policy::sections::mcp::{ProjectAccess, Server};
 use crate::policy::{Flags, Policy};
-use crate::workers::mcp::{self, Entry};
 
 #[derive(clap::Args)]
 pub struct ServerArgs {

@@ -12,8 +12,8 @@ use super::state::State;
 use super::template::Facts;
 use crate::base::dirs::Dirs;
 use crate::cage::mounts::Mount;
+use crate::host::credentials::AgentAccess;
 use crate::policy::{AgentHost, Endpoint, Policy};
-use crate::workers::egress::AgentAccess;
 
 pub struct Agent {
     pub name: String,
@@ -111,7 +111,7 @@ impl Agent {
         Ok(AgentAccess {
             name: self.name.clone(),
             models: self.models.iter().map(|m| m.access.clone()).collect(),
-            login: login.map(|(oauth, state)| crate::workers::egress::LoginAccess {
+            login: login.map(|(oauth, state)| crate::host::credentials::LoginAccess {
                 oauth,
                 owners_folder: state.owners.clone(),
                 state_folder: state.on_host.clone(),

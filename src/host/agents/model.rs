@@ -6,8 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::preset::{self, parse_address};
+use crate::host::credentials::ModelAccess;
 use crate::policy::{Endpoint, Host};
-use crate::workers::egress::{ModelAccess, Origin};
+use crate::workers::net::Origin;
 
 pub struct Model {
     pub access: ModelAccess,

@@ -17,8 +17,8 @@ use super::hook::Protocol;
 use super::template::Template;
 use crate::base::dirs::Dirs;
 use crate::base::text;
+use crate::host::credentials::{Key, OAuth};
 use crate::policy::Endpoint;
-use crate::workers::egress::{Key, OAuth};
 
 macro_rules! built_in {
     ($($name:literal),*) => {

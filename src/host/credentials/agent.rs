@@ -7,7 +7,8 @@ use serde::Deserialize;
 
 use crate::base::text;
 use crate::policy::Endpoint;
-use crate::workers::egress::Origin;
+use crate::workers::egress::ModelHost;
+use crate::workers::net::Origin;
 
 const MAX_KEY_FILE: u64 = 1 << 20;
 
@@ -112,15 +113,12 @@ pub struct ModelAccess {
 }
 
 impl AgentAccess {
-    pub fn model_at(&self, endpoint: &Endpoint) -> Option<&ModelAccess> {
-        (self.models.iter()).find(|model| model.origin.endpoint == *endpoint)
-    }
-
-    /// How one of the agent's hosts is spoken to.
-    pub fn origin(&self, endpoint: &Endpoint) -> Origin {
-        Origin {
-            endpoint: endpoint.clone(),
-            tls: self.model_at(endpoint).is_none_or(|model| model.origin.tls),
-        }
+    /// What the proxy is told of the models, which is everything but their keys.
+    pub fn model_hosts(&self) -> Vec<ModelHost> {
+        let host = |model: &ModelAccess| ModelHost {
+            origin: model.origin.clone(),
+            base_url: model.base_url.clone(),
+        };
+        self.models.iter().map(host).collect()
     }
 }

@@ -13,11 +13,11 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
 
+use super::agent::{LoginAccess, OAuth};
+use super::placeholder::placeholder;
 use crate::base::dirs::{self, Dirs};
 use crate::base::text;
-use crate::host::credentials::agent::{LoginAccess, OAuth};
 use crate::policy::Policy;
-use crate::workers::egress::broker::credential::placeholder;
 
 const VERSION: u64 = 1;
 const MAX_FILE: u64 = 1 << 20;
@@ -132,7 +132,7 @@ impl Store {
     }
 
     /// Records a token endpoint's answer, as the renewal of `old` or as a new login.
-    pub fn save(&self, old: Option<Saved>, grant: &Map<String, Value>) -> Result<()> {
+    pub fn save(&self, old: Option<&Saved>, grant: &Map<String, Value>) -> Result<()> {
         let (mut document, borrowed) = match old {
             None => (json!({}), false),
             // The agent outside takes no lock of ours, and may have written since `old` was read.

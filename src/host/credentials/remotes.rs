@@ -5,11 +5,13 @@ use hyper::header::AUTHORIZATION;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::source::{Secret, Source, Supply};
+use super::entry::Entry;
+use super::placeholder::placeholder;
+use super::source::{Source, Supply};
 use crate::policy::{Action, Endpoint, Intent, Policy, Route, State, Verdict};
-use crate::workers::egress::Origin;
-use crate::workers::egress::broker::credential::{Credential, placeholder};
+use crate::workers::egress::privileged::Secret;
 use crate::workers::git;
+use crate::workers::net::Origin;
 
 pub struct Remote {
     /// As git's config spells it.
@@ -87,7 +89,7 @@ impl Remote {
     }
 
     /// The owner's token is lent only under a profile that publishes.
-    pub fn credential(&self, policy: &Policy) -> Option<Credential> {
+    pub fn credential(&self, policy: &Policy) -> Option<Entry> {
         let push = Action::Request {
             endpoint: self.origin.endpoint.clone(),
             method: "POST".into(),
@@ -107,7 +109,7 @@ impl Remote {
             _ if self.is_ssh() => Supply::Git(self.address()),
             _ => Supply::Git(self.url.to_string()),
         };
-        Some(Credential {
+        Some(Entry {
             origins: vec![self.origin.clone()],
             repository: Some(
                 self.path

@@ -11,31 +11,16 @@ use tokio::process::Command;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
+use super::login::Login;
 use crate::base::text;
 use crate::policy::Policy;
-use crate::workers::egress::broker::login::Login;
+use crate::workers::egress::privileged::Secret;
 
 const MAX_VALUE: u64 = 16 * 1024;
 /// Long enough to unlock a password manager.
 const COMMAND_TIME: Duration = Duration::from_secs(60);
-/// What GitHub asks for beside a token; other forges accept any name.
-const DEFAULT_USER: &str = "x-access-token";
 
-#[derive(Clone)]
-pub struct Secret {
-    pub user: Option<String>,
-    pub value: String,
-}
-
-impl Secret {
-    pub fn basic(&self) -> String {
-        crate::workers::egress::broker::basic(
-            self.user.as_deref().unwrap_or(DEFAULT_USER),
-            &self.value,
-        )
-    }
-}
-
+/// How a value is obtained.
 pub enum Supply {
     Env(String),
     File(PathBuf),

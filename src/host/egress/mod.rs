@@ -1,3 +1,143 @@
-//! Preparing the proxy.
+//! The owner's side of the proxy: prepares it, tells the cage how to use it, and takes its
+//! privileged steps.
 
-pub mod trust_store;
+mod trust_store;
+mod unpack;
+
+use std::fs::File;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+pub use crate::workers::egress::Unreachable;
+
+use self::trust_store::CageStore;
+use crate::base::dirs::Dirs;
+use crate::cage::mounts::Mount;
+use crate::host::audit::Via;
+use crate::host::credentials::{AgentAccess, Credentials};
+use crate::host::gate::Gate;
+use crate::policy::Policy;
+use crate::workers::egress::privileged::{CredentialId, Fields, Privileged, Secret, TokenStep};
+use crate::workers::egress::{Authority, Setup};
+use crate::workers::egress::{Listeners, PROXY_PORT, SERVICE};
+use crate::workers::git::wire::Push;
+use crate::workers::monitor::BoxFuture;
+use crate::workers::net::{Connector, Roots};
+
+/// The cage's own loopback, which is reached without the proxy.
+const NO_PROXY: &str = "localhost,.localhost,127.0.0.1,::1,0.0.0.0";
+
+pub struct Egress {
+    /// Whether serving ends with [`Unreachable`] if the model's host never answers.
+    pub gives_up_on_model: bool,
+    setup: Setup,
+    store: CageStore,
+    credentials: Credentials,
+}
+
+impl Egress {
+    /// Gathers credentials and makes the run's CA. Starts no thread and needs no async runtime.
+    pub fn prepare(dirs: &Dirs, policy: &Arc<Policy>, agent: Option<AgentAccess>) -> Result<Self> {
+        let authority = Authority::new()?;
+        let roots = Roots::new(dirs, &policy.sections.network.ca_files)?;
+        let store = CageStore::new(&authority, &roots, policy)?;
+        let credentials = Credentials::new(dirs, policy, agent.as_ref())?;
+        let setup = Setup {
+            policy: policy.clone(),
+            models: agent.as_ref().map(AgentAccess::model_hosts),
+            credentials: credentials.descriptions(),
+            token_endpoint: credentials.login().map(|login| login.endpoint.clone()),
+            authority,
+            connector: Connector::new(roots),
+        };
+        Ok(Self {
+            gives_up_on_model: false,
+            setup,
+            store,
+            credentials,
+        })
+    }
+
+    /// Proxy variables, trust variables and placeholders. They override all others.
+    pub fn env(&self) -> Vec<(String, String)> {
+        let proxy = format!("http://{SERVICE}:{PROXY_PORT}");
+        let mut env = Vec::new();
+        for (name, value) in [
+            ("http_proxy", proxy.as_str()),
+            ("https_proxy", &proxy),
+            ("no_proxy", NO_PROXY),
+        ] {
+            env.push((name.to_uppercase(), value.to_owned()));
+            env.push((name.to_owned(), value.to_owned()));
+        }
+        env.extend(self.store.env());
+        env.extend(self.credentials.env());
+        env
+    }
+
+    /// The files through which the cage trusts the run's CA.
+    pub fn mounts(&self) -> Vec<Mount> {
+        self.store.mounts()
+    }
+
+    /// Settings for git in the cage, such as the HTTPS address of an ssh remote.
+    pub fn git_config(&self) -> Vec<(String, String)> {
+        self.credentials.git_config()
+    }
+
+    /// The origins for which the owner configured a credential, each with its placeholder.
+    pub fn placeholders(&self) -> Vec<(String, String)> {
+        self.credentials.placeholders()
+    }
+
+    /// Runs the proxy until the future is dropped.
+    pub async fn serve(self, listeners: Listeners, gate: Arc<Gate>) -> Result<()> {
+        let monitor = gate.monitor(Via::Proxy);
+        let steps = Arc::new(PrivilegedSteps {
+            gate,
+            credentials: self.credentials,
+        });
+        self.setup
+            .serve(listeners, monitor, steps, self.gives_up_on_model)
+            .await
+    }
+}
+
+struct PrivilegedSteps {
+    gate: Arc<Gate>,
+    credentials: Credentials,
+}
+
+impl Privileged for PrivilegedSteps {
+    fn fetch(&self, id: CredentialId) -> BoxFuture<'_, Result<Option<Secret>>> {
+        Box::pin(async move {
+            let source = self.credentials.source(id).context("no such credential")?;
+            source.get(self.gate.policy()).await
+        })
+    }
+
+    fn known(&self, id: CredentialId) -> Option<Secret> {
+        self.credentials.source(id)?.known()
+    }
+
+    fn request_token(&self, fields: Fields) -> BoxFuture<'_, Result<TokenStep>> {
+        Box::pin(async move {
+            let login = self.credentials.login().context("the agent has no login")?;
+            login.request(&self.gate, fields).await
+        })
+    }
+
+    fn spool_file(&self) -> Result<File> {
+        Ok(tempfile::tempfile_in(&self.gate.run().dir)?)
+    }
+
+    fn unpack(&self, push: &Push, pack: &File) -> Result<Vec<u8>> {
+        unpack::unpack(
+            push,
+            pack,
+            &self.gate.policy().subject.project,
+            self.gate.run(),
+        )
+    }
+}

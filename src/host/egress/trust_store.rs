@@ -3,15 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use rustls::pki_types::CertificateDer;
 
 use crate::cage::mounts::Mount;
 use crate::policy::Policy;
-use crate::workers::egress::trust::{Authority, Roots};
-use crate::workers::net::roots::system_bundle;
+use crate::workers::egress::Authority;
+use crate::workers::net::{Roots, pem, system_bundle};
 
 const BUNDLE: &str = "/run/blindado/ca.pem";
 const KEYSTORE: &str = "/run/blindado/ca.jks";
@@ -66,7 +64,7 @@ impl CageStore {
 
     pub fn mounts(&self) -> Vec<Mount> {
         let file = |target: PathBuf, contents| Mount::File { target, contents };
-        let bundle = pem(&self.certificates);
+        let bundle = pem(&self.certificates).into_bytes();
         // The system's own bundle is covered too, for programs that are started without our variables.
         let system = system_bundle().and_then(|path| path.canonicalize().ok());
         let system = system.filter(|path| path.starts_with("/etc"));
@@ -75,19 +73,6 @@ impl CageStore {
         mounts.push(file(KEYSTORE.into(), keystore(&self.certificates)));
         mounts
     }
-}
-
-fn pem(certificates: &[CertificateDer]) -> Vec<u8> {
-    let mut text = String::new();
-    for certificate in certificates {
-        text += "-----BEGIN CERTIFICATE-----\n";
-        for line in certificate.chunks(48) {
-            BASE64_STANDARD.encode_string(line, &mut text);
-            text.push('\n');
-        }
-        text += "-----END CERTIFICATE-----\n";
-    }
-    text.into_bytes()
 }
 
 /// A JKS file of trusted certificates, which every JVM reads, under Java's customary password.

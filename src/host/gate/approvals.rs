@@ -26,15 +26,6 @@ pub struct Asking {
     pub terminal: bool,
 }
 
-/// The exact thing that is held, beyond its action.
-#[derive(Clone, Debug, Default)]
-pub struct Particulars {
-    /// What the owner is shown: refs and commits, a query, a body's size.
-    pub lines: Vec<String>,
-    /// A digest of the payload, to which the approval is bound.
-    pub payload_digest: String,
-}
-
 /// A hold, for the supervisor to put to the owner. It is withdrawn when `answer` closes.
 pub struct Question {
     pub id: String,

@@ -9,9 +9,9 @@ use std::time::SystemTime;
 use anyhow::Result;
 use tokio::sync::oneshot;
 
-use super::approvals::{Hold, Particulars, VERSION, WAITING_LIMIT, denial};
+use super::approvals::{Hold, VERSION, WAITING_LIMIT, denial};
 use super::approver::{self, Reply};
-use super::{Gate, classify, lock, resource};
+use super::{Gate, Particulars, classify, lock, resource};
 use crate::base::{text, token};
 use crate::host::audit::{Answer, Event, Via};
 use crate::policy::{Action, Decision, Verdict};

@@ -5,6 +5,7 @@ mod approver;
 mod closing;
 mod hold;
 mod journal;
+mod monitor;
 pub mod owner;
 mod tally;
 mod watch;
@@ -14,12 +15,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, ensure};
 
-pub use approvals::{Asking, Hold, Particulars, Question};
+pub use approvals::{Asking, Hold, Question};
 pub use tally::{Denial, Tally};
+
+pub use crate::workers::monitor::Particulars;
 
 use crate::host::audit::{Event, Via};
 use crate::host::runs::Run;
-use crate::policy::{Action, Decision, Endpoint, Host, Intent, Policy, Route, State, Verdict};
+use crate::policy::{Action, Decision, Endpoint, Host, Intent, Policy, State, Verdict};
 
 pub struct Gate {
     policy: Arc<Policy>,
@@ -72,7 +75,7 @@ impl Gate {
     }
 
     /// As `preview`, but a hold stays a hold only if somebody can be asked.
-    pub fn would_decide(&self, action: &Action) -> Decision {
+    fn would_decide(&self, action: &Action) -> Decision {
         self.approvals.unless_nobody_to_ask(self.preview(action))
     }
 
@@ -101,7 +104,7 @@ impl Gate {
     }
 
     /// Whether the DNS stub answers for this name; a no is logged and counted.
-    pub fn look_up(&self, host: &Host) -> bool {
+    fn look_up(&self, host: &Host) -> bool {
         if self.extended().knows_host(host) {
             return true;
         }
@@ -120,10 +123,6 @@ impl Gate {
             remediation: decision.remediation,
         });
         false
-    }
-
-    pub fn route(&self, endpoint: &Endpoint) -> Route {
-        self.extended().route(endpoint)
     }
 
     /// If the log cannot take it, every decision from here on is a denial.

@@ -1,6 +1,5 @@
 //! Puts a hold to a webhook. Requests and answers are signed with a key that both sides hold.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -8,9 +7,7 @@ use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::header::{CONTENT_TYPE, HOST, LOCATION};
 use hyper::{Request, Response};
-use hyper_util::rt::TokioIo;
 use ring::hmac;
-use tokio::io::{AsyncRead, AsyncWrite};
 use url::{Position, Url};
 
 use super::Hold;
@@ -18,6 +15,7 @@ use super::approver::{ANSWER_LIMIT, ApproverAnswer, Reply};
 use crate::base::dirs::Dirs;
 use crate::base::{text, token};
 use crate::policy::Policy;
+use crate::workers::net::{Connector, Origin, Roots};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const SHORTEST_KEY: usize = 16;
@@ -25,6 +23,7 @@ const SHORTEST_KEY: usize = 16;
 pub(super) struct Webhook {
     url: Url,
     key: hmac::Key,
+    connector: Connector,
 }
 
 impl Webhook {
@@ -36,9 +35,8 @@ impl Webhook {
         let path = settings.webhook_secret_file.as_ref().context(
             "[approvals] has a webhook but no webhook_secret_file, so answers cannot be checked",
         )?;
-        let path = Dirs::from_env()?
-            .expand(path)
-            .context("webhook_secret_file")?;
+        let dirs = Dirs::from_env()?;
+        let path = dirs.expand(path).context("webhook_secret_file")?;
         let key = text::read(&path, 4096).context("webhook_secret_file")?;
         ensure!(
             !policy.cage_may_see(&path),
@@ -51,7 +49,12 @@ impl Webhook {
             path.display()
         );
         let key = hmac::Key::new(hmac::HMAC_SHA256, key.trim().as_bytes());
-        Ok(Some(Self { url, key }))
+        let connector = Connector::new(Roots::new(&dirs, &policy.sections.network.ca_files)?);
+        Ok(Some(Self {
+            url,
+            key,
+            connector,
+        }))
     }
 
     /// Asks until there is an answer; the caller's deadline ends the wait.
@@ -100,42 +103,12 @@ impl Webhook {
             .header(CONTENT_TYPE, "application/json")
             .header("x-blindado-signature", self.sign(&body))
             .body(Full::new(body))?;
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let port = url.port_or_known_default().unwrap_or_default();
-        let stream = tokio::net::TcpStream::connect((host, port))
-            .await
-            .with_context(|| format!("cannot reach {authority}"))?;
-        if url.scheme() == "http" {
-            return exchange(stream, request).await;
-        }
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        #[allow(deprecated, reason = "ring is the provider that the proxy uses too")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let config = rustls::ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-        let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
-        let stream = connector
-            .connect(host.to_owned().try_into()?, stream)
-            .await?;
-        exchange(stream, request).await
-    }
-}
-
-async fn exchange(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
-    request: Request<Full<Bytes>>,
-) -> Result<Response<Bytes>> {
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-    let answer = async move {
-        let (head, body) = sender.send_request(request).await?.into_parts();
+        // Each poll has a connection of its own, because a server may close one that lies idle.
+        let connection = self.connector.open(&Origin::of_url(url)?, None).await;
+        let mut connection = connection.with_context(|| format!("cannot reach {authority}"))?;
+        let (head, body) = connection.send(request).await?.into_parts();
         let body = Limited::new(body, ANSWER_LIMIT).collect().await;
         let body = body.map_err(anyhow::Error::from_boxed)?.to_bytes();
         Ok(Response::from_parts(head, body))
-    };
-    // The connection ends when the sender is dropped.
-    tokio::join!(answer, connection).0
+    }
 }

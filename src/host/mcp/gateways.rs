@@ -2,64 +2,39 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::{Read, Write};
-use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rustix::fs::FileType;
 use serde_json::{Map, Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::task::JoinSet;
 
-use super::claude;
 use super::inventory::join;
+use super::server::{Server, not_started};
+use super::{Entry, claude};
 use crate::base::dirs::Dirs;
-use crate::base::stream::copy;
 use crate::base::text;
 use crate::cage::mounts::Mount;
 use crate::host::agents::hook::{CAGED_EXECUTABLE, GATEWAYS};
 use crate::host::audit::{Event, Via};
 use crate::host::gate::Gate;
 use crate::policy::Policy;
-use crate::workers::mcp::catalog::Catalog;
-use crate::workers::mcp::session::Service;
-use crate::workers::mcp::upstream::Upstream;
-use crate::workers::mcp::{Entry, Locks};
+use crate::workers::mcp::{MAX_NAME, read_server_name};
 
-/// Inside the cage. A client names a server in one line, and gets an empty line or a refusal.
-pub const SOCKET: &str = "/run/blindado/mcp.sock";
 const MAX_SESSIONS: usize = 64;
 /// Each connection starts a cage, which leaves a log. Beyond these, a run gets one a second.
 const FREE_SESSIONS: u64 = 256;
-const MAX_NAME: usize = 128;
-
-/// A server's gateway, and what the owner should hear about it.
-fn service(dirs: &Dirs, policy: &Policy, entry: &Entry) -> Result<(Arc<Service>, Option<String>)> {
-    let upstream = Upstream::new(dirs, policy, entry)?;
-    let locks = Locks::new(dirs, &policy.subject.project);
-    let (catalog, warning) = Catalog::load(entry, locks, policy.sections.mcp.require_pins)?;
-    let service = Service {
-        name: entry.name.clone(),
-        upstream,
-        catalog: catalog.into(),
-    };
-    Ok((Arc::new(service), warning))
-}
-
-fn not_started(entry: &Entry) -> String {
-    format!("MCP server `{}` is not started", entry.name)
-}
 
 /// Serves the client that started this process.
 pub async fn serve_stdio(dirs: &Dirs, entry: &Entry, gate: Arc<Gate>) -> Result<()> {
-    let made = service(dirs, gate.policy(), entry);
-    let (service, warning) = made.with_context(|| not_started(entry))?;
+    let made = Server::new(dirs, gate.policy(), entry);
+    let (server, warning) = made.with_context(|| not_started(entry))?;
     warning.inspect(|warning| text::say(warning));
     let input: Box<dyn AsyncRead + Unpin> = match pollable(std::io::stdin())? {
         Some(stream) => Box::new(pipe::Receiver::from_owned_fd_unchecked(stream)?),
@@ -69,7 +44,7 @@ pub async fn serve_stdio(dirs: &Dirs, entry: &Entry, gate: Arc<Gate>) -> Result<
         Some(stream) => Box::new(pipe::Sender::from_owned_fd_unchecked(stream)?),
         None => Box::new(tokio::io::stdout()),
     };
-    service.serve(gate, input, output).await
+    server.serve(&gate, input, output).await
 }
 
 /// A client's pipe or socket, made non-blocking. tokio's own stdio hands each message to a thread.
@@ -85,7 +60,7 @@ fn pollable(stream: impl AsFd) -> Result<Option<OwnedFd>> {
 /// The servers of one run.
 #[derive(Default)]
 pub struct Gateways {
-    services: BTreeMap<String, Arc<Service>>,
+    servers: BTreeMap<String, Server>,
     pub mounts: Vec<Mount>,
     pub warnings: Vec<String>,
 }
@@ -115,7 +90,7 @@ impl Gateways {
         }
         if is_claude && !entries.is_empty() {
             *command = rest;
-            let markers = gateways.services.keys().map(|name| Mount::File {
+            let markers = gateways.servers.keys().map(|name| Mount::File {
                 target: Path::new(GATEWAYS).join(claude::spelling(name)),
                 contents: Vec::new(),
             });
@@ -139,18 +114,18 @@ impl Gateways {
             ));
             return Ok(own);
         }
-        let (service, warning) = service(dirs, policy, entry)?;
+        let (server, warning) = Server::new(dirs, policy, entry)?;
         ensure!(
             (1..=MAX_NAME).contains(&name.len()) && !name.contains('\n'),
             "a name is one line of 1 to {MAX_NAME} bytes"
         );
-        self.services.insert(name.clone(), service);
+        self.servers.insert(name.clone(), server);
         self.warnings.extend(warning);
         Ok(json!({"command": CAGED_EXECUTABLE, "args": ["mcp", "connect", "--", name]}))
     }
 
     pub fn needs_socket(&self) -> bool {
-        !self.services.is_empty()
+        !self.servers.is_empty()
     }
 
     /// Serves the cage until it is dropped, which ends the servers.
@@ -179,57 +154,29 @@ impl Gateways {
         in_time: bool,
     ) -> Result<()> {
         let (input, mut output) = stream.into_split();
-        let (mut input, mut name) = (BufReader::new(input), String::new());
-        (&mut input)
-            .take(MAX_NAME as u64 + 1)
-            .read_line(&mut name)
-            .await?;
+        let mut input = BufReader::new(input);
+        let name = read_server_name(&mut input).await?;
         if !in_time {
             let refusal = b"servers were started too often in this run; wait a second\n";
             return Ok(output.write_all(refusal).await?);
         }
-        let Some(service) = self.services.get(name.trim_end_matches('\n')) else {
-            let names: Vec<_> = self.services.keys().collect();
+        let Some(server) = self.servers.get(&name) else {
+            let names: Vec<_> = self.servers.keys().collect();
             let refusal = format!("this run's MCP servers are {names:?}\n");
             return Ok(output.write_all(refusal.as_bytes()).await?);
         };
         output.write_all(b"\n").await?;
-        let ended = service
-            .clone()
-            .serve(gate.clone(), input, &mut output)
-            .await;
+        let ended = server.serve(&gate, input, &mut output).await;
         ended.inspect_err(|error| {
             let text = format!("{error:#}");
             gate.record(Event::Note { text });
             gate.record(Event::Refusal {
                 via: Via::Mcp,
-                resource: service.name.clone(),
+                resource: name.clone(),
                 reason: "the server failed; its cage may lack a file or a host".into(),
                 remediation: Some("`blindado log` shows its last words".into()),
                 count: 1,
             });
         })
     }
-}
-
-/// Inside a cage: joins stdin and stdout to one of the run's servers.
-pub fn connect(name: &str) -> Result<()> {
-    let stream = UnixStream::connect(SOCKET)
-        .context("this is not a cage of `blindado run` with MCP servers")?;
-    (&stream).write_all(format!("{name}\n").as_bytes())?;
-    let mut first = [0];
-    (&stream).read_exact(&mut first)?;
-    if first != *b"\n" {
-        let refusal = std::io::read_to_string(Read::chain(&first[..], &stream))?;
-        bail!(
-            "cannot connect to the server `{name}`: {}",
-            refusal.trim_end()
-        );
-    }
-    let to_server = stream.try_clone()?;
-    std::thread::spawn(move || {
-        let _ = copy(std::io::stdin(), &to_server);
-        to_server.shutdown(Shutdown::Write)
-    });
-    Ok(copy(&stream, std::io::stdout())?)
 }

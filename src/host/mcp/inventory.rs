@@ -9,10 +9,10 @@ use serde_json::Value;
 
 use super::claude;
 use super::lock::Locks;
+use super::variables::expand;
 use crate::base::dirs::Dirs;
 use crate::policy::Policy;
 use crate::policy::sections::mcp::{ProjectAccess, Server};
-use crate::workers::mcp::upstream::expand;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -47,18 +47,18 @@ pub struct Entry {
     /// Its definition, joined with its `[mcp.servers]` table. `project` is always set.
     pub settings: Server,
     /// Its definition in the agent's own format.
-    pub original: Option<Value>,
+    pub(super) original: Option<Value>,
     /// The hash of each pinned tool, by name; none if the server is not pinned.
     pub pinned: Option<BTreeMap<String, String>>,
 }
 
 /// A server as some file gives it.
-pub struct Listed {
+pub(super) struct Listed {
     pub name: String,
     pub scope: Scope,
     pub trusted: bool,
     pub server: Result<Server>,
-    pub original: Option<Value>,
+    pub(super) original: Option<Value>,
 }
 
 /// The servers of this policy's project, by name, without a look at their pins.
@@ -81,7 +81,7 @@ pub fn inventory(dirs: &Dirs, policy: &Policy) -> Result<Vec<Entry>> {
 
 /// Adds blindado's own servers, which replace others of the same name. A server that is not
 /// trusted never displaces one that is.
-pub fn join(mut listed: Vec<Listed>, policy: &Policy) -> Vec<Entry> {
+pub(super) fn join(mut listed: Vec<Listed>, policy: &Policy) -> Vec<Entry> {
     let own = policy.sections.mcp.servers.iter();
     let own = own.filter(|(_, server)| server.is_defined());
     listed.extend(own.map(|(name, server)| Listed {
@@ -144,7 +144,7 @@ impl Entry {
 }
 
 /// Desktop clients start their servers in the home or in `/`, and neither is a project.
-pub fn in_project(policy: &Policy, path: &Path) -> bool {
+pub(super) fn in_project(policy: &Policy, path: &Path) -> bool {
     let project = &policy.subject.project;
     let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
     path.starts_with(project) && !home.is_some_and(|home| home.starts_with(project))
@@ -168,7 +168,7 @@ fn subject(command: &[String]) -> Option<&str> {
 }
 
 /// The server's own script or program, where its command gives that as a path.
-pub fn own_file(command: &[String]) -> Option<PathBuf> {
+pub(super) fn own_file(command: &[String]) -> Option<PathBuf> {
     let word = subject(command).filter(|&word| word != command[0] || word.contains('/'));
     let path = word.and_then(|word| std::path::absolute(expand(word).ok()?).ok());
     path.filter(|path| path.is_file())

@@ -1,6 +1,5 @@
 //! A local server: a child `blindado run`, with only what is listed for the server.
 
-use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
@@ -8,25 +7,22 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
-use tokio::sync::mpsc;
-use tokio::time::{sleep, timeout};
+use tokio::process::{Child, Command};
+use tokio::time::timeout;
 
+use super::Entry;
 use super::cage_log::CageLog;
+use super::inventory::{in_project, own_file};
 use crate::base::dirs::{self, Dirs};
 use crate::base::{text, token};
 use crate::host::gate::Gate;
-use crate::host::mcp::inventory::{in_project, own_file};
 use crate::policy::Policy;
 use crate::policy::sections::mcp::{ProjectAccess, Server};
-use crate::workers::mcp::upstream::{Arrivals, Credentials, GRACE, Outgoing};
-use crate::workers::mcp::{Entry, message};
+use crate::workers::mcp::Redactor;
+use crate::workers::mcp::upstream::{Channels, GRACE, stdio};
 
 /// Carries the server's variables past the child, which runs on the host and must not obey them.
 const VARIABLES: &str = "BLINDADO_SERVER_VARIABLES";
-const KEPT_LINES: usize = 12;
-const LINE_BYTES: u64 = 300;
 
 /// In the child: ties its life to the gateway's, and returns the variables to set in the cage.
 pub fn join_gateway() -> Result<Vec<(String, String)>> {
@@ -103,8 +99,8 @@ impl Program {
 
     pub async fn run(
         &self,
-        outgoing: mpsc::Receiver<Outgoing>,
-        arrivals: Arrivals,
+        channels: Channels,
+        redactor: Arc<Redactor>,
         gate: Option<&Arc<Gate>>,
     ) -> Result<()> {
         let tag = token::random(8);
@@ -119,17 +115,10 @@ impl Program {
         let pipes = child.stdin.take().zip(child.stdout.take());
         let ((stdin, stdout), stderr) = pipes.zip(child.stderr.take()).context("no pipes")?;
         let talk = async {
-            let overdue = async {
-                write(outgoing, stdin).await;
-                sleep(GRACE).await;
-            };
-            let stubborn = tokio::select! {
-                () = read(stdout, &arrivals) => false,
-                () = overdue => true,
-            };
+            let stubborn = stdio::relay(channels, redactor.clone(), stdin, stdout).await;
             end(&mut child, stubborn).await
         };
-        let (status, last_words) = tokio::join!(talk, last_lines(stderr, &arrivals.credentials));
+        let (status, last_words) = tokio::join!(talk, stdio::last_lines(stderr, &redactor));
         match status? {
             Some(status) if !status.success() => bail!(
                 "it failed ({status}). Its cage has only the files and hosts that are listed \
@@ -212,19 +201,6 @@ fn host_flags(settings: &Server) -> Vec<OsString> {
     flags.into_iter().flatten().collect()
 }
 
-async fn write(mut outgoing: mpsc::Receiver<Outgoing>, mut stdin: ChildStdin) {
-    while let Some(next) = outgoing.recv().await
-        && message::write_line(&mut stdin, &next.message).await.is_ok()
-    {}
-}
-
-async fn read(stdout: ChildStdout, arrivals: &Arrivals) {
-    let mut stdout = BufReader::with_capacity(64 << 10, stdout);
-    while let Some(line) = message::read_line(&mut stdout).await {
-        arrivals.send(arrivals.parse(line)).await;
-    }
-}
-
 /// The status, if the server ended by itself.
 async fn end(child: &mut Child, stubborn: bool) -> Result<Option<ExitStatus>> {
     if !stubborn && let Ok(status) = timeout(GRACE, child.wait()).await {
@@ -237,19 +213,4 @@ async fn end(child: &mut Child, stubborn: bool) -> Result<Option<ExitStatus>> {
         child.kill().await?;
     }
     Ok(None)
-}
-
-/// Passed on, a server's stderr would be written into the agent's screen.
-async fn last_lines(stderr: ChildStderr, credentials: &Credentials) -> String {
-    let (mut stderr, mut lines) = (BufReader::new(stderr), VecDeque::new());
-    loop {
-        let mut line = Vec::new();
-        let mut piece = (&mut stderr).take(LINE_BYTES);
-        if !matches!(piece.read_until(b'\n', &mut line).await, Ok(1..)) {
-            let all = credentials.hide(lines.into_iter().flatten().collect());
-            return text::printable_block(&String::from_utf8_lossy(&all));
-        }
-        lines.push_back(line);
-        lines.drain(..lines.len().saturating_sub(KEPT_LINES));
-    }
 }

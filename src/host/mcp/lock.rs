@@ -2,60 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::dirs::{self, Dirs};
-use crate::base::{text, token};
+use crate::base::text;
+use crate::workers::mcp::{Pin, Pins};
 
 const FILE: &str = "blindado-mcp.lock";
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 32 << 20;
-
-/// The definition is kept beside its hash, so that a change can be shown as a diff.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Pin {
-    pub sha256: String,
-    pub definition: Value,
-}
-
-impl Pin {
-    pub fn of(mut definition: Value) -> Self {
-        definition.sort_all_objects();
-        Self {
-            sha256: token::sha256(definition.to_string().as_bytes()),
-            definition,
-        }
-    }
-
-    /// The whole of a definition, with `-` and `+` before the lines that go and come.
-    pub fn diff(old: Option<&Self>, new: Option<&Self>) -> String {
-        let show = |pin: &Self| match &pin.definition {
-            Value::String(text) => format!("{text}\n"),
-            definition => format!("{definition:#}\n"),
-        };
-        let [old, new] = [old, new].map(|pin| pin.map(show).unwrap_or_default());
-        let mut config = similar::TextDiff::configure();
-        let diff = config
-            .timeout(Duration::from_secs(1))
-            .diff_lines(&old, &new);
-        let line = |line: similar::Change<&str>| format!("{} {}", line.tag(), line.value());
-        diff.iter_all_changes().map(line).collect()
-    }
-}
-
-/// One server's pins.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Pins {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub instructions: Option<Pin>,
-    pub tools: BTreeMap<String, Pin>,
-}
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -1,10 +1,19 @@
-//! Finding, pinning and starting MCP servers.
+//! The owner's side of the MCP gateway: which servers there are, their lock files, and starting
+//! each in a cage of its own. Their messages are read in `workers::mcp`.
 
-pub mod cage_log;
-pub mod claude;
-pub mod gateways;
-pub mod inventory;
-pub mod local;
-pub mod lock;
-pub mod review;
-pub mod variables;
+mod cage_log;
+mod claude;
+mod gateways;
+mod inventory;
+mod local;
+mod lock;
+mod review;
+mod server;
+mod upstream;
+mod variables;
+
+pub use gateways::{Gateways, serve_stdio};
+pub use inventory::{Entry, Launch, Scope, configured, inventory};
+pub use local::join_gateway;
+pub use lock::Locks;
+pub use review::Review;

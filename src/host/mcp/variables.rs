@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use memchr::memmem;
 
-/// Shorter values would match ordinary text.
-const MIN_BYTES: usize = 8;
+use crate::workers::mcp::Redactor;
+
 const TELLING_WORDS: [&str; 7] = [
     "TOKEN",
     "KEY",
@@ -37,11 +36,11 @@ fn expand_with(mut text: &str, mut variable: impl FnMut(&str) -> Option<String>)
     Ok(expanded + text)
 }
 
-/// Credentials that a server was given, and might repeat in a result or on its stderr.
+/// Expands a server's definition, and gathers the credentials in it, which the server might repeat.
 #[derive(Default)]
-pub struct Credentials(Vec<String>);
+pub struct Expander(pub Redactor);
 
-impl Credentials {
+impl Expander {
     /// Expands variables or headers, and remembers those whose names tell of a credential.
     pub fn expand_table(
         &mut self,
@@ -64,7 +63,7 @@ impl Credentials {
             Some(value)
         })?;
         if let Ok(url) = url::Url::parse(&expanded) {
-            self.remember(url.password().unwrap_or(""));
+            self.0.remember(url.password().unwrap_or(""));
             (url.query_pairs()).for_each(|(name, value)| self.consider(&name, &value));
         }
         Ok(expanded)
@@ -74,25 +73,9 @@ impl Credentials {
         let name = name.to_uppercase();
         let is_path = value.starts_with('/') && std::path::Path::new(value).exists();
         if TELLING_WORDS.iter().any(|word| name.contains(word)) && !is_path {
-            self.remember(value.strip_prefix("Bearer ").unwrap_or(value));
+            self.0
+                .remember(value.strip_prefix("Bearer ").unwrap_or(value));
         }
-    }
-
-    fn remember(&mut self, value: &str) {
-        if value.len() >= MIN_BYTES {
-            let json = serde_json::Value::from(value).to_string();
-            self.0.push(json[1..json.len() - 1].to_owned());
-        }
-    }
-
-    pub fn hide(&self, mut bytes: Vec<u8>) -> Vec<u8> {
-        for value in &self.0 {
-            let found: Vec<_> = memmem::find_iter(&bytes, value).collect();
-            for at in found {
-                bytes[at..at + value.len()].fill(b'*');
-            }
-        }
-        bytes
     }
 }
 
@@ -114,14 +97,16 @@ mod tests {
             ("DATABASE", "postgres://app:abcdefghij@db.example/app"),
             ("REGION", "eu-west-1a"),
         ];
-        let mut credentials = Credentials::default();
+        let mut credentials = Expander::default();
         let table = table.map(|(name, value)| (name.into(), value.into()));
         credentials.expand_table(&table.into()).unwrap();
         credentials
             .expand("https://a.example/?apiKey=klmnopqrst&region=eu-west-1a")
             .unwrap();
         assert_eq!(
-            credentials.hide(b"0123456789 abcdefghij klmnopqrst eu-west-1a".into()),
+            credentials
+                .0
+                .hide(b"0123456789 abcdefghij klmnopqrst eu-west-1a".into()),
             b"********** ********** ********** eu-west-1a"
         );
     }

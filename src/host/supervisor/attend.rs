@@ -18,11 +18,11 @@ use super::Service;
 use super::ports::{self, Side};
 use crate::base::text::say;
 use crate::cage::{Built, Cage, Order, Report};
+use crate::host::egress::{Egress, Unreachable};
 use crate::host::gate::Gate;
 use crate::host::terminal::{Relay, Terminal};
 use crate::sys::process::restore_default;
 use crate::sys::reactor::register;
-use crate::workers::egress::{Egress, Unreachable};
 
 const FORWARDED: [Signal; 6] = [
     Signal::HUP,

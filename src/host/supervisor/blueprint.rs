@@ -10,12 +10,12 @@ use crate::cage::mounts::Mount;
 use crate::cage::program::Programs;
 use crate::cage::{CageSpec, Layer, Network, User, base};
 use crate::host::terminal::Terminal;
+use crate::host::egress::Egress;
 use crate::host::toolchains::Toolchains;
 use crate::host::toolchains::caches::Set;
 use crate::host::workspace::view::{Kind, View};
 use crate::policy::Treatment;
 use crate::policy::sections::cage::Caches;
-use crate::workers::egress::Egress;
 
 impl Launch {
     /// The whole cage as data. Without `egress`, as for `--dry-run`, the proxy's part is left out.

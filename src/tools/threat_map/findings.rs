@@ -6,9 +6,9 @@ use super::flows::{Flow, Status};
 use super::hosts::{is_shared, takes_uploads};
 use super::table::{Cell, Table, Tone};
 use super::{Facts, Lang};
+use crate::host::mcp::{Entry, Launch};
 use crate::policy::Verdict;
 use crate::policy::secrets;
-use crate::workers::mcp::{Entry, Launch};
 
 #[derive(Serialize)]
 pub struct Finding {

@@ -25,10 +25,10 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::host::mcp::Entry;
 use crate::host::workspace::view::FoundSecret;
 use crate::policy::Policy;
 use crate::policy::sections::mcp::Label;
-use crate::workers::mcp::Entry;
 use findings::Finding;
 use flows::Flow;
 use table::Table;

@@ -5,8 +5,8 @@ use super::table::Cell::{self, Code, Text, Word};
 use super::table::{Table, Tone};
 use super::{Facts, Lang};
 use crate::base::token;
+use crate::host::mcp::{Entry, Launch};
 use crate::policy::sections::mcp::{Label, ProjectAccess};
-use crate::workers::mcp::{Entry, Launch};
 
 pub fn about(facts: &Facts<'_>) -> Table {
     let (lang, policy) = (facts.lang, facts.policy);

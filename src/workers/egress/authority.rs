@@ -14,6 +14,7 @@ use rustls::server::NoServerSessionStorage;
 
 use crate::base::token;
 use crate::policy::Host;
+use crate::workers::net;
 
 /// A wildcard rule lets the cage ask for any number of names.
 const MAX_CACHED: usize = 512;
@@ -66,11 +67,10 @@ impl Authority {
         params.use_authority_key_identifier_extension = true;
         let key = new_key()?;
         let chain = vec![params.signed_by(&key, &self.issuer)?.into()];
-        let mut server =
-            ServerConfig::builder_with_provider(crate::workers::egress::trust::crypto())
-                .with_safe_default_protocol_versions()?
-                .with_no_client_auth()
-                .with_single_cert(chain, PrivatePkcs8KeyDer::from(key).into())?;
+        let mut server = ServerConfig::builder_with_provider(net::crypto())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, PrivatePkcs8KeyDer::from(key).into())?;
         server.alpn_protocols = vec![b"http/1.1".to_vec(), b"http/1.0".to_vec()];
         server.session_storage = Arc::new(NoServerSessionStorage {});
         server.send_tls13_tickets = 0;

@@ -9,10 +9,10 @@ use super::body::{self, Body};
 use super::exchange::Client;
 use super::intent::{self, Kind};
 use super::refusal::Refusal;
-use super::{Origin, head, push};
-use crate::host::audit::Via;
-use crate::host::gate::Particulars;
+use super::{head, push};
 use crate::policy::{Action, Intent, Verdict};
+use crate::workers::monitor::Particulars;
+use crate::workers::net::Origin;
 
 /// How much of a held body the owner is shown.
 const BYTES_SHOWN: usize = 2000;
@@ -37,8 +37,8 @@ impl Target<'_> {
 
     /// Asks the gate, and waits out a hold. Returns the body to send.
     pub async fn authorize(self, head: &mut Parts, body: Incoming) -> Result<Body, Refusal> {
-        let (gate, memory) = (&self.client.proxy.gate, &self.client.proxy.memory);
-        let decide = |action: &Action| Refusal::unless_permitted(gate.decide(Via::Proxy, action));
+        let (monitor, memory) = (&self.client.proxy.monitor, &self.client.proxy.memory);
+        let decide = |action: &Action| Refusal::unless_permitted(monitor.decide(action));
         // The server may obey an override or ignore it, so both methods have to be permitted.
         match &intent::overrides(head)[..] {
             [] => {}
@@ -65,12 +65,12 @@ impl Target<'_> {
             }
         };
         let action = self.action(head.method.as_str(), intent);
-        if gate.preview(&action).verdict != Verdict::Hold {
+        if monitor.preview(&action) != Verdict::Hold {
             return decide(&action).map(|()| body);
         }
         let bytes = memory.collect(body).await?;
         let particulars = particulars(head, &bytes);
-        let decision = gate.authorize(Via::Proxy, &action, &particulars).await;
+        let decision = monitor.authorize(&action, &particulars).await;
         Refusal::unless_permitted(decision).map(|()| body::full(bytes))
     }
 }

@@ -11,8 +11,8 @@ use tokio::time::timeout;
 
 use super::listen::PATIENCE;
 use super::{Proxy, SYNTHETIC};
-use crate::host::audit::{Event, Via};
 use crate::policy::Host;
+use crate::workers::monitor::Report;
 
 const HEADER: usize = 12;
 const MAX_QUERY: usize = 1232;
@@ -96,16 +96,10 @@ fn look_up(proxy: &Proxy, labels: &[&[u8]]) -> Answer {
     }
     let plain = name.is_ascii() && !labels.iter().any(|label| label.contains(&b'.'));
     let Some(host) = name.parse().ok().filter(|_| plain) else {
-        proxy.gate.record(Event::Refusal {
-            via: Via::Dns,
-            resource: name,
-            reason: "this is not a host name".into(),
-            remediation: None,
-            count: 1,
-        });
+        proxy.monitor.report(Report::InvalidHostName(name));
         return Answer::NoSuchName;
     };
-    if !proxy.gate.look_up(&host) {
+    if !proxy.monitor.look_up(&host) {
         return Answer::NoSuchName;
     }
     let address = proxy.names.address_of(&host);

@@ -18,6 +18,7 @@ use super::relay::pump;
 use super::upstream::Link;
 use super::{Origin, Proxy, guard, head};
 use crate::policy::Endpoint;
+use crate::workers::net::Origin;
 
 /// One connection from the cage, and the connection upstream that its requests reuse.
 pub struct Client {
@@ -45,7 +46,7 @@ impl Client {
         request: Request<Incoming>,
     ) -> Response<Body> {
         let outcome = self.try_exchange(origin, request).await;
-        outcome.unwrap_or_else(|refusal| refusal.answer(&self.proxy.gate, &origin.endpoint))
+        outcome.unwrap_or_else(|refusal| refusal.answer(&*self.proxy.monitor, &origin.endpoint))
     }
 
     async fn try_exchange(
@@ -58,10 +59,10 @@ impl Client {
         let path = head::admit(&mut head, origin)?;
         let upgrade = head.extensions.remove::<OnUpgrade>();
         let upgrade = upgrade.filter(|_| head::is_websocket(&head.headers));
-        let agent = proxy.agent_at(&origin.endpoint);
-        let allowed = &proxy.gate.policy().sections.network.provider_features;
-        if let Some(agent) = agent {
-            guard::check_transport(&agent.origin(&origin.endpoint), origin, &head)?;
+        let agent = proxy.agent_origin(&origin.endpoint);
+        let allowed = &proxy.policy.sections.network.provider_features;
+        if let Some(expected) = &agent {
+            guard::check_transport(expected, origin, &head)?;
             guard::check_route(&path, allowed)?;
         }
         let claims = proxy.broker.claims(origin, &path, &mut head)?;
@@ -71,18 +72,17 @@ impl Client {
             path: &path,
         };
         let mut body = target.authorize(&mut head, body).await?;
-        if let Some(login) = proxy.broker.login_at(origin, &path) {
-            return login.exchange(self.clone(), head, body).await;
+        if let Some(endpoint) = &proxy.token_endpoint
+            && endpoint.serves(origin, &path)
+        {
+            return endpoint.clone().exchange(self.clone(), head, body).await;
         }
         if agent.is_some() && !body.is_end_stream() {
             let bytes = proxy.memory.decoded(&mut head.headers, body).await?;
             guard::check_body(&head.headers, &bytes, allowed)?;
             body = body::full(bytes);
         }
-        let mut secrets = proxy
-            .broker
-            .fill(proxy.gate.policy(), origin, claims, &mut head.headers)
-            .await?;
+        let mut secrets = proxy.broker.fill(origin, claims, &mut head.headers).await?;
         secrets.extend(proxy.connector.secrets_sent_to(origin));
         let scrubber = Scrubber::new(secrets);
         scrubber.prepare(&mut head.headers);
@@ -136,7 +136,7 @@ impl Client {
         };
         tokio::select! {
             _ = both => {}
-            () = self.proxy.gate.closed(&endpoint) => {}
+            () = self.proxy.monitor.closed(&endpoint) => {}
         }
     }
 }

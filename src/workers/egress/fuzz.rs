@@ -7,9 +7,10 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::broker::Scrubber;
 use super::intent::{self, Kind};
-use super::{Origin, guard, head};
+use super::{guard, head};
 use crate::base::fuzz;
 use crate::policy::{Endpoint, Intent};
+use crate::workers::net::Origin;
 
 /// The head as hyper hands it over, and the body.
 fn split(bytes: &[u8]) -> Option<(Parts, &[u8])> {

@@ -8,13 +8,10 @@ use hyper::http::request::Parts;
 use hyper::{Method, Version};
 use percent_encoding::percent_decode_str;
 
-use super::Origin;
 use super::refusal::Refusal;
 use super::tunnel::expect_name;
 use crate::policy::Endpoint;
-
-/// The most bytes in a request line and its headers.
-pub const MAX_HEAD: usize = 64 * 1024;
+use crate::workers::net::Origin;
 
 const HOP_BY_HOP: [&str; 8] = [
     "connection",

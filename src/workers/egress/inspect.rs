@@ -15,16 +15,15 @@ use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 use tokio_rustls::server::TlsStream;
 
+use super::Proxy;
 use super::body::Body;
 use super::exchange::Client;
-use super::head::MAX_HEAD;
 use super::listen::PATIENCE;
 use super::refusal::Refusal;
 use super::relay::Room;
 use super::tunnel::{TLS_HANDSHAKE, expect_name};
-use super::upstream::Stream;
-use super::{Origin, Proxy};
 use crate::policy::Endpoint;
+use crate::workers::net::{MAX_HEAD, Origin, Stream};
 
 /// How long a connection may wait for the head of its next request. A response has no such limit.
 const IDLE: Duration = Duration::from_secs(120);

@@ -16,11 +16,11 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::body::{self, Body};
 use super::exchange::Client;
 use super::refusal::Refusal;
-use super::upstream::{Stream, Upstream};
+use super::upstream::Upstream;
 use super::{Listeners, Origin, Proxy, dns, inspect, tunnel};
-use crate::host::audit::Via;
-use crate::host::gate::Particulars;
 use crate::policy::{Action, Endpoint, Route, Verdict};
+use crate::workers::monitor::Particulars;
+use crate::workers::net::{Origin, Stream};
 
 /// How long a client may take over a handshake or its first bytes.
 pub const PATIENCE: Duration = Duration::from_secs(30);
@@ -80,7 +80,7 @@ async fn accept(proxy: &Arc<Proxy>, permits: &Arc<Semaphore>, port: Port, listen
         match permits.clone().try_acquire_owned() {
             Ok(permit) => drop(tokio::spawn(enter(proxy.clone(), port, stream, permit))),
             Err(_) => Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "too many are open at once")
-                .log(&proxy.gate, "a new connection"),
+                .log(&*proxy.monitor, "a new connection"),
         }
     }
 }
@@ -99,7 +99,7 @@ async fn enter(
         Port::Proxy => {
             let answer = |request| proxied(client.clone(), request);
             if let Err(refusal) = inspect::serve_http(stream, answer).await {
-                refusal.log(&client.proxy.gate, "a request to the proxy");
+                refusal.log(&*client.proxy.monitor, "a request to the proxy");
             }
         }
     }
@@ -109,7 +109,7 @@ async fn enter(
 async fn transparent(client: Arc<Client>, stream: TcpStream) -> io::Result<()> {
     let (proxy, dialled) = (&client.proxy, stream.local_addr()?);
     let Some(host) = proxy.names.host_at(dialled.ip()) else {
-        Refusal::forbidden("no allowed name has this address").log(&proxy.gate, dialled);
+        Refusal::forbidden("no allowed name has this address").log(&*proxy.monitor, dialled);
         return Ok(());
     };
     let endpoint = Endpoint {
@@ -118,7 +118,7 @@ async fn transparent(client: Arc<Client>, stream: TcpStream) -> io::Result<()> {
     };
     match admit(proxy, &endpoint).await {
         Ok(tunnel) => carry(client, endpoint, stream, tunnel).await,
-        Err(refusal) => refusal.log(&proxy.gate, &endpoint),
+        Err(refusal) => refusal.log(&*proxy.monitor, &endpoint),
     }
     Ok(())
 }
@@ -140,7 +140,7 @@ async fn proxied(
         }
         Some(origin) => client.exchange(&origin, request).await,
         None => Refusal::malformed("it names no valid host and port")
-            .answer(&client.proxy.gate, "a request to the proxy"),
+            .answer(&*client.proxy.monitor, "a request to the proxy"),
     })
 }
 
@@ -152,7 +152,7 @@ async fn connect(
     client.hang_up().await;
     let tunnel = match admit(&client.proxy, &endpoint).await {
         Ok(tunnel) => tunnel,
-        Err(refusal) => return refusal.answer(&client.proxy.gate, &endpoint),
+        Err(refusal) => return refusal.answer(&*client.proxy.monitor, &endpoint),
     };
     tokio::spawn(async move {
         if let Ok(stream) = hyper::upgrade::on(request).await {
@@ -165,11 +165,11 @@ async fn connect(
 /// Decides a connection. A tunnel is dialled at once, since its server may speak first; otherwise
 /// nothing leaves until a request has been permitted.
 async fn admit(proxy: &Proxy, endpoint: &Endpoint) -> Result<Option<Upstream>, Refusal> {
-    let (gate, action) = (&proxy.gate, Action::Connect(endpoint.clone()));
-    let tunnel = gate.route(endpoint) == Route::Tunnel;
-    if tunnel || gate.preview(&action).verdict == Verdict::Deny {
+    let (monitor, action) = (&proxy.monitor, Action::Connect(endpoint.clone()));
+    let tunnel = monitor.route(endpoint) == Route::Tunnel;
+    if tunnel || monitor.preview(&action) == Verdict::Deny {
         let particulars = Particulars::default();
-        Refusal::unless_permitted(gate.authorize(Via::Proxy, &action, &particulars).await)?;
+        Refusal::unless_permitted(monitor.authorize(&action, &particulars).await)?;
     }
     if tunnel {
         proxy.dial_tunnel(endpoint).await.map(Some)
@@ -185,10 +185,10 @@ async fn carry(
     tunnel: Option<Upstream>,
 ) {
     let outcome = match tunnel {
-        Some(upstream) => tunnel::carry(&client.proxy.gate, &endpoint, stream, upstream).await,
+        Some(upstream) => tunnel::carry(&*client.proxy.monitor, &endpoint, stream, upstream).await,
         None => inspect::carry(&client, &endpoint, stream).await,
     };
     if let Err(refusal) = outcome {
-        refusal.log(&client.proxy.gate, &endpoint);
+        refusal.log(&*client.proxy.monitor, &endpoint);
     }
 }

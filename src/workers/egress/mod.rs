@@ -1,61 +1,84 @@
 //! The cage's only way out: the DNS stub, the proxy and the credential broker.
 //!
-//! A connection comes in through `listen`, and is either relayed unread (`tunnel`) or read request
-//! by request (`inspect`, `exchange`). Every byte leaves through `upstream`.
+//! A connection comes in through `listen`. It is either relayed unread (`tunnel`) or read request
+//! by request (`inspect`, `exchange`). Every byte leaves through `upstream`. Decisions come from
+//! the [`Monitor`], and whatever needs the owner's rights from [`Privileged`].
 
-pub mod authority;
-pub mod authorize;
-pub mod body;
-pub mod broker;
-pub mod dns;
-pub mod exchange;
+mod authority;
+mod authorize;
+mod body;
+mod broker;
+mod dns;
+mod exchange;
 #[cfg(test)]
 mod fuzz;
-pub mod guard;
-pub mod head;
-pub mod inspect;
-pub mod intent;
-pub mod listen;
-pub mod push;
-pub mod refusal;
-pub mod relay;
-pub mod trust;
-pub mod tunnel;
-pub mod upstream;
+mod guard;
+mod head;
+mod inspect;
+mod intent;
+mod listen;
+pub mod privileged;
+mod push;
+mod refusal;
+mod relay;
+mod tunnel;
+mod upstream;
 
 use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use crate::host::credentials::agent::{AgentAccess, Key, LoginAccess, ModelAccess, OAuth};
-pub use crate::workers::net::origin::Origin;
-pub use broker::remotes_of;
-pub use upstream::{Connector, Unreachable};
+pub use authority::Authority;
+pub use broker::{Credential, TokenEndpoint};
+pub use upstream::Unreachable;
 
-use crate::base::dirs::Dirs;
-use crate::cage::mounts::Mount;
-use crate::cage::net::{Listeners, PROXY_PORT, SERVICE, SYNTHETIC};
-use crate::host::gate::Gate;
+use self::privileged::Privileged;
+use super::monitor::Monitor;
+use super::net::{Connector, Origin};
 use crate::policy::{Endpoint, Policy};
+use crate::cage::net::Listeners;
 
-/// The cage's own loopback, which is reached without the proxy.
-const NO_PROXY: &str = "localhost,.localhost,127.0.0.1,::1,0.0.0.0";
+/// What the proxy is given at the start of a run. It holds no real credential.
+pub struct Setup {
+    /// The policy that the run started with. It is read for settings, never for a verdict.
+    pub policy: Arc<Policy>,
+    /// The agent's models, or none if the command is not a known agent.
+    pub models: Option<Vec<ModelHost>>,
+    pub credentials: Vec<Credential>,
+    pub token_endpoint: Option<TokenEndpoint>,
+    pub authority: Authority,
+    pub connector: Connector,
+}
 
-pub struct Egress {
-    /// Whether serving ends with [`Unreachable`] if the model's host never answers.
-    pub gives_up_on_model: bool,
-    agent: Option<AgentAccess>,
-    authority: trust::Authority,
-    store: trust::CageStore,
-    broker: broker::Broker,
-    connector: Connector,
+/// Where one of the agent's models is.
+pub struct ModelHost {
+    /// The origin that the cage connects to.
+    pub origin: Origin,
+    /// The host in the owner's own base URL, if they set one. The server is addressed by this name.
+    pub base_url: Option<Endpoint>,
+}
+
+impl ModelHost {
+    /// The origin of one of the agent's hosts. It uses TLS, unless a model's address says otherwise.
+    pub fn origin_for(models: &[Self], endpoint: &Endpoint) -> Origin {
+        let model = models
+            .iter()
+            .find(|model| model.origin.endpoint == *endpoint);
+        Origin {
+            endpoint: endpoint.clone(),
+            tls: model.is_none_or(|model| model.origin.tls),
+        }
+    }
 }
 
 /// What the connections of a run share.
-pub struct Proxy {
-    gate: Arc<Gate>,
-    agent: Option<AgentAccess>,
-    authority: trust::Authority,
+struct Proxy {
+    monitor: Arc<dyn Monitor>,
+    privileged: Arc<dyn Privileged>,
+    policy: Arc<Policy>,
+    models: Option<Vec<ModelHost>>,
+    token_endpoint: Option<TokenEndpoint>,
+    authority: Authority,
     broker: broker::Broker,
     connector: Connector,
     names: dns::Names,
@@ -64,63 +87,27 @@ pub struct Proxy {
     first_contact: upstream::FirstContact,
 }
 
-impl Egress {
-    /// Gathers credentials and makes the run's CA. Starts no thread and needs no async runtime.
-    pub fn prepare(dirs: &Dirs, policy: &Policy, agent: Option<AgentAccess>) -> Result<Self> {
-        let authority = trust::Authority::new()?;
-        let connector = Connector::new(dirs, policy)?;
-        Ok(Self {
-            gives_up_on_model: false,
-            store: trust::CageStore::new(&authority, connector.roots(), policy)?,
-            broker: broker::Broker::new(dirs, policy, agent.as_ref())?,
-            agent,
-            authority,
-            connector,
-        })
-    }
-
-    /// Proxy variables, trust variables and placeholders. They override all others.
-    pub fn env(&self) -> Vec<(String, String)> {
-        let proxy = format!("http://{SERVICE}:{PROXY_PORT}");
-        let mut env = Vec::new();
-        for (name, value) in [
-            ("http_proxy", proxy.as_str()),
-            ("https_proxy", &proxy),
-            ("no_proxy", NO_PROXY),
-        ] {
-            env.push((name.to_uppercase(), value.to_owned()));
-            env.push((name.to_owned(), value.to_owned()));
-        }
-        env.extend(self.store.env());
-        env.extend(self.broker.env());
-        env
-    }
-
-    /// The files through which the cage trusts the run's CA.
-    pub fn mounts(&self) -> Vec<Mount> {
-        self.store.mounts()
-    }
-
-    /// Settings for git in the cage, such as the HTTPS address of an ssh remote.
-    pub fn git_config(&self) -> Vec<(String, String)> {
-        self.broker.git_config()
-    }
-
-    /// The origins for which the owner configured a credential, each with its placeholder.
-    pub fn placeholders(&self) -> Vec<(String, String)> {
-        self.broker.placeholders()
-    }
-
+impl Setup {
     /// Serves until it is dropped, on a single-threaded runtime. Dropping it logs the connections
-    /// that are still open.
-    pub async fn serve(self, listeners: Listeners, gate: Arc<Gate>) -> Result<()> {
-        let connections = upstream::ConnectionLog::new(gate.clone());
+    /// that are still open. With `gives_up_on_model`, it ends with [`Unreachable`] if the model's
+    /// host never answers.
+    pub async fn serve(
+        self,
+        listeners: Listeners,
+        monitor: Arc<dyn Monitor>,
+        privileged: Arc<dyn Privileged>,
+        gives_up_on_model: bool,
+    ) -> Result<()> {
+        let connections = upstream::ConnectionLog::new(monitor.clone());
         let _closing = connections.closing();
         let proxy = Arc::new(Proxy {
-            gate,
-            agent: self.agent,
+            broker: broker::Broker::new(&self.policy, self.credentials, privileged.clone()),
+            monitor,
+            privileged,
+            policy: self.policy,
+            models: self.models,
+            token_endpoint: self.token_endpoint,
             authority: self.authority,
-            broker: self.broker,
             connector: self.connector,
             names: dns::Names::default(),
             connections,
@@ -129,25 +116,31 @@ impl Egress {
         });
         tokio::select! {
             served = listen::serve(proxy.clone(), listeners) => served,
-            error = proxy.first_contact.failed(), if self.gives_up_on_model => Err(error.into()),
+            error = proxy.first_contact.failed(), if gives_up_on_model => Err(error.into()),
         }
     }
 }
 
 impl Proxy {
-    /// The agent, if `endpoint` is its model or login host.
-    fn agent_at(&self, endpoint: &Endpoint) -> Option<&AgentAccess> {
-        let hosts = &self.gate.policy().subject.agent_hosts;
+    fn model_at(&self, endpoint: &Endpoint) -> Option<&ModelHost> {
+        let mut models = self.models.iter().flatten();
+        models.find(|model| model.origin.endpoint == *endpoint)
+    }
+
+    /// The origin that the agent has to use for `endpoint`, if that is its model or login host.
+    fn agent_origin(&self, endpoint: &Endpoint) -> Option<Origin> {
+        let hosts = &self.policy.subject.agent_hosts;
         let listed = hosts.iter().any(|host| host.endpoint == *endpoint);
-        self.agent.as_ref().filter(|_| listed)
+        let models = self.models.as_ref().filter(|_| listed)?;
+        Some(ModelHost::origin_for(models, endpoint))
     }
 
     /// The owner's own spelling of `endpoint`, if it is the model's host from their base URL.
     fn base_url(&self, endpoint: &Endpoint) -> Option<&Endpoint> {
-        self.agent.as_ref()?.model_at(endpoint)?.base_url.as_ref()
+        self.model_at(endpoint)?.base_url.as_ref()
     }
 
-    /// `origin` as its server knows itself.
+    /// `origin` under the name that its server has outside the cage.
     fn outside_name(&self, origin: &Origin) -> Origin {
         let endpoint = self.base_url(&origin.endpoint).unwrap_or(&origin.endpoint);
         Origin {

@@ -8,9 +8,9 @@ use hyper::{Response, StatusCode};
 
 use super::body::{self, Body};
 use crate::base::text::printable;
-use crate::host::audit::{Event, Via};
-use crate::host::gate::Gate;
 use crate::policy::{Decision, Verdict};
+use crate::workers::monitor::{Monitor, Report};
+use crate::workers::net::ConnectError;
 
 #[derive(Debug)]
 pub struct Refusal {
@@ -81,19 +81,15 @@ impl Refusal {
         }
     }
 
-    pub fn log(&self, gate: &Gate, resource: impl Display) {
+    pub fn log(&self, monitor: &dyn Monitor, resource: impl Display) {
         match self.kind {
             Kind::Decided | Kind::Answered(..) => {}
-            Kind::Checked => gate.record(Event::Refusal {
-                via: Via::Proxy,
+            Kind::Checked => monitor.report(Report::Refusal {
                 resource: resource.to_string(),
                 reason: self.reason.clone(),
                 remediation: self.remediation.clone(),
-                count: 1,
             }),
-            Kind::Failed => gate.record(Event::Note {
-                text: format!("{resource}: {}", self.reason),
-            }),
+            Kind::Failed => monitor.report(Report::Note(format!("{resource}: {}", self.reason))),
         }
     }
 
@@ -112,8 +108,8 @@ impl Refusal {
     }
 
     /// Logs it, and words it for the client.
-    pub fn answer(&self, gate: &Gate, resource: impl Display) -> Response<Body> {
-        self.log(gate, &resource);
+    pub fn answer(&self, monitor: &dyn Monitor, resource: impl Display) -> Response<Body> {
+        self.log(monitor, &resource);
         if let Kind::Answered(content_type, reply) = &self.kind {
             let mut response = Response::new(body::full(reply.clone()));
             let content_type = HeaderValue::from_static(content_type);
@@ -141,6 +137,17 @@ impl From<Decision> for Refusal {
             reason: decision.reason,
             remediation: decision.remediation,
             kind: Kind::Decided,
+        }
+    }
+}
+
+impl From<ConnectError> for Refusal {
+    fn from(error: ConnectError) -> Self {
+        match &error {
+            ConnectError::NotPublic { host, address, .. } => {
+                Self::forbidden(error.to_string()).remedy(format!("--resolve {host}={address}"))
+            }
+            ConnectError::Failed(_) => Self::failure(error),
         }
     }
 }

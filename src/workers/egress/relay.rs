@@ -7,7 +7,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-use super::head::MAX_HEAD;
+use crate::workers::net::MAX_HEAD;
 
 const SMALL: usize = 4 * 1024;
 const LARGE: usize = 256 * 1024;

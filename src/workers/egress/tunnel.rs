@@ -5,12 +5,12 @@ use std::io;
 use rustls::server::Acceptor;
 use tokio::io::{AsyncRead, AsyncReadExt, split};
 
-use super::head::MAX_HEAD;
 use super::refusal::Refusal;
 use super::relay::pump;
-use super::upstream::{Stream, Upstream};
-use crate::host::gate::Gate;
+use super::upstream::Upstream;
 use crate::policy::{Endpoint, Host};
+use crate::workers::monitor::Monitor;
+use crate::workers::net::{MAX_HEAD, Stream};
 
 pub const TLS_HANDSHAKE: u8 = 0x16;
 const HTTP_METHODS: [&str; 7] = [
@@ -26,7 +26,7 @@ enum Opening {
 }
 
 pub async fn carry(
-    gate: &Gate,
+    monitor: &dyn Monitor,
     endpoint: &Endpoint,
     client: impl Stream,
     upstream: Upstream,
@@ -43,7 +43,7 @@ pub async fn carry(
             Err(Ok(refusal)) => Err(refusal),
             _ => Ok(()),
         },
-        () = gate.closed(endpoint) => Ok(()),
+        () = monitor.closed(endpoint) => Ok(()),
     }
 }
 
@@ -138,12 +138,11 @@ mod tests {
     use super::*;
 
     fn hello(name: &'static str) -> Vec<u8> {
-        let config =
-            rustls::ClientConfig::builder_with_provider(crate::workers::egress::trust::crypto())
-                .with_safe_default_protocol_versions()
-                .unwrap()
-                .with_root_certificates(rustls::RootCertStore::empty())
-                .with_no_client_auth();
+        let config = rustls::ClientConfig::builder_with_provider(crate::workers::net::crypto())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(rustls::RootCertStore::empty())
+            .with_no_client_auth();
         let client = rustls::ClientConnection::new(Arc::new(config), name.try_into().unwrap());
         let mut bytes = Vec::new();
         client.unwrap().write_tls(&mut bytes).unwrap();

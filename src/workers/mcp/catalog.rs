@@ -3,21 +3,17 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use anyhow::Result;
 use serde_json::Value;
 
-use super::{Entry, Scope};
-use crate::base::text::shell_word;
-use crate::host::audit::{Event, Via};
-use crate::host::gate::Gate;
-use crate::host::mcp::lock::{Locks, Pin, Pins};
+use super::pins::{Pin, PinStore, Pins};
+use crate::workers::monitor::{Monitor, Report};
 
 /// How much of a server's definitions is remembered or reported in one run.
 const MAX_BYTES: usize = 16 << 20;
 
 pub struct Catalog {
     server: String,
-    locks: Locks,
+    store: Box<dyn PinStore>,
     pins: Pins,
     /// A server without pins is held to the first instructions and list of tools that it gives.
     learning_instructions: bool,
@@ -29,52 +25,35 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// Also returns what the owner should hear before the server is used.
-    pub fn load(entry: &Entry, locks: Locks, require_pins: bool) -> Result<(Self, Option<String>)> {
-        let server = &entry.name;
-        let pin_command = match entry.scope {
-            Scope::CommandLine => format!(
-                "blindado mcp pin --name {} [its flags and command]",
-                shell_word(server)
-            ),
-            _ => format!("blindado mcp pin {}", shell_word(server)),
-        };
-        let found = locks.find(server)?;
-        let found = found.filter(|found| found.reviewed || !require_pins);
-        let learning = found.is_none() && !require_pins;
-        let warning = found.is_none().then(|| {
-            let effect = if learning {
-                ""
-            } else {
-                ", so its tools are hidden"
-            };
-            format!("MCP server `{server}` is not pinned{effect}; review it with `{pin_command}`")
-        });
-        let catalog = Self {
+    /// `pins` is none for a server that is held to what it first says in this run.
+    pub fn new(
+        server: &str,
+        pins: Option<Pins>,
+        store: Box<dyn PinStore>,
+        pin_command: String,
+    ) -> Self {
+        Self {
             server: server.to_owned(),
-            locks,
-            pins: found.map(|found| found.pins).unwrap_or_default(),
-            learning_instructions: learning,
-            learning_tools: learning,
+            store,
+            learning_instructions: pins.is_none(),
+            learning_tools: pins.is_none(),
+            pins: pins.unwrap_or_default(),
             reported: HashSet::new(),
             bytes: 0,
             pin_command,
-        };
-        Ok((catalog, warning))
+        }
     }
 
     /// Takes up what the owner has pinned since the run began.
     pub fn refresh(&mut self) {
-        if let Ok(Some(found)) = self.locks.find(&self.server)
-            && found.reviewed
-        {
-            self.pins = found.pins;
+        if let Some(pins) = self.store.reviewed() {
+            self.pins = pins;
             (self.learning_instructions, self.learning_tools) = (false, false);
         }
     }
 
     /// Whether the client may see these instructions. Also told when the server gives none.
-    pub fn admits_instructions(&mut self, text: Option<Value>, gate: &Gate) -> bool {
+    pub fn admits_instructions(&mut self, text: Option<Value>, monitor: &dyn Monitor) -> bool {
         let pin = text.map(Pin::of);
         if std::mem::take(&mut self.learning_instructions) {
             self.pins.instructions = pin.clone();
@@ -83,12 +62,17 @@ impl Catalog {
         let Some(pin) = pin.filter(|pin| Some(pin) != old.as_ref()) else {
             return true;
         };
-        self.report("instructions", old.as_ref(), &pin, gate);
+        self.report("instructions", old.as_ref(), &pin, monitor);
         false
     }
 
     /// The definition, if the client may see and call this tool.
-    pub fn admit_tool(&mut self, name: &str, tool: Value, gate: &Gate) -> Option<Arc<Value>> {
+    pub fn admit_tool(
+        &mut self,
+        name: &str,
+        tool: Value,
+        monitor: &dyn Monitor,
+    ) -> Option<Arc<Value>> {
         let pin = Pin::of(tool);
         if self.learning_tools && !self.pins.tools.contains_key(name) && self.has_room(&pin) {
             self.pins.tools.insert(name.to_owned(), pin.clone());
@@ -98,11 +82,11 @@ impl Catalog {
             return Some(Arc::new(pin.definition));
         }
         let old = old.cloned();
-        if self.report(name, old.as_ref(), &pin, gate)
-            && let Err(error) = self.locks.note_seen(&self.server, name, pin)
+        if self.report(name, old.as_ref(), &pin, monitor)
+            && let Err(error) = self.store.note_seen(name, pin)
         {
             let text = format!("{error:#}");
-            gate.record(Event::Note { text });
+            monitor.report(Report::Note(text));
         }
         None
     }
@@ -123,22 +107,20 @@ impl Catalog {
     }
 
     /// Tells the owner, once. The diff is for them alone: its text is what the model must not read.
-    fn report(&mut self, what: &str, old: Option<&Pin>, new: &Pin, gate: &Gate) -> bool {
+    fn report(&mut self, what: &str, old: Option<&Pin>, new: &Pin, monitor: &dyn Monitor) -> bool {
         if self.reported.contains(&new.sha256) || !self.has_room(new) {
             return false;
         }
         self.reported.insert(new.sha256.clone());
         let resource = format!("{}/{what}", self.server);
         let change = if old.is_some() { "changed" } else { "new" };
-        gate.record(Event::Refusal {
-            via: Via::Mcp,
+        monitor.report(Report::Refusal {
             resource: resource.clone(),
             reason: format!("hidden, because it is {change} and not pinned"),
             remediation: Some(self.remedy()),
-            count: 1,
         });
         let text = format!("{resource} is {change}:\n{}", Pin::diff(old, Some(new)));
-        gate.record(Event::Note { text });
+        monitor.report(Report::Note(text));
         true
     }
 }

@@ -5,19 +5,18 @@ use std::net::IpAddr;
 use anyhow::{Context, Result, bail, ensure};
 use hyper::header::HeaderValue;
 use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use url::Url;
 
+use super::{MAX_HEAD, Origin, Stream, basic};
 use crate::policy::{Endpoint, Host};
-use crate::workers::egress::Origin;
-use crate::workers::egress::broker::basic;
-use crate::workers::egress::head::MAX_HEAD;
-use crate::workers::egress::upstream::Stream;
 
 pub const WANTS_PASSWORD: &str =
     "the company proxy wants a valid user and password in the host's HTTPS_PROXY";
 
 /// The variables, unparsed: a bad one stops connections, not a run that makes none.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Settings {
     https: Option<String>,
     http: Option<String>,

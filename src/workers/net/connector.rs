@@ -1,9 +1,12 @@
 //! Opening a connection from the host: resolve once, check the address, dial that address.
 
+use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use bytes::Bytes;
+use http_body_util::Full;
 use rustls::pki_types::ServerName;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::Semaphore;
@@ -11,14 +14,9 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 
-use super::address;
 use super::company::{CompanyProxy, Settings};
-use crate::base::dirs::Dirs;
-use crate::policy::{Endpoint, Host, Policy};
-use crate::workers::egress::Origin;
-use crate::workers::egress::refusal::Refusal;
-use crate::workers::egress::trust::Roots;
-use crate::workers::egress::upstream::{Forwarding, Stream};
+use super::{Connection, Forwarding, Origin, Roots, Stream, address};
+use crate::policy::{Endpoint, Host};
 
 /// How long each step of opening a connection may take.
 const STEP: Duration = Duration::from_secs(30);
@@ -26,6 +24,8 @@ const STEP: Duration = Duration::from_secs(30);
 const STAGGER: Duration = Duration::from_millis(250);
 /// Each look-up takes a thread.
 const MAX_LOOKUPS: usize = 32;
+/// The buffer of a connection that blindado opens for its own requests.
+const BUFFER_SIZE: usize = 256 * 1024;
 
 /// Where a name may lead.
 #[derive(Clone, Copy)]
@@ -38,39 +38,90 @@ pub enum Reach {
     HostItself(IpAddr),
 }
 
+#[derive(Debug)]
+pub enum ConnectError {
+    /// The name had to lead to a public address, and has none.
+    NotPublic {
+        host: Host,
+        address: IpAddr,
+        kind: &'static str,
+    },
+    Failed(anyhow::Error),
+}
+
+impl fmt::Display for ConnectError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotPublic { address, kind, .. } => write!(f, "its address, {address}, is {kind}"),
+            Self::Failed(error) => write!(f, "{error:#}"),
+        }
+    }
+}
+
+impl std::error::Error for ConnectError {}
+
 pub struct Connector {
     company: Settings,
     roots: Roots,
     lookups: Semaphore,
+    /// Takes the place of every look-up. See [`super::Resolved`].
+    first_hop: Option<Vec<IpAddr>>,
 }
 
 impl Connector {
-    pub fn new(dirs: &Dirs, policy: &Policy) -> Result<Self> {
-        Ok(Self {
+    /// Reads the company proxy from this process's environment.
+    pub fn new(roots: Roots) -> Self {
+        Self {
             company: Settings::from_env(),
-            roots: Roots::new(dirs, &policy.sections.network.ca_files)?,
+            roots,
             lookups: Semaphore::new(MAX_LOOKUPS),
-        })
+            first_hop: None,
+        }
     }
 
-    /// Connects to an origin that the owner named, wherever it is. Nothing is decided or logged.
-    pub async fn open(&self, policy: &Policy, origin: &Origin) -> Result<Box<dyn Stream>> {
-        let host = &origin.endpoint.host;
-        let reach = policy.pinned(host).map_or(Reach::Anywhere, Reach::Pinned);
-        let stream = if is_local(host) {
-            Box::new(self.direct(&origin.endpoint, reach).await?)
+    /// Opens an HTTP connection to an origin that the owner named, which may be a private one.
+    /// `pinned` is its address from `--resolve`. Nothing is decided or logged.
+    pub async fn open(
+        &self,
+        origin: &Origin,
+        pinned: Option<IpAddr>,
+    ) -> Result<Connection<Full<Bytes>>> {
+        let Origin { endpoint, tls } = origin;
+        let reach = pinned.map_or(Reach::Anywhere, Reach::Pinned);
+        let (stream, forwarding) = if *tls {
+            let stream = self.owners_stream(endpoint, reach).await?;
+            (self.secure(&endpoint.host, stream).await?, None)
+        } else if is_local(&endpoint.host) {
+            (self.owners_stream(endpoint, reach).await?, None)
         } else {
-            self.stream(&origin.endpoint, reach).await?
+            self.plain_http(endpoint, reach).await?
         };
-        Ok(if origin.tls {
-            self.secure(host, stream).await?
-        } else {
-            stream
-        })
+        let (connection, driver) =
+            Connection::over(stream, forwarding, origin.clone(), BUFFER_SIZE).await?;
+        tokio::spawn(driver);
+        Ok(connection)
     }
 
-    pub fn roots(&self) -> &Roots {
-        &self.roots
+    /// As `stream`, but the company proxy is never asked for this machine itself.
+    pub(super) async fn owners_stream(
+        &self,
+        endpoint: &Endpoint,
+        reach: Reach,
+    ) -> Result<Box<dyn Stream>, ConnectError> {
+        match is_local(&endpoint.host) {
+            true => Ok(Box::new(self.direct(endpoint, reach).await?)),
+            false => self.stream(endpoint, reach).await,
+        }
+    }
+
+    /// A connector that asks neither the environment nor the resolver.
+    pub(super) fn with_first_hop(company: Settings, roots: Roots, addresses: Vec<IpAddr>) -> Self {
+        Self {
+            company,
+            roots,
+            lookups: Semaphore::new(0),
+            first_hop: Some(addresses),
+        }
     }
 
     /// The company proxy's password, if it travels inside requests to `origin` and could come back.
@@ -86,7 +137,7 @@ impl Connector {
         &self,
         endpoint: &Endpoint,
         reach: Reach,
-    ) -> Result<Box<dyn Stream>, Refusal> {
+    ) -> Result<Box<dyn Stream>, ConnectError> {
         let Some(proxy) = self.company_proxy(endpoint, reach, false)? else {
             return Ok(Box::new(self.direct(endpoint, reach).await?));
         };
@@ -100,7 +151,7 @@ impl Connector {
         &self,
         endpoint: &Endpoint,
         reach: Reach,
-    ) -> Result<(Box<dyn Stream>, Option<Forwarding>), Refusal> {
+    ) -> Result<(Box<dyn Stream>, Option<Forwarding>), ConnectError> {
         Ok(match self.company_proxy(endpoint, reach, true)? {
             Some(proxy) => (
                 self.dial_proxy(&proxy).await?,
@@ -114,7 +165,7 @@ impl Connector {
         &self,
         host: &Host,
         stream: impl Stream,
-    ) -> Result<Box<dyn Stream>, Refusal> {
+    ) -> Result<Box<dyn Stream>, ConnectError> {
         let handshake = async {
             let name = match host {
                 Host::Name(name) => ServerName::try_from(name.clone())?,
@@ -133,7 +184,7 @@ impl Connector {
         endpoint: &Endpoint,
         reach: Reach,
         plain_http: bool,
-    ) -> Result<Option<CompanyProxy>, Refusal> {
+    ) -> Result<Option<CompanyProxy>, ConnectError> {
         match (reach, &endpoint.host) {
             (Reach::HostItself(_), _) => return Ok(None),
             // The proxy resolves names itself; what is plainly not public never gets to it.
@@ -145,13 +196,13 @@ impl Connector {
         }
         self.company
             .proxy_for(endpoint, plain_http)
-            .map_err(Refusal::failure)
+            .map_err(ConnectError::Failed)
     }
 
-    async fn dial_proxy(&self, proxy: &CompanyProxy) -> Result<Box<dyn Stream>, Refusal> {
+    async fn dial_proxy(&self, proxy: &CompanyProxy) -> Result<Box<dyn Stream>, ConnectError> {
         let endpoint = &proxy.origin.endpoint;
         let stream = (self.direct(endpoint, Reach::Anywhere).await)
-            .map_err(|cause| Refusal::failure(format!("the company proxy: {cause}")))?;
+            .map_err(|cause| ConnectError::Failed(anyhow!("the company proxy: {cause}")))?;
         if proxy.origin.tls {
             self.secure(&endpoint.host, stream).await
         } else {
@@ -159,7 +210,7 @@ impl Connector {
         }
     }
 
-    async fn direct(&self, endpoint: &Endpoint, reach: Reach) -> Result<TcpStream, Refusal> {
+    async fn direct(&self, endpoint: &Endpoint, reach: Reach) -> Result<TcpStream, ConnectError> {
         let host = &endpoint.host;
         let addresses = match reach {
             Reach::Pinned(address) | Reach::HostItself(address) => vec![address],
@@ -170,6 +221,9 @@ impl Connector {
     }
 
     async fn resolve(&self, host: &Host) -> Result<Vec<IpAddr>> {
+        if let Some(addresses) = &self.first_hop {
+            return Ok(addresses.clone());
+        }
         let name = match host {
             Host::Address(address) => return Ok(vec![*address]),
             Host::Name(name) => name.as_str(),
@@ -181,7 +235,7 @@ impl Connector {
     }
 }
 
-fn is_local(host: &Host) -> bool {
+pub(super) fn is_local(host: &Host) -> bool {
     match host {
         Host::Name(name) => name == "localhost" || name.ends_with(".localhost"),
         Host::Address(address) => address.is_loopback(),
@@ -189,15 +243,19 @@ fn is_local(host: &Host) -> bool {
 }
 
 /// The public ones among a host's addresses; a refusal if it has only others.
-fn public(host: &Host, mut addresses: Vec<IpAddr>) -> Result<Vec<IpAddr>, Refusal> {
+fn public(host: &Host, mut addresses: Vec<IpAddr>) -> Result<Vec<IpAddr>, ConnectError> {
     let special = addresses
         .iter()
         .find_map(|&a| Some((a, address::special(a)?)));
     addresses.retain(|&a| address::special(a).is_none());
     match special {
         Some((address, kind)) if addresses.is_empty() => {
-            let reason = format!("its address, {address}, is {kind}");
-            Err(Refusal::forbidden(reason).remedy(format!("--resolve {host}={address}")))
+            let host = host.clone();
+            Err(ConnectError::NotPublic {
+                host,
+                address,
+                kind,
+            })
         }
         _ => Ok(addresses),
     }
@@ -226,10 +284,12 @@ async fn race(mut addresses: Vec<IpAddr>, port: u16) -> Result<TcpStream> {
     }
 }
 
-async fn within<T>(step: &str, work: impl Future<Output = Result<T>>) -> Result<T, Refusal> {
+async fn within<T>(step: &str, work: impl Future<Output = Result<T>>) -> Result<T, ConnectError> {
     match timeout(STEP, work).await {
-        Ok(outcome) => outcome.map_err(Refusal::failure),
-        Err(_) => Err(Refusal::failure(format!("{step} took more than {STEP:?}"))),
+        Ok(outcome) => outcome.map_err(ConnectError::Failed),
+        Err(_) => Err(ConnectError::Failed(anyhow!(
+            "{step} took more than {STEP:?}"
+        ))),
     }
 }
 

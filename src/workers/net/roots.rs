@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::pki_types::pem::PemObject;
@@ -11,6 +13,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::base::dirs::Dirs;
 use crate::base::text;
@@ -31,9 +34,11 @@ const VARIABLES: [&str; 4] = [
     "REQUESTS_CA_BUNDLE",
 ];
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Roots {
     /// The owner's files, read before the cage starts: one may lie where the agent can write.
     owners: Vec<String>,
+    #[serde(skip)]
     client: OnceLock<Arc<ClientConfig>>,
 }
 
@@ -86,22 +91,32 @@ impl Roots {
         let listed = self.certificates()?;
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(listed.iter().cloned());
-        let chains = WebPkiServerVerifier::builder_with_provider(
-            store.into(),
-            crate::workers::egress::trust::crypto(),
-        )
-        .build();
+        let chains =
+            WebPkiServerVerifier::builder_with_provider(store.into(), super::crypto()).build();
         let chains =
             chains.context("the host has no root certificates; install ca-certificates")?;
-        let mut client =
-            ClientConfig::builder_with_provider(crate::workers::egress::trust::crypto())
-                .with_safe_default_protocol_versions()?
-                .dangerous()
-                .with_custom_certificate_verifier(Arc::new(Verifier { chains, listed }))
-                .with_no_client_auth();
+        let mut client = ClientConfig::builder_with_provider(super::crypto())
+            .with_safe_default_protocol_versions()?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(Verifier { chains, listed }))
+            .with_no_client_auth();
         client.alpn_protocols = vec![b"http/1.1".to_vec()];
         Ok(self.client.get_or_init(|| client.into()).clone())
     }
+}
+
+/// The certificates as one PEM bundle.
+pub fn pem(certificates: &[CertificateDer]) -> String {
+    let mut text = String::new();
+    for certificate in certificates {
+        text += "-----BEGIN CERTIFICATE-----\n";
+        for line in certificate.chunks(48) {
+            BASE64_STANDARD.encode_string(line, &mut text);
+            text.push('\n');
+        }
+        text += "-----END CERTIFICATE-----\n";
+    }
+    text
 }
 
 /// Bundles have comments in any encoding, so bytes that are not text are no error.

@@ -6,8 +6,8 @@ use std::path::Path;
 use super::{File, MANAGED, MAX_BYTES, brought, or_unusable, servers};
 use crate::base::dirs::Dirs;
 use crate::host::mcp::inventory::{Listed, join};
+use crate::host::mcp::{Entry, Scope};
 use crate::policy::Policy;
-use crate::workers::mcp::{Entry, Scope};
 
 #[derive(Default)]
 pub struct Flags {

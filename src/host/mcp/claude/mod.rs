@@ -16,9 +16,9 @@ pub use plugins::plugin_warnings;
 use super::inventory::Listed;
 use crate::base::dirs::Dirs;
 use crate::base::text;
+use crate::host::mcp::Scope;
 use crate::policy::sections::mcp::Server;
 use crate::policy::trust;
-use crate::workers::mcp::Scope;
 
 /// While this file exists, Claude Code starts the servers in it and no others.
 pub const MANAGED: &str = "/etc/claude-code/managed-mcp.json";

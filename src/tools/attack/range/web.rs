@@ -51,11 +51,10 @@ impl Certificates {
         leaf.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
         let chain = vec![leaf.signed_by(&key, &root)?.der().clone()];
-        let config =
-            rustls::ServerConfig::builder_with_provider(crate::workers::egress::trust::crypto())
-                .with_safe_default_protocol_versions()?
-                .with_no_client_auth()
-                .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
+        let config = rustls::ServerConfig::builder_with_provider(crate::workers::net::crypto())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
         Ok(Self {
             authority: root.pem(),
             acceptor: Arc::new(config).into(),

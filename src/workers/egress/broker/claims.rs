@@ -142,8 +142,8 @@ fn form_of(value: &str, placeholder: &str) -> Option<Form> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::basic;
     use super::*;
+    use crate::workers::net::basic;
 
     #[test]
     fn fuzz_credential_headers() {

@@ -1,122 +1,43 @@
 //! The credential broker. The cage holds placeholders; real values are put into requests here, for
 //! the host and the header that they belong to, and taken out of responses.
 
-pub mod claims;
-pub mod credential;
-pub mod login;
-pub mod scrub;
+mod claims;
+mod credential;
+mod login;
+mod scrub;
 
-use crate::host::credentials::remotes;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use hyper::HeaderMap;
 use hyper::header::{COOKIE, HeaderValue, SET_COOKIE};
 use hyper::http::request::Parts;
 
-pub use crate::host::credentials::remotes::remotes_of;
+pub use credential::Credential;
+pub use login::TokenEndpoint;
 pub use scrub::Scrubber;
 
 use self::claims::{Claim, Form};
-use self::credential::Credential;
-use self::login::Login;
+use super::privileged::{Privileged, Secret};
 use super::refusal::Refusal;
-use super::{AgentAccess, Origin};
-use crate::base::dirs::Dirs;
 use crate::policy::{Endpoint, Policy};
+use crate::workers::net::Origin;
 
 pub struct Broker {
     credentials: Vec<Credential>,
     /// No foreign credential goes to these, even if the owner has none for them.
     agent_hosts: Vec<Endpoint>,
-    login: Option<Arc<Login>>,
-    git_config: Vec<(String, String)>,
-}
-
-/// The token of Basic authentication.
-pub fn basic(user: &str, password: &str) -> String {
-    BASE64_STANDARD.encode(format!("{user}:{password}"))
+    host: Arc<dyn Privileged>,
 }
 
 impl Broker {
-    pub fn new(dirs: &Dirs, policy: &Policy, agent: Option<&AgentAccess>) -> Result<Self> {
+    pub fn new(policy: &Policy, credentials: Vec<Credential>, host: Arc<dyn Privileged>) -> Self {
         let hosts = policy.subject.agent_hosts.iter();
-        let mut broker = Self {
-            credentials: Vec::new(),
-            agent_hosts: hosts.map(|host| host.endpoint.clone()).collect(),
-            login: None,
-            git_config: Vec::new(),
-        };
-        for (index, configured) in policy.sections.network.credentials.iter().enumerate() {
-            let credential =
-                Credential::configured(dirs, policy, configured, index).with_context(|| {
-                    format!("network.credentials for {}", configured.hosts.join(", "))
-                });
-            broker.credentials.push(credential?);
+        let agent_hosts = hosts.map(|host| host.endpoint.clone()).collect();
+        Self {
+            credentials,
+            agent_hosts,
+            host,
         }
-        if let Some(agent) = agent {
-            broker.add_agent(dirs, policy, agent)?;
-        }
-        for remote in remotes::of_project(policy)? {
-            broker.git_config.extend(remote.rewrite(policy));
-            broker.credentials.extend(remote.credential(policy));
-        }
-        Ok(broker)
-    }
-
-    fn add_agent(&mut self, dirs: &Dirs, policy: &Policy, agent: &AgentAccess) -> Result<()> {
-        for model in &agent.models {
-            for (key, value) in &model.keys {
-                let credential = Credential::agent_key(&model.origin, key, value);
-                self.credentials.push(credential?);
-            }
-        }
-        if let Some(access) = &agent.login {
-            let has_key = self
-                .credentials
-                .iter()
-                .any(|key| agent.models.iter().any(|m| key.origins.contains(&m.origin)));
-            let login = Arc::new(Login::new(dirs, policy, &agent.name, access, has_key)?);
-            let origins = self.agent_hosts.iter().map(|host| agent.origin(host));
-            self.credentials
-                .push(Credential::of_login(login.clone(), origins.collect()));
-            self.login = Some(login);
-        }
-        Ok(())
-    }
-
-    pub fn env(&self) -> impl Iterator<Item = (String, String)> {
-        self.credentials.iter().flat_map(|credential| {
-            let variables = credential.variables.iter();
-            variables.map(|name| (name.clone(), credential.placeholder.clone()))
-        })
-    }
-
-    pub fn git_config(&self) -> Vec<(String, String)> {
-        self.git_config.clone()
-    }
-
-    /// By origin, those that a package manager can present.
-    pub fn placeholders(&self) -> Vec<(String, String)> {
-        let mut placeholders = Vec::new();
-        for one in &self.credentials {
-            if one.header == hyper::header::AUTHORIZATION && one.repository.is_none() {
-                let origins = one.origins.iter();
-                let own = origins.filter(|origin| !self.agent_hosts.contains(&origin.endpoint));
-                placeholders
-                    .extend(own.map(|origin| (origin.to_string(), one.placeholder.clone())));
-            }
-        }
-        placeholders
-    }
-
-    /// The agent's login, if this is its token endpoint.
-    pub fn login_at(&self, origin: &Origin, path: &str) -> Option<&Arc<Login>> {
-        self.login
-            .as_ref()
-            .filter(|login| login.serves(origin, path))
     }
 
     /// The credentials that a request asks for. On a brokered host, any other is refused, and
@@ -157,19 +78,14 @@ impl Broker {
     /// Puts in the real values. Returns every value that a response from `origin` must not hold.
     pub async fn fill(
         &self,
-        policy: &Policy,
         origin: &Origin,
         claims: Vec<Claim<'_>>,
         headers: &mut HeaderMap,
     ) -> Result<Vec<String>, Refusal> {
         let mut secrets = Vec::new();
         for Claim { credential, form } in claims {
-            let Some(secret) = credential
-                .source
-                .get(policy)
-                .await
-                .map_err(Refusal::failure)?
-            else {
+            let fetched = self.host.fetch(credential.id).await;
+            let Some(secret) = fetched.map_err(Refusal::failure)? else {
                 continue;
             };
             let text = match form {
@@ -181,7 +97,7 @@ impl Broker {
             headers.insert(credential.header.clone(), value);
             secrets.extend([secret.basic(), secret.value]);
         }
-        for secret in self.at_host(origin).filter_map(|one| one.source.known()) {
+        for secret in self.known_at(origin) {
             secrets.extend([secret.basic(), secret.value]);
         }
         Ok(secrets)
@@ -189,14 +105,16 @@ impl Broker {
 
     /// A session that a brokered credential opened is as good as the credential.
     pub fn drop_session(&self, origin: &Origin, headers: &mut HeaderMap) {
-        if self.at_host(origin).any(|one| one.source.known().is_some()) {
+        if self.known_at(origin).next().is_some() {
             headers.remove(SET_COOKIE);
         }
     }
 
-    fn at_host(&self, origin: &Origin) -> impl Iterator<Item = &Credential> {
+    /// The real values that may already have been sent to this host.
+    fn known_at(&self, origin: &Origin) -> impl Iterator<Item = Secret> {
         self.credentials
             .iter()
             .filter(|one| one.is_for(&origin.endpoint))
+            .filter_map(|one| self.host.known(one.id))
     }
 }

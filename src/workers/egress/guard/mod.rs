@@ -1,16 +1,15 @@
 //! The model's API is no relay: a request may not make the provider contact a third party.
 
-pub mod features;
+mod features;
 
-use crate::workers::strict_json as outline;
-use hyper::header::CONTENT_TYPE;
-use hyper::http::request::Parts;
-use hyper::{HeaderMap, StatusCode};
-
-use super::Origin;
 use super::head::is_websocket;
 use super::refusal::Refusal;
 use crate::policy::sections::network::ProviderFeature;
+use crate::workers::net::Origin;
+use crate::workers::strict_json;
+use hyper::header::CONTENT_TYPE;
+use hyper::http::request::Parts;
+use hyper::{HeaderMap, StatusCode};
 
 /// Checks how one of the agent's hosts is spoken to.
 pub fn check_transport(expected: &Origin, origin: &Origin, head: &Parts) -> Result<(), Refusal> {
@@ -50,7 +49,7 @@ pub fn check_body(
     if body.is_empty() {
         return Ok(());
     }
-    let request = outline::parse(body).map_err(|error| {
+    let request = strict_json::parse(body).map_err(|error| {
         Refusal::malformed(format!(
             "a request to the model must be plain JSON: {error}"
         ))

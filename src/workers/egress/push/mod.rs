@@ -3,9 +3,9 @@
 //! The protocol has no flag for force. A push counts as forced unless it is shown not to be: the
 //! server must have each ref where the push says, and each new commit must descend from the old one.
 
-pub mod account;
-pub mod spool;
-pub mod survey;
+mod account;
+mod spool;
+mod survey;
 
 use std::sync::Arc;
 
@@ -20,15 +20,14 @@ use tokio::sync::{Mutex, Semaphore};
 use self::account::Account;
 use self::spool::Spool;
 use self::survey::Survey;
-use super::Origin;
 use super::authorize::Target;
 use super::body::{self, Body};
 use super::exchange::Client;
 use super::refusal::Refusal;
-use crate::host::audit::{Event, Via};
-use crate::host::gate::{Gate, Particulars};
 use crate::policy::{Action, Intent, Verdict};
 use crate::workers::git::wire::{self, Push};
+use crate::workers::monitor::{Monitor, Particulars, Report};
+use crate::workers::net::Origin;
 
 const SERVICE: &str = "/git-receive-pack";
 const RESULT_TYPE: &str = "application/x-git-receive-pack-result";
@@ -49,13 +48,13 @@ pub async fn review(target: Target<'_>, head: &mut Parts, body: Incoming) -> Res
         .ok_or_else(|| Refusal::malformed(format!("a push is a POST to REPOSITORY{SERVICE}")))?;
     let review = PushCheck {
         client,
-        gate: &client.proxy.gate,
+        monitor: &*client.proxy.monitor,
         origin,
         repository,
     };
     let plain = review.action(Intent::Push);
-    if review.gate.preview(&plain).verdict == Verdict::Deny {
-        Refusal::unless_permitted(review.gate.decide(Via::Proxy, &plain))?;
+    if review.monitor.preview(&plain) == Verdict::Deny {
+        Refusal::unless_permitted(review.monitor.decide(&plain))?;
     }
     let permit = SPOOLS.try_acquire().map_err(|_| {
         Refusal::new(
@@ -77,7 +76,7 @@ pub async fn review(target: Target<'_>, head: &mut Parts, body: Incoming) -> Res
         let Some(report) = report else {
             return Err(refusal);
         };
-        refusal.log(review.gate, &origin.endpoint);
+        refusal.log(review.monitor, &origin.endpoint);
         return Err(Refusal::answered(RESULT_TYPE, report));
     }
     head.headers.remove(TRANSFER_ENCODING);
@@ -92,7 +91,7 @@ fn unreadable(error: anyhow::Error) -> Refusal {
 
 struct PushCheck<'a> {
     client: &'a Client,
-    gate: &'a Arc<Gate>,
+    monitor: &'a dyn Monitor,
     origin: &'a Origin,
     /// The repository's path on the server.
     repository: &'a str,
@@ -115,11 +114,11 @@ impl PushCheck<'_> {
     /// The body without its encoding and read up to the pack, its digest, and what it asks for.
     async fn receive(&self, head: &mut Parts, body: Incoming) -> Result<(Spool, String, Push)> {
         let gzipped = body::take_gzip(&mut head.headers)?;
-        let folder = self.gate.run().dir.clone();
-        let mut spool = Spool::receive(body, &folder).await?;
+        let host = self.client.proxy.privileged.clone();
+        let mut spool = Spool::receive(body, &*host).await?;
         let read = move || {
             if gzipped {
-                spool = spool.gunzipped(&folder)?;
+                spool = spool.gunzipped(&*host)?;
             }
             let (digest, push) = (spool.digest()?, Push::read(&mut spool.file)?);
             Ok((spool, digest, push))
@@ -135,8 +134,8 @@ impl PushCheck<'_> {
         head: &Parts,
     ) -> Result<(), Refusal> {
         let plain = self.action(Intent::Push);
-        if self.gate.would_decide(&plain).verdict == Verdict::Deny {
-            return Refusal::unless_permitted(self.gate.decide(Via::Proxy, &plain));
+        if self.monitor.would_decide(&plain) == Verdict::Deny {
+            return Refusal::unless_permitted(self.monitor.decide(&plain));
         }
         let mut account = self.account(push, spool).await.map_err(Refusal::failure)?;
         if account.forced.is_none() {
@@ -164,11 +163,11 @@ impl PushCheck<'_> {
             Some(_) => self.action(Intent::ForcePush),
             None => plain,
         };
-        if self.gate.would_decide(&action).verdict != Verdict::Hold {
+        if self.monitor.would_decide(&action) != Verdict::Hold {
             let text = particulars.lines.join(" | ");
-            self.gate.record(Event::Note { text });
+            self.monitor.report(Report::Note(text));
         }
-        let mut decision = self.gate.authorize(Via::Proxy, &action, &particulars).await;
+        let mut decision = self.monitor.authorize(&action, &particulars).await;
         if let Some(why) = account.forced {
             decision.reason = format!("{why}, and {}", decision.reason);
         }
@@ -176,12 +175,15 @@ impl PushCheck<'_> {
     }
 
     async fn account(&self, push: &Arc<Push>, spool: &Spool) -> Result<Account> {
-        let (push, pack, gate) = (push.clone(), spool.file.try_clone()?, self.gate.clone());
+        let (push, pack) = (push.clone(), spool.file.try_clone()?);
+        let host = self.client.proxy.privileged.clone();
         let permit = UNPACKING.lock().await;
         let work = move || {
             let _permit = permit;
-            let project = &gate.policy().subject.project;
-            Account::of(&push, || Survey::take(&push, &pack, project, gate.run()))
+
+            Account::of(&push, || {
+                Survey::from_output(&host.unpack(&push, &pack)?, &push.shallow)
+            })
         };
         Ok(tokio::task::spawn_blocking(work).await?)
     }
@@ -189,7 +191,7 @@ impl PushCheck<'_> {
     /// Asks the server for its refs, as the client did before it pushed.
     async fn advertisement(&self, push_head: &Parts) -> Result<bytes::Bytes, Refusal> {
         let discovery = self.action(Intent::PushDiscovery);
-        Refusal::unless_permitted(self.gate.decide(Via::Proxy, &discovery))?;
+        Refusal::unless_permitted(self.monitor.decide(&discovery))?;
         let mut head = push_head.clone();
         let as_sent = (head.uri.path().strip_suffix(SERVICE)).unwrap_or(self.repository);
         let target = format!("{as_sent}/info/refs?service=git-receive-pack");
@@ -207,7 +209,7 @@ impl PushCheck<'_> {
         let claims = proxy.broker.claims(self.origin, &path, &mut head)?;
         proxy
             .broker
-            .fill(proxy.gate.policy(), self.origin, claims, &mut head.headers)
+            .fill(self.origin, claims, &mut head.headers)
             .await?;
         let response = self.client.send(self.origin, head, body::full("")).await?;
         match response.status() {

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, Write};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -12,6 +11,8 @@ use anyhow::{Context as _, Result, ensure};
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
+
+use crate::workers::egress::privileged::Privileged;
 
 const SIZE_LIMIT: u64 = 1 << 30;
 /// git is silent while it packs, which can take minutes.
@@ -25,8 +26,8 @@ pub struct Spool {
 }
 
 impl Spool {
-    fn new(folder: &Path) -> Result<Self> {
-        let file = tempfile::tempfile_in(folder).context("cannot make a file for it")?;
+    fn new(host: &dyn Privileged) -> Result<Self> {
+        let file = host.spool_file().context("cannot make a file for it")?;
         Ok(Self {
             file,
             size: 0,
@@ -34,8 +35,8 @@ impl Spool {
         })
     }
 
-    pub async fn receive(mut body: Incoming, folder: &Path) -> Result<Self> {
-        let mut spool = Self::new(folder)?;
+    pub async fn receive(mut body: Incoming, host: &dyn Privileged) -> Result<Self> {
+        let mut spool = Self::new(host)?;
         let stalled = "nothing came for 10 minutes";
         while let Some(frame) = tokio::time::timeout(SILENCE_LIMIT, body.frame())
             .await
@@ -50,8 +51,8 @@ impl Spool {
         Ok(spool)
     }
 
-    pub fn gunzipped(self, folder: &Path) -> Result<Self> {
-        let mut plain = Self::new(folder)?;
+    pub fn gunzipped(self, host: &dyn Privileged) -> Result<Self> {
+        let mut plain = Self::new(host)?;
         let decoder = flate2::bufread::MultiGzDecoder::new(BufReader::new(self.file));
         let size = io::copy(&mut decoder.take(SIZE_LIMIT + 1), &mut plain.file)?;
         plain.grow(size)?;

@@ -1,31 +1,26 @@
 //! An HTTP connection to a server, kept for the client's next request.
 
 use hyper::body::{Body as _, Incoming};
-use hyper::client::conn::http1::{Builder, SendRequest};
-use hyper::header::{CONTENT_LENGTH, HOST, HeaderValue, PROXY_AUTHORIZATION, TRANSFER_ENCODING};
+use hyper::header::{CONTENT_LENGTH, HOST, HeaderValue, TRANSFER_ENCODING};
 use hyper::http::request::Parts;
-use hyper::{Request, Response, StatusCode};
-use hyper_util::rt::TokioIo;
+use hyper::{Request, Response};
 use tokio::task::AbortHandle;
 
-use super::Forwarding;
+use crate::workers::egress::Proxy;
 use crate::workers::egress::body::{self, Body};
-use crate::workers::egress::head::MAX_HEAD;
 use crate::workers::egress::refusal::Refusal;
 use crate::workers::egress::relay::Room;
-use crate::workers::egress::{Origin, Proxy};
-use crate::workers::net::company::WANTS_PASSWORD;
+use crate::workers::net::{Connection, Origin};
 
 pub struct Link {
     origin: Origin,
-    sender: SendRequest<Body>,
-    forwarding: Option<Forwarding>,
+    connection: Connection<Body>,
     driver: AbortHandle,
 }
 
 impl Link {
     /// Sends a request over the link in `slot`, or over a new one if that does not serve.
-    pub async fn send(
+    pub(in crate::workers::egress) async fn send(
         slot: &mut Option<Self>,
         proxy: &Proxy,
         origin: &Origin,
@@ -34,7 +29,7 @@ impl Link {
     ) -> Result<Response<Incoming>, Refusal> {
         let name = proxy.outside_name(origin);
         if let Some(link) = slot.as_mut().filter(|link| link.origin == *origin)
-            && link.sender.ready().await.is_ok()
+            && link.connection.becomes_idle().await
         {
             if !(head.method.is_safe() && body.is_end_stream()) {
                 return link.request(&name, head, body).await;
@@ -52,24 +47,20 @@ impl Link {
     async fn open(proxy: &Proxy, origin: &Origin) -> Result<Self, Refusal> {
         let (stream, forwarding) = proxy.dial_http(origin).await?;
         let room = Room::take();
-        let handshake = Builder::new()
-            .preserve_header_case(true)
-            .max_header_size(MAX_HEAD)
-            .max_buf_size(room.bytes())
-            .handshake(TokioIo::new(stream));
-        let (sender, connection) = handshake.await.map_err(Refusal::failure)?;
-        let (gate, endpoint) = (proxy.gate.clone(), origin.endpoint.clone());
+        let opening =
+            Connection::over(stream, forwarding, proxy.outside_name(origin), room.bytes());
+        let (connection, driver) = opening.await.map_err(Refusal::failure)?;
+        let (monitor, endpoint) = (proxy.monitor.clone(), origin.endpoint.clone());
         let driver = tokio::spawn(async move {
             let _room = room;
             tokio::select! {
-                _ = connection.with_upgrades() => {}
-                () = gate.closed(&endpoint) => {}
+                _ = driver => {}
+                () = monitor.closed(&endpoint) => {}
             }
         });
         Ok(Self {
             origin: origin.clone(),
-            sender,
-            forwarding,
+            connection,
             driver: driver.abort_handle(),
         })
     }
@@ -81,29 +72,12 @@ impl Link {
         mut head: Parts,
         body: Body,
     ) -> Result<Response<Incoming>, Refusal> {
-        let mut target = head.uri.path().to_owned();
-        target.extend(head.uri.query().into_iter().flat_map(|query| ["?", query]));
-        if let Some(Forwarding(password)) = &self.forwarding {
-            target = format!("{name}{target}");
-            head.headers
-                .extend(password.clone().map(|value| (PROXY_AUTHORIZATION, value)));
-        }
-        head.uri = target.try_into().map_err(Refusal::failure)?;
         let host = name.authority().try_into().map_err(Refusal::failure)?;
         head.headers.insert(HOST, host);
         frame(&mut head, &body);
 
-        let response = self
-            .sender
-            .send_request(Request::from_parts(head, body))
-            .await;
-        let response = response.map_err(|error| Refusal::failure(anyhow::Error::from(error)))?;
-        if self.forwarding.is_some()
-            && response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED
-        {
-            return Err(Refusal::failure(WANTS_PASSWORD));
-        }
-        Ok(response)
+        let response = self.connection.send(Request::from_parts(head, body)).await;
+        response.map_err(Refusal::failure)
     }
 }
 

@@ -9,16 +9,15 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::Stream;
-use crate::host::audit::Event;
-use crate::host::gate::Gate;
 use crate::policy::Endpoint;
+use crate::workers::monitor::{BoxFuture, Destination, Monitor, Report};
+use crate::workers::net::Stream;
 
 pub const CLOSED: &str = "a secret was read in this run, so outside hosts are closed";
 
 /// The open connections, each of which is logged once: when it ends, or when the run does.
 pub struct ConnectionLog {
-    gate: Arc<Gate>,
+    monitor: Arc<dyn Monitor>,
     open: Mutex<HashMap<u64, Arc<Meter>>>,
     next: AtomicU64,
 }
@@ -35,9 +34,9 @@ struct Meter {
 pub struct Closing(Arc<ConnectionLog>);
 
 impl ConnectionLog {
-    pub fn new(gate: Arc<Gate>) -> Arc<Self> {
+    pub fn new(monitor: Arc<dyn Monitor>) -> Arc<Self> {
         Arc::new(Self {
-            gate,
+            monitor,
             open: Mutex::default(),
             next: AtomicU64::default(),
         })
@@ -70,7 +69,7 @@ impl ConnectionLog {
     }
 
     fn log(&self, meter: &Meter) {
-        self.gate.record(Event::Connection {
+        self.monitor.report(Report::Connection {
             endpoint: meter.endpoint.clone(),
             inspected: meter.inspected,
             sent: meter.sent.load(Relaxed),
@@ -90,16 +89,21 @@ pub struct Upstream {
     stream: Box<dyn Stream>,
     connections: Arc<ConnectionLog>,
     meter: Arc<Meter>,
-    asking: Option<Pin<Box<dyn Future<Output = bool> + Send>>>,
+    asking: Option<BoxFuture<'static, bool>>,
 }
 
 impl Upstream {
     /// The gate is asked when the bytes are already in our memory, and a yes covers one attempt to
     /// write: whatever the cage did before it sent them, the gate has seen.
-    fn poll_gate(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
+    fn poll_monitor(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
         let asking = self.asking.get_or_insert_with(|| {
             let (connections, meter) = (self.connections.clone(), self.meter.clone());
-            Box::pin(async move { connections.gate.may_send(&meter.endpoint).await })
+            Box::pin(async move {
+                connections
+                    .monitor
+                    .may_send(Destination::Endpoint(&meter.endpoint))
+                    .await
+            })
         });
         let permitted = ready!(asking.as_mut().poll(context));
         self.asking = None;
@@ -140,7 +144,7 @@ impl AsyncWrite for Upstream {
         context: &mut Context,
         pieces: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        ready!(self.poll_gate(context))?;
+        ready!(self.poll_monitor(context))?;
         let count = ready!(Pin::new(&mut self.stream).poll_write_vectored(context, pieces))?;
         self.meter.sent.fetch_add(count as u64, Relaxed);
         Poll::Ready(Ok(count))

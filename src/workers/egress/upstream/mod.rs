@@ -1,34 +1,23 @@
 //! The host's side of a connection: finding the server, and the last check before each write.
 
-pub mod first_contact;
-pub mod link;
-pub mod metered;
+mod first_contact;
+mod link;
+mod metered;
 
-use crate::workers::egress::upstream::metered;
 use std::time::Instant;
 
-use hyper::header::HeaderValue;
-use tokio::io::{AsyncRead, AsyncWrite};
-
-pub use crate::workers::egress::upstream::metered::{ConnectionLog, Upstream};
-pub use crate::workers::net::connector::Connector;
 pub use first_contact::{FirstContact, Unreachable};
 pub use link::Link;
+pub use metered::{ConnectionLog, Upstream};
 
+use super::Proxy;
 use super::refusal::Refusal;
-use super::{Origin, Proxy};
 use crate::policy::Endpoint;
-use crate::workers::net::connector::Reach;
-
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
-
-impl<S: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for S {}
-
-/// Plain HTTP is handed to a company proxy request by request, with this password if it has one.
-pub struct Forwarding(pub Option<HeaderValue>);
+use crate::workers::monitor::Destination;
+use crate::workers::net::{Forwarding, Origin, Reach, Stream};
 
 impl Proxy {
-    pub async fn dial_tunnel(&self, endpoint: &Endpoint) -> Result<Upstream, Refusal> {
+    pub(super) async fn dial_tunnel(&self, endpoint: &Endpoint) -> Result<Upstream, Refusal> {
         let reach = self.reach(endpoint).await?;
         let stream = self.connector.stream(endpoint, reach).await?;
         Ok(self.connections.open(endpoint, false, stream))
@@ -40,7 +29,7 @@ impl Proxy {
     ) -> Result<(Box<dyn Stream>, Option<Forwarding>), Refusal> {
         let began = Instant::now();
         let opened = self.open_http(origin).await;
-        if (self.agent.as_ref()).is_some_and(|agent| agent.model_at(&origin.endpoint).is_some()) {
+        if self.model_at(&origin.endpoint).is_some() {
             let host = self.outside_name(origin).endpoint;
             self.first_contact.note(&host, began, opened.as_ref().err());
         }
@@ -69,10 +58,10 @@ impl Proxy {
     /// Which addresses `endpoint` may have. A look-up carries the cage's words too, so it waits
     /// for the gate as a write does.
     async fn reach(&self, endpoint: &Endpoint) -> Result<Reach, Refusal> {
-        if !self.gate.may_send(endpoint).await {
+        if !self.monitor.may_send(Destination::Endpoint(endpoint)).await {
             return Err(Refusal::forbidden(metered::CLOSED));
         }
-        let pinned = self.gate.policy().pinned(&endpoint.host);
+        let pinned = self.policy.pinned(&endpoint.host);
         Ok(match (pinned, self.base_url(endpoint)) {
             (Some(address), Some(named)) if named != endpoint => Reach::HostItself(address),
             (Some(address), _) => Reach::Pinned(address),

@@ -4,10 +4,10 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::base::token;
-use crate::host::gate::Particulars;
 use crate::policy::Action;
 use crate::workers::mcp::json;
 use crate::workers::mcp::message::{self, Message};
+use crate::workers::monitor::Particulars;
 
 /// A request that the policy decides.
 pub struct Call {

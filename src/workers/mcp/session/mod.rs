@@ -1,8 +1,8 @@
 //! One client's conversation with one server.
 
-pub mod call;
-pub mod replies;
-pub mod requests;
+mod call;
+mod replies;
+mod requests;
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
@@ -15,15 +15,16 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::catalog::Catalog;
 use super::message::{self, Id, Message};
-use super::upstream::{QUEUE, Upstream};
-use crate::host::gate::Gate;
+use super::upstream::{Channels, QUEUE};
+use crate::workers::monitor::Monitor;
 use replies::Replies;
 use requests::Requests;
 
 /// A server that clients can be connected to. Each of them gets its own instance.
 pub struct Service {
     pub name: String,
-    pub upstream: Upstream,
+    /// Whether what is sent to the server can leave this machine.
+    pub reaches_out: bool,
     pub catalog: Mutex<Catalog>,
 }
 
@@ -43,7 +44,7 @@ enum Pending {
 /// What the two directions share.
 struct Session {
     service: Arc<Service>,
-    gate: Arc<Gate>,
+    monitor: Arc<dyn Monitor>,
     to_client: mpsc::Sender<Message>,
     pending: Mutex<HashMap<Id, Pending>>,
     /// The tools that may be called, since the server last announced a change.
@@ -60,29 +61,27 @@ impl Session {
 }
 
 impl Service {
-    /// Starts the server, and relays until it ends, as it does soon after the client's input has.
-    pub async fn serve(
+    /// Relays until the server ends, which it does soon after the client's input has. `start` starts
+    /// the server and runs its transport.
+    pub async fn serve<F: Future<Output = Result<()>>>(
         self: Arc<Self>,
-        gate: Arc<Gate>,
+        monitor: Arc<dyn Monitor>,
         input: impl AsyncRead + Unpin,
         output: impl AsyncWrite + Unpin,
+        start: impl FnOnce(Channels) -> F,
     ) -> Result<()> {
         let (to_client, mut for_client) = mpsc::channel(QUEUE);
-        let (to_server, for_server) = mpsc::channel(QUEUE);
-        let (from_server, arrivals) = mpsc::channel(QUEUE);
+        let (channels, to_server, arrivals) = Channels::new();
         let session = Arc::new(Session {
             service: self.clone(),
-            gate: gate.clone(),
+            monitor,
             to_client,
             pending: Mutex::default(),
             tools: Mutex::default(),
             text_only: AtomicBool::new(false),
         });
         let replies = Replies::new(session.clone(), &to_server);
-        let server_side = async {
-            let server = self.upstream.run(for_server, from_server, Some(&gate));
-            tokio::join!(server, replies.relay(arrivals)).0
-        };
+        let server_side = async { tokio::join!(start(channels), replies.relay(arrivals)).0 };
         let client_side = async {
             Requests::new(session, to_server).relay(input).await;
             std::future::pending().await

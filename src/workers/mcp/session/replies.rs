@@ -89,11 +89,13 @@ impl Replies {
     }
 
     fn mark(&self, origin: Option<String>, mark: impl FnOnce(&Marker)) {
-        let Session { service, gate, .. } = &*self.session;
+        let Session {
+            service, monitor, ..
+        } = &*self.session;
         mark(&Marker {
             origin: origin.unwrap_or_else(|| format!("MCP server {}, a task", service.name)),
             text_only: self.session.text_only.load(Relaxed),
-            inspect: &|text| gate.scan_output(text),
+            inspect: &|text| monitor.scan_output(text),
         });
     }
 
@@ -102,20 +104,24 @@ impl Replies {
         let mut catalog = locked(&self.session.service.catalog);
         catalog.refresh();
         let has_text = text.is_some();
-        if !(catalog.admits_instructions(text.map(Into::into), &self.session.gate) && has_text) {
+        if !(catalog.admits_instructions(text.map(Into::into), &*self.session.monitor) && has_text)
+        {
             result.remove("instructions");
         }
     }
 
     fn tools(&self, result: &mut Object) {
-        let Session { service, gate, .. } = &*self.session;
+        let Session {
+            service, monitor, ..
+        } = &*self.session;
         let (mut catalog, mut known) = (locked(&service.catalog), locked(&self.session.tools));
         catalog.refresh();
         let mut admit = |raw: Box<RawValue>| {
             let mut shown: Object = serde_json::from_str(raw.get()).ok()?;
             let name: String = shown.get("name")?;
             known.remove(&name);
-            let definition = catalog.admit_tool(&name, json::unambiguous(&raw).ok()?, gate)?;
+            let definition =
+                catalog.admit_tool(&name, json::unambiguous(&raw).ok()?, &**monitor)?;
             known.insert(name, definition);
             if self.session.text_only.load(Relaxed) {
                 shown.remove("outputSchema");

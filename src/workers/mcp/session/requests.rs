@@ -14,13 +14,13 @@ use tokio::time::timeout;
 
 use super::call::{Call, denial};
 use super::{Pending, Session};
-use crate::host::audit::{Event, Via};
 use crate::policy::Verdict;
 use crate::policy::sections::mcp::READS;
 use crate::workers::mcp::json::Object;
 use crate::workers::mcp::locked;
 use crate::workers::mcp::message::{self, Id, Invalid, Message};
 use crate::workers::mcp::upstream::{GRACE, Outgoing};
+use crate::workers::monitor::{Destination, Report};
 
 const MAX_PENDING: usize = 1024;
 /// Calls that wait for the owner or for the list of tools.
@@ -128,15 +128,15 @@ impl Requests {
 
     fn needs_no_wait(&self, call: &Call) -> bool {
         call.tool.as_ref().is_none_or(|t| self.known(t).is_some())
-            && self.session.gate.preview(&call.action).verdict != Verdict::Hold
+            && self.session.monitor.preview(&call.action) != Verdict::Hold
     }
 
     async fn decide(&self, call: Call) {
         if self.pinned_or_refused(&call).await.is_err() {
             return;
         }
-        let gate = &self.session.gate;
-        let decision = gate.authorize(Via::Mcp, &call.action, &call.particulars);
+        let monitor = &self.session.monitor;
+        let decision = monitor.authorize(&call.action, &call.particulars);
         let decision = decision.await;
         if decision.verdict == Verdict::Permit {
             // The tool may have changed while the call was held.
@@ -200,10 +200,14 @@ impl Requests {
 
     /// A server that reaches other hosts is a way out, and closes with the others.
     async fn is_open(&self) -> Result<()> {
-        let Session { service, gate, .. } = &*self.session;
-        gate.unpaused().await;
+        let Session {
+            service, monitor, ..
+        } = &*self.session;
+        let reaches_out = service.reaches_out;
         ensure!(
-            !(service.upstream.reaches_out() && gate.state().touched_secret),
+            monitor
+                .may_send(Destination::McpServer { reaches_out })
+                .await,
             "a secret was read in this run, and this server reaches other hosts"
         );
         Ok(())
@@ -245,12 +249,10 @@ impl Requests {
     async fn refuse(&self, request: &Message, what: &str, why: anyhow::Error, fix: Option<String>) {
         let reason = why.to_string();
         let denial = denial(request, &reason, fix.clone());
-        self.session.gate.record(Event::Refusal {
-            via: Via::Mcp,
+        self.session.monitor.report(Report::Refusal {
             resource: format!("{}/{what}", self.session.service.name),
             reason,
             remediation: fix,
-            count: 1,
         });
         self.session.tell_client(denial).await;
     }

@@ -1,44 +1,39 @@
 //! HTTP requests to one address, over connections that are used again.
 
+use std::net::IpAddr;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper::client::conn::http1::{self, SendRequest};
 use hyper::header::{ACCEPT, CONTENT_TYPE, HOST, HeaderName, HeaderValue, USER_AGENT};
 use hyper::{HeaderMap, Method, Request, Response, Uri};
-use hyper_util::rt::TokioIo;
 use url::{Position, Url};
 
-use crate::base::dirs::Dirs;
-use crate::host::audit::Event;
-use crate::host::gate::Gate;
-use crate::policy::{Flags, Policy};
-use crate::workers::egress::{Connector, Origin};
 use crate::workers::mcp::locked;
+use crate::workers::monitor::{Monitor, Report};
+use crate::workers::net::{Connection, Connector, Origin};
 
 pub struct Client {
     connector: Connector,
-    /// Knows the address that the host's name is pinned to.
-    policy: Policy,
+    pinned: Option<IpAddr>,
     origin: Origin,
     path: Uri,
     headers: HeaderMap,
-    connections: Mutex<Vec<SendRequest<Full<Bytes>>>>,
+    connections: Mutex<Vec<Connection<Full<Bytes>>>>,
     sent: AtomicU64,
     received: AtomicU64,
 }
 
 /// Logs the bytes of the bodies when it is dropped.
-pub struct Counted<'a>(&'a Client, &'a Arc<Gate>);
+pub struct Counted<'a>(&'a Client, &'a dyn Monitor);
 
 impl Drop for Counted<'_> {
     fn drop(&mut self) {
-        let Self(client, gate) = self;
-        gate.record(Event::Connection {
+        let Self(client, monitor) = self;
+        monitor.report(Report::Connection {
             endpoint: client.origin.endpoint.clone(),
             inspected: true,
             sent: client.sent.swap(0, Relaxed),
@@ -48,13 +43,8 @@ impl Drop for Counted<'_> {
 }
 
 impl Client {
-    pub fn new(
-        dirs: &Dirs,
-        policy: &Policy,
-        url: &str,
-        resolve: &[String],
-        given: Vec<(String, String)>,
-    ) -> Result<Self> {
+    /// Checks the address of a remote server.
+    pub fn parse_url(url: &str) -> Result<Url> {
         let url = Url::parse(url).context("its `url` is not an address")?;
         ensure!(
             matches!(url.scheme(), "http" | "https"),
@@ -64,6 +54,16 @@ impl Client {
             url.username().is_empty() && url.password().is_none(),
             "give the credential in its `url` as an Authorization header instead"
         );
+        Ok(url)
+    }
+
+    /// `pinned` is the address that the owner gave for the host, and `given` are their headers.
+    pub fn new(
+        connector: Connector,
+        url: &Url,
+        pinned: Option<IpAddr>,
+        given: Vec<(String, String)>,
+    ) -> Result<Self> {
         let mut headers = HeaderMap::new();
         headers.insert(
             HOST,
@@ -72,18 +72,10 @@ impl Client {
         headers.insert(ACCEPT, "application/json, text/event-stream".parse()?);
         headers.insert(USER_AGENT, "blindado".parse()?);
         add(&mut headers, given)?;
-        let origin = Origin::of_url(&url)?;
-        let flags = Flags {
-            allow_host: vec![origin.endpoint.to_string()],
-            resolve: resolve.to_vec(),
-            ..Flags::default()
-        };
+        let origin = Origin::of_url(url)?;
         Ok(Self {
-            connector: Connector::new(dirs, policy)?,
-            policy: match resolve {
-                [] => policy.clone(),
-                _ => Policy::of_server(dirs, &flags, policy.subject.clone())?,
-            },
+            connector,
+            pinned,
             origin,
             path: url[Position::BeforePath..Position::AfterQuery].parse()?,
             headers,
@@ -93,11 +85,11 @@ impl Client {
         })
     }
 
-    pub fn counted_in<'a>(&'a self, gate: &'a Arc<Gate>) -> Counted<'a> {
-        Counted(self, gate)
+    pub fn counted_in<'a>(&'a self, monitor: &'a dyn Monitor) -> Counted<'a> {
+        Counted(self, monitor)
     }
 
-    pub async fn send(
+    pub(super) async fn send(
         &self,
         method: Method,
         headers: Vec<(String, String)>,
@@ -114,32 +106,29 @@ impl Client {
         *request.method_mut() = method;
         *request.uri_mut() = self.path.clone();
         *request.headers_mut() = all;
-        let response = connection.send_request(request).await?;
+        let response = connection.send(request).await?;
         locked(&self.connections).push(connection);
         Ok(response)
     }
 
     /// The next piece of a body; none at its end, or when it breaks.
-    pub async fn read(&self, body: &mut Incoming) -> Option<Bytes> {
+    pub(super) async fn read(&self, body: &mut Incoming) -> Option<Bytes> {
         let piece = body.frame().await?.ok()?.into_data().unwrap_or_default();
         self.received.fetch_add(piece.len() as u64, Relaxed);
         Some(piece)
     }
 
-    async fn connection(&self) -> Result<SendRequest<Full<Bytes>>> {
+    async fn connection(&self) -> Result<Connection<Full<Bytes>>> {
         let idle = {
             let mut connections = locked(&self.connections);
             connections.retain(|connection| !connection.is_closed());
-            connections.extract_if(.., |open| open.is_ready()).next()
+            connections.extract_if(.., |open| open.is_idle()).next()
         };
         if let Some(idle) = idle {
             return Ok(idle);
         }
-        let stream = self.connector.open(&self.policy, &self.origin).await;
-        let stream = stream.with_context(|| format!("cannot reach {}", self.origin.endpoint))?;
-        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
-        tokio::spawn(connection);
-        Ok(sender)
+        let opened = self.connector.open(&self.origin, self.pinned).await;
+        opened.with_context(|| format!("cannot reach {}", self.origin.endpoint))
     }
 }
 

@@ -14,10 +14,10 @@ use tokio::time::{sleep, timeout};
 
 use super::http::Client;
 use super::sse::Events;
-use super::{Arrivals, GRACE, Outgoing, headers};
+use super::{Arrivals, Channels, GRACE, Outgoing, headers};
 use crate::workers::mcp::json::Object;
-use crate::workers::mcp::locked;
 use crate::workers::mcp::message::{Buffer, Frame, INTERNAL_ERROR, Id, Message};
+use crate::workers::mcp::{Redactor, locked};
 
 const SESSION: &str = "mcp-session-id";
 const VERSION: &str = "mcp-protocol-version";
@@ -32,11 +32,8 @@ struct Conversation {
     expired: Notify,
 }
 
-pub async fn run(
-    client: Arc<Client>,
-    outgoing: mpsc::Receiver<Outgoing>,
-    arrivals: Arrivals,
-) -> Result<()> {
+pub async fn run(client: Arc<Client>, channels: Channels, redactor: Arc<Redactor>) -> Result<()> {
+    let (outgoing, arrivals) = channels.split(redactor);
     let conversation = Arc::new(Conversation {
         client,
         arrivals,

@@ -1,0 +1,131 @@
+//! One credential that the owner lends to a run: where it may go, and where its value comes from.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use hyper::header::{AUTHORIZATION, HeaderName};
+
+use super::agent::Key;
+use super::login::Login;
+use super::placeholder::placeholder;
+use super::source::{Source, Supply};
+use crate::base::dirs::Dirs;
+use crate::policy::sections::network;
+use crate::policy::{Policy, Route, Treatment};
+use crate::workers::net::Origin;
+
+pub struct Entry {
+    pub origins: Vec<Origin>,
+    /// For a git remote's token, the one repository that it is for, without `.git`.
+    pub repository: Option<String>,
+    pub header: HeaderName,
+    pub placeholder: String,
+    /// The cage's variables that hold the placeholder.
+    pub variables: Vec<String>,
+    pub source: Source,
+}
+
+impl Entry {
+    pub fn agent_key(model: &Origin, key: &Key, value: &str) -> Result<Self> {
+        let source = Source::of_value(value, &key.env)?;
+        let others = key.also.iter().map(|host| host.parse());
+        Ok(Self {
+            origins: others.chain([Ok(model.clone())]).collect::<Result<_>>()?,
+            repository: None,
+            header: key.header.parse()?,
+            placeholder: placeholder(&key.prefix, &key.env),
+            variables: vec![key.env.clone()],
+            source,
+        })
+    }
+
+    pub fn of_login(login: Arc<Login>, origins: Vec<Origin>) -> Self {
+        Self {
+            origins,
+            repository: None,
+            header: AUTHORIZATION,
+            placeholder: login.store.access_placeholder(),
+            variables: Vec::new(),
+            source: Source::new(Supply::Login(login), None),
+        }
+    }
+
+    pub fn configured(
+        dirs: &Dirs,
+        policy: &Policy,
+        entry: &network::Credential,
+        index: usize,
+    ) -> Result<Self> {
+        let origins: Vec<Origin> = entry
+            .hosts
+            .iter()
+            .map(|host| host.parse())
+            .collect::<Result<_>>()?;
+        ensure!(!origins.is_empty(), "`hosts` is empty");
+        for Origin { endpoint, .. } in &origins {
+            ensure!(
+                policy.route(endpoint) == Route::Inspect,
+                "{endpoint} is a tunnel, into which no credential can be put; use --allow-host or --allow-send"
+            );
+        }
+        let mut variables = Vec::from_iter(entry.env.clone());
+        let supply = match &entry.from {
+            network::Source::Env(name) => {
+                variables.push(name.clone());
+                Supply::Env(name.clone())
+            }
+            network::Source::File(path) => {
+                let path = dirs.expand(path)?;
+                let real = path.canonicalize().unwrap_or_else(|_| path.clone());
+                let hidden = !policy.cage_may_see(&path)
+                    || policy.treatment(&real, false) == Treatment::Masked;
+                ensure!(
+                    hidden,
+                    "the cage can read {}; keep it where the cage does not see it",
+                    path.display()
+                );
+                Supply::File(path)
+            }
+            network::Source::Command(words) => {
+                ensure!(!words.is_empty(), "`command` is empty");
+                for word in words
+                    .iter()
+                    .map(Path::new)
+                    .filter(|word| word.is_absolute())
+                {
+                    ensure!(
+                        !policy.cage_may_change(word),
+                        "the cage can change {}, which would run on the host",
+                        word.display()
+                    );
+                }
+                Supply::Command(words.clone())
+            }
+        };
+        for name in &variables {
+            let valid =
+                !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            ensure!(valid, "`{name}` is not the name of a variable");
+        }
+        let source = Source::new(supply, entry.username.clone());
+        // A credential for a host that this run cannot reach does not have to be there.
+        if origins
+            .iter()
+            .any(|origin| policy.knows_host(&origin.endpoint.host))
+        {
+            source.read_now()?;
+        }
+        let header = entry.header.as_deref().unwrap_or("authorization");
+        Ok(Self {
+            origins,
+            repository: None,
+            header: header
+                .parse()
+                .with_context(|| format!("`{header}` is not a header"))?,
+            placeholder: placeholder("", &format!("credential-{}", index + 1)),
+            variables,
+            source,
+        })
+    }
+}

@@ -1,0 +1,10 @@
+//! What stands for a credential in the cage.
+
+/// A placeholder is no secret: it only has a meaning on the way out of its cage. It is the same in
+/// every run, since agents remember which key they were told to use.
+pub fn placeholder(prefix: &str, name: &str) -> String {
+    format!(
+        "{prefix}blindado-placeholder-for-{}",
+        name.to_lowercase().replace('_', "-")
+    )
+}

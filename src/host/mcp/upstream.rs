@@ -1,0 +1,103 @@
+//! Starts a server: a program in a cage of its own, or a client for an address.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+
+use super::variables::Expander;
+use super::{Entry, Launch, local};
+use crate::base::dirs::Dirs;
+use crate::host::audit::Via;
+use crate::host::gate::Gate;
+use crate::policy::{Flags, Policy};
+use crate::workers::mcp::Redactor;
+use crate::workers::mcp::upstream::{Channels, Client, remote};
+use crate::workers::net::{Connector, Origin, Roots};
+
+enum Transport {
+    Local(Box<local::Program>),
+    Remote(Arc<Client>),
+}
+
+pub struct Upstream {
+    transport: Transport,
+    redactor: Arc<Redactor>,
+}
+
+impl Upstream {
+    /// Gathers what the server is given. Starts nothing.
+    pub fn new(dirs: &Dirs, policy: &Policy, entry: &Entry) -> Result<Self> {
+        ensure!(
+            entry.trusted,
+            "the project brings it, in a file that is not trusted; \
+             read .mcp.json, then run `blindado trust`"
+        );
+        let mut expander = Expander::default();
+        let transport = match &entry.launch {
+            Launch::Unusable(reason) => bail!("{reason}"),
+            Launch::Local(command) => {
+                let variables = expander.expand_table(&entry.settings.env)?;
+                let command = command.iter().map(|word| expander.expand(word));
+                let command = command.collect::<Result<Vec<_>>>()?;
+                let program = local::Program::new(dirs, policy, entry, &command, variables)?;
+                Transport::Local(Box::new(program))
+            }
+            Launch::Remote(url) => {
+                let client = remote_client(dirs, policy, entry, url, &mut expander)?;
+                Transport::Remote(Arc::new(client))
+            }
+        };
+        Ok(Self {
+            transport,
+            redactor: Arc::new(expander.0),
+        })
+    }
+
+    /// Whether what is sent to the server can leave this machine.
+    pub fn reaches_out(&self) -> bool {
+        match &self.transport {
+            Transport::Local(program) => program.has_hosts,
+            Transport::Remote(_) => true,
+        }
+    }
+
+    /// Starts the server and carries messages, until the server or the session ends.
+    pub async fn run(&self, channels: Channels, gate: Option<&Arc<Gate>>) -> Result<()> {
+        let redactor = self.redactor.clone();
+        match &self.transport {
+            Transport::Local(program) => program.run(channels, redactor, gate).await,
+            Transport::Remote(client) => {
+                let monitor = gate.map(|gate| gate.monitor(Via::Mcp));
+                let _counted = monitor.as_deref().map(|monitor| client.counted_in(monitor));
+                remote::run(client.clone(), channels, redactor).await
+            }
+        }
+    }
+}
+
+fn remote_client(
+    dirs: &Dirs,
+    policy: &Policy,
+    entry: &Entry,
+    url: &str,
+    expander: &mut Expander,
+) -> Result<Client> {
+    let headers = expander.expand_table(&entry.settings.headers)?;
+    let url = Client::parse_url(&expander.expand(url)?)?;
+    let (origin, resolve) = (Origin::of_url(&url)?, &entry.settings.resolve);
+    let flags = Flags {
+        allow_host: vec![origin.endpoint.to_string()],
+        resolve: resolve.to_vec(),
+        ..Flags::default()
+    };
+    let host = &origin.endpoint.host;
+    let pinned = match resolve.is_empty() {
+        true => policy.pinned(host),
+        false => Policy::of_server(dirs, &flags, policy.subject.clone())?.pinned(host),
+    };
+    let connector = Connector::new(Roots::new(dirs, &policy.sections.network.ca_files)?);
+    if let Some(password) = connector.secrets_sent_to(&origin) {
+        expander.0.remember(&password);
+    }
+    Client::new(connector, &url, pinned, headers)
+}

@@ -1,0 +1,88 @@
+//! A worker's only way to the gate.
+//!
+//! As in OpenSSH, the code that parses the cage's bytes decides nothing and writes no log: it asks
+//! a monitor. Every argument and answer is plain data. The host binds each monitor to one source of
+//! log records, so a worker cannot write in another's name.
+
+use std::pin::Pin;
+
+use crate::policy::{Action, Decision, Endpoint, Host, Route, Verdict};
+
+/// The result of an asynchronous method of a trait object.
+pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+pub trait Monitor: Send + Sync {
+    /// The policy's present verdict. Nothing is logged.
+    fn preview(&self, action: &Action) -> Verdict;
+
+    /// The verdict that `decide` would give now. Nothing is logged.
+    fn would_decide(&self, action: &Action) -> Verdict;
+
+    /// Decides and logs. A hold becomes a denial if nobody can be asked.
+    fn decide(&self, action: &Action) -> Decision;
+
+    /// Decides, logs, and waits for the answer to a hold. The verdict is a permit or a denial.
+    fn authorize<'a>(
+        &'a self,
+        action: &'a Action,
+        particulars: &'a Particulars,
+    ) -> BoxFuture<'a, Decision>;
+
+    /// Whether the DNS stub may answer for this name. A refusal is logged.
+    fn look_up(&self, host: &Host) -> bool;
+
+    /// Whether connections to `endpoint` are inspected or tunnelled.
+    fn route(&self, endpoint: &Endpoint) -> Route;
+
+    /// Whether bytes that were already read from the cage may be passed on. While egress is
+    /// paused, this waits.
+    fn may_send<'a>(&'a self, to: Destination<'a>) -> BoxFuture<'a, bool>;
+
+    /// Completes when connections to `endpoint` must be cut.
+    fn closed<'a>(&'a self, endpoint: &'a Endpoint) -> BoxFuture<'a, ()>;
+
+    /// Closes egress if a tool's output holds the value of a known secret.
+    fn scan_output(&self, text: &str);
+
+    /// Adds a record to the run's log.
+    fn report(&self, report: Report);
+}
+
+/// Where a worker is about to send the cage's bytes.
+#[derive(Clone, Copy)]
+pub enum Destination<'a> {
+    Endpoint(&'a Endpoint),
+    /// An MCP server, which is a way out if it can reach other hosts.
+    McpServer {
+        reaches_out: bool,
+    },
+}
+
+/// What a worker may put in the log.
+pub enum Report {
+    /// The worker refused something by a check of its own, not by a rule.
+    Refusal {
+        resource: String,
+        reason: String,
+        remediation: Option<String>,
+    },
+    /// The DNS stub was asked for something that is not a host name.
+    InvalidHostName(String),
+    /// A connection has ended.
+    Connection {
+        endpoint: Endpoint,
+        inspected: bool,
+        sent: u64,
+        received: u64,
+    },
+    Note(String),
+}
+
+/// What a held request or call carries, beyond its action.
+#[derive(Clone, Debug, Default)]
+pub struct Particulars {
+    /// What the owner is shown: refs and commits, a query, a body's size.
+    pub lines: Vec<String>,
+    /// A digest of the payload, to which the approval is bound.
+    pub payload_digest: String,
+}
