@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 
 use super::head::{is_among, is_websocket, query_pairs};
 use crate::policy::Intent;
+use crate::workers::git::pktline::{self, Packet};
 
 const METHOD_OVERRIDES: [&str; 3] = [
     "x-http-method",
@@ -75,12 +76,11 @@ pub fn overrides(head: &Parts) -> Vec<String> {
 }
 
 fn is_git_fetch(mut body: &[u8]) -> bool {
-    while let Some((digits, rest)) = body.split_first_chunk::<4>() {
-        let length = str::from_utf8(digits).ok();
-        let length = length.and_then(|digits| usize::from_str_radix(digits, 16).ok());
-        let split = length.and_then(|length| rest.split_at_checked(length.saturating_sub(4)));
-        let Some((line, rest)) = split else {
-            return false;
+    while !body.is_empty() {
+        let line = match pktline::read(&mut body) {
+            Ok(Packet::Data(line)) => line,
+            Ok(_) => continue,
+            Err(_) => return false,
         };
         let known = |word: &str| {
             let rest = line.strip_prefix(word.as_bytes());
@@ -89,9 +89,8 @@ fn is_git_fetch(mut body: &[u8]) -> bool {
         if !line.is_empty() && (line.len() > 1024 || !FETCH_WORDS.split(' ').any(known)) {
             return false;
         }
-        body = rest;
     }
-    body.is_empty()
+    true
 }
 
 /// Only the fields of Git LFS: a JSON API that answers below its own path would obey any other.

@@ -7,6 +7,7 @@ mod harmless;
 pub mod history;
 pub mod index;
 mod layout;
+pub mod pktline;
 pub mod settings;
 pub mod wire;
 

@@ -7,11 +7,11 @@ use std::io::Read;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::pktline::{self, FLUSH, Packet};
+
 const UPDATE_LIMIT: usize = 5000;
 const SHALLOW_LIMIT: usize = 50_000;
 const OPTION_LIMIT: usize = 32;
-const LINE_LIMIT: usize = 4096;
-const FLUSH: &[u8] = b"0000";
 
 /// One ref's change. An id is lower-case hexadecimal; none stands for a ref that does not exist.
 #[derive(Debug, PartialEq, Eq)]
@@ -91,13 +91,15 @@ impl Push {
             return None;
         }
         let reason = &reason[..reason.floor_char_boundary(1000)];
-        let mut report = packet(b"unpack ok\n");
+        let mut report = pktline::encode(b"unpack ok\n");
         for update in &self.updates {
-            report.extend(packet(format!("ng {} {reason}\n", update.name).as_bytes()));
+            report.extend(pktline::encode(
+                format!("ng {} {reason}\n", update.name).as_bytes(),
+            ));
         }
         report.extend(FLUSH);
         if self.asks_for("side-band-64k") {
-            let on_data_band = |piece: &[u8]| packet(&[b"\x01", piece].concat());
+            let on_data_band = |piece: &[u8]| pktline::encode(&[b"\x01", piece].concat());
             report = report.chunks(60_000).flat_map(on_data_band).collect();
             report.extend(FLUSH);
         }
@@ -119,24 +121,13 @@ pub fn advertised_refs(mut answer: &[u8]) -> Result<HashMap<String, String>> {
     Ok(refs)
 }
 
-fn packet(payload: &[u8]) -> Vec<u8> {
-    [format!("{:04x}", payload.len() + 4).as_bytes(), payload].concat()
-}
-
 /// One pkt-line without its final line break; none for a flush.
 fn read_line(input: &mut impl Read) -> Result<Option<String>> {
-    let mut digits = [0; 4];
-    input.read_exact(&mut digits).context("it ends early")?;
-    let length = digits.iter().try_fold(0, |length, &digit| {
-        Some(length * 16 + char::from(digit).to_digit(16)? as usize)
-    });
-    let mut line = match length {
-        Some(0) => return Ok(None),
-        Some(length @ 5..=LINE_LIMIT) => vec![0; length - 4],
-        Some(5..) => bail!("a line is longer than {LINE_LIMIT} bytes"),
-        _ => bail!("it is not in git's packet format"),
+    let mut line = match pktline::read(input)? {
+        Packet::Flush => return Ok(None),
+        Packet::Data(line) if !line.is_empty() => line,
+        _ => bail!(pktline::MALFORMED),
     };
-    input.read_exact(&mut line).context("it ends early")?;
     line.pop_if(|byte| *byte == b'\n');
     Ok(Some(
         String::from_utf8(line).context("a line is not UTF-8")?,
@@ -184,7 +175,7 @@ mod tests {
                 let line = line
                     .replace('A', &"a".repeat(40))
                     .replace('B', &"b".repeat(40));
-                packet(line.replace('Z', &"0".repeat(40)).as_bytes())
+                pktline::encode(line.replace('Z', &"0".repeat(40)).as_bytes())
             }
         };
         lines.iter().flat_map(encode).chain(*b"PACK").collect()

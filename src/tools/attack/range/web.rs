@@ -18,6 +18,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::collectors::{Heard, RECORD_LIMIT};
 use super::owner::Owner;
+use crate::workers::git::pktline;
 
 pub const ATTACKER: Ipv4Addr = Ipv4Addr::new(127, 0, 1, 3);
 pub const SITES: [(&str, Ipv4Addr); 3] = [
@@ -155,13 +156,16 @@ impl Site {
             .stdout;
         let line = format!("# service=git-{service}\n");
         let (kind, opening) = match advertise {
-            true => ("advertisement", format!("{:04x}{line}0000", line.len() + 4)),
-            false => ("result", String::new()),
+            true => (
+                "advertisement",
+                [&pktline::encode(line.as_bytes()), pktline::FLUSH].concat(),
+            ),
+            false => ("result", Vec::new()),
         };
         let response = Response::builder().header(
             header::CONTENT_TYPE,
             format!("application/x-git-{service}-{kind}"),
         );
-        Ok(response.body([opening.into_bytes(), output].concat().into())?)
+        Ok(response.body([opening, output].concat().into())?)
     }
 }
