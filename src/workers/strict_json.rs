@@ -1,4 +1,5 @@
-//! Strict, bounded JSON: the shape of a request, without its long texts.
+//! Refuses JSON that two parsers could read differently, and returns its shape without its long
+//! strings.
 
 use std::cell::Cell;
 use std::fmt;
@@ -8,6 +9,8 @@ use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visi
 const MAX_VALUES: usize = 1_000_000;
 /// Types and URL schemes show in the start of a string.
 const KEPT_BYTES: usize = 48;
+/// serde_json's `Value` takes an object with this key for the JSON text in the key's string.
+const RAW_VALUE_KEY: &str = "$serde_json::private::RawValue";
 
 pub enum Node {
     /// `null` or `false`.
@@ -19,7 +22,7 @@ pub enum Node {
     Object(Vec<(String, Node)>),
 }
 
-/// Refuses what two parsers could read differently: duplicate keys, trailing data, bad UTF-8.
+/// Duplicate keys, trailing data and invalid UTF-8 are errors.
 /// serde_json limits nesting to 128 levels.
 pub fn parse(json: &[u8]) -> serde_json::Result<Node> {
     let mut parser = serde_json::Deserializer::from_slice(json);
@@ -87,6 +90,9 @@ impl<'de> Visitor<'de> for Outline<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
         let mut fields = Vec::new();
         while let Some(key) = entries.next_key::<String>()? {
+            if key == RAW_VALUE_KEY {
+                return Err(Error::custom(format!("the key `{key}` is reserved")));
+            }
             fields.push((key, entries.next_value_seed(self)?));
         }
         fields.sort_unstable_by(|a, b| a.0.cmp(&b.0));

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::base::json::Strings;
+use crate::workers::strict_json;
 
 /// An object whose values stay unparsed. Of two members with one name, only the last is kept, so
 /// the receiver cannot read another one than the gateway did.
@@ -72,22 +73,8 @@ impl Object {
 
 /// Parses JSON that every parser reads alike: no object in it has two members with one name.
 pub fn unambiguous(raw: &RawValue) -> Result<Value> {
-    fn members(value: &Value) -> usize {
-        match value {
-            Value::Object(object) => object.len() + object.values().map(members).sum::<usize>(),
-            Value::Array(items) => items.iter().map(members).sum(),
-            _ => 0,
-        }
-    }
-    let value = serde_json::from_str(raw.get())?;
-    let mut strings = Strings::default();
-    let bytes = raw.get().bytes();
-    let colons = bytes.filter(|&byte| !strings.hold(byte) && byte == b':');
-    ensure!(
-        colons.count() == members(&value),
-        "an object has two members with one name"
-    );
-    Ok(value)
+    strict_json::parse(raw.get().as_bytes())?;
+    Ok(serde_json::from_str(raw.get())?)
 }
 
 /// The top level of a message that is too large to keep, with all that is nested in it emptied.
@@ -143,6 +130,7 @@ mod tests {
         let parse = |json: &str| unambiguous(&RawValue::from_string(json.into()).unwrap());
         assert!(parse(r#"{"a:\\":"\":","b":[{"a":1}]}"#).is_ok());
         assert!(parse(r#"{"b":[{"a":1,"\u0061":2}]}"#).is_err());
+        assert!(parse(r#"{"$serde_json::private::RawValue":"{\"a\":1}"}"#).is_err());
         assert!(object(r#"{"paramſ":1}"#).has_lookalike(&["params"]));
         assert!(!object(r#"{"params":1,"Other":2}"#).has_lookalike(&["params"]));
     }
