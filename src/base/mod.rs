@@ -3,6 +3,7 @@
 pub mod dirs;
 #[cfg(test)]
 pub mod fuzz;
+pub mod invisible;
 pub mod json;
 pub mod links;
 pub mod marking;

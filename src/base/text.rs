@@ -57,13 +57,16 @@ pub fn is_not_found(error: &anyhow::Error) -> bool {
         .is_some_and(|e| e.kind() == std::io::ErrorKind::NotFound)
 }
 
-/// One line for a terminal: control characters, line breaks and direction overrides become escapes.
+/// Whether `c` is invisible or starts a new line, so that it must not be shown as it is.
+pub fn needs_escape(c: char) -> bool {
+    super::invisible::is_invisible(c) || matches!(c, '\u{2028}' | '\u{2029}')
+}
+
+/// One line for a terminal: line breaks and invisible characters become escapes.
 pub fn printable(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for c in text.chars() {
-        let invisible = matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'
-            | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}');
-        if c.is_control() || invisible {
+        if needs_escape(c) {
             line.extend(c.escape_default());
         } else {
             line.push(c);

@@ -210,3 +210,16 @@ fn a_yes_does_not_outlive_a_secret_read() {
     world.caged(&flags, &script).fails().prints("A=1");
     assert_eq!(server.connections(), 0);
 }
+
+#[test]
+fn invisible_characters_in_a_held_request_are_shown_as_escapes() {
+    let world = World::new();
+    let _server = Server::hello("127.0.0.1:80");
+    world.configure(WAIT);
+    let post = POST.replace("-d note", "-d note\u{fe00}\u{e0100}");
+    let run = world.cage(PUBLISHING, &post).start();
+    let (id, shown) = next_hold(&world);
+    assert!(shown.contains(r"note\u{fe00}\u{e0100}"), "{shown}");
+    world.blindado(&["deny", &id]).run().ok();
+    run.finish().fails();
+}

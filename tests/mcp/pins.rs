@@ -177,3 +177,18 @@ fn a_lock_that_cannot_be_relied_on_stops_the_gateway() {
             .says(message);
     }
 }
+
+#[test]
+fn invisible_characters_in_a_description_are_shown_as_escapes() {
+    let world = forge_world("");
+    let hidden = ['\u{fe00}', '\u{e0100}', '\u{e01ef}', '\u{3164}', '\u{ad}'];
+    let text = String::from_iter(hidden);
+    let env = format!("env = {{ DESCRIPTION_read_repo = 'a{text}', INSTRUCTIONS = 'b{text}' }}");
+    world.configure(&(forge_table(&world, "forge") + &env));
+    let escaped = text.escape_default();
+    let shown = pin(&world, &[]).exits(1);
+    let shown = shown
+        .prints(&format!("a{escaped}"))
+        .prints(&format!("b{escaped}"));
+    assert!(!shown.stdout.contains(hidden) && !shown.stderr.contains(hidden));
+}

@@ -52,12 +52,12 @@ pub fn inert_json(value: &impl Serialize) -> serde_json::Result<String> {
     let json = serde_json::to_string(value)?;
     let mut line = String::with_capacity(json.len());
     for c in json.chars() {
-        let mut buffer = [0; 4];
-        let alone = &*c.encode_utf8(&mut buffer);
-        if c < '\x7f' || crate::base::text::printable(alone) == alone {
-            line.push(c);
+        if c >= '\x7f' && crate::base::text::needs_escape(c) {
+            let mut buffer = [0; 2];
+            let units = c.encode_utf16(&mut buffer).iter();
+            line.extend(units.map(|unit| format!("\\u{unit:04x}")));
         } else {
-            line.extend(alone.encode_utf16().map(|unit| format!("\\u{unit:04x}")));
+            line.push(c);
         }
     }
     Ok(line)

@@ -1,6 +1,7 @@
 //! Characters that have no shape, and can carry text that only a model reads.
 
 use super::Hidden;
+use crate::base::invisible::{is_invisible, is_shaper};
 
 const TAGS: std::ops::RangeInclusive<char> = '\u{e0000}'..='\u{e007f}';
 /// The tags that follow a black flag to make the flags of England, Scotland and Wales.
@@ -11,10 +12,10 @@ pub fn sift(text: &str, hidden: &mut Vec<Hidden>) -> String {
     let text = text.replace("\r\n", "\n").replace(['\r', '\x0c'], "\n");
     let (mut visible, mut spelled, mut others) = (String::new(), String::new(), 0);
     let mut rest = text.as_str();
-    while let Some(start) = rest.find(is_invisible) {
+    while let Some(start) = rest.find(is_removed) {
         visible.push_str(&rest[..start]);
         rest = &rest[start..];
-        let (run, after) = rest.split_at(rest.find(|c| !is_invisible(c)).unwrap_or(rest.len()));
+        let (run, after) = rest.split_at(rest.find(|c| !is_removed(c)).unwrap_or(rest.len()));
         let tags: String = run.chars().filter_map(untag).collect();
         let before = visible.chars().next_back().unwrap_or(' ');
         let is_flag = before == '🏴' && run.chars().count() == 6 && FLAGS.contains(&&*tags);
@@ -43,17 +44,8 @@ fn untag(c: char) -> Option<char> {
     TAGS.contains(&c).then(|| char::from(c as u8))
 }
 
-fn is_invisible(c: char) -> bool {
-    (c.is_control() && !matches!(c, '\n' | '\t'))
-        || TAGS.contains(&c)
-        || is_shaper(c)
-        || matches!(c, '\u{ad}' | '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{180e}' | '\u{200b}'
-            | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{3164}' | '\u{feff}' | '\u{ffa0}')
-}
-
-/// Joiners, direction marks and variation selectors.
-fn is_shaper(c: char) -> bool {
-    matches!(c, '\u{61c}' | '\u{200c}'..='\u{200f}' | '\u{fe00}'..='\u{fe0f}' | '\u{e0100}'..='\u{e01ef}')
+fn is_removed(c: char) -> bool {
+    is_invisible(c) && !matches!(c, '\n' | '\t')
 }
 
 /// Persian, Indic scripts and emoji are spelled with one or two shapers beside their own characters.
