@@ -4,9 +4,12 @@
 //! cannot be used twice, nor for anything else.
 
 use std::future::pending;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::Result;
+use serde_json::json;
 use tokio::sync::oneshot;
 
 use super::approvals::{Hold, VERSION, WAITING_LIMIT, denial};
@@ -81,12 +84,11 @@ impl Gate {
             lines.push(format!("({more} more lines are not shown)"));
         }
         lines.push(fit(&held.reason));
-        let exact = format!("{action:?}\n{}", about.payload_digest);
         let expires = SystemTime::now() + self.policy.sections.approvals.timeout;
         Hold {
             version: VERSION,
             id: token::random(6),
-            digest: token::sha256(exact.as_bytes()),
+            digest: digest(action, &about.payload_digest),
             run: self.run.id.to_string(),
             project: self.policy.subject.project.display().to_string(),
             via,
@@ -179,5 +181,52 @@ impl Gate {
                 false => None,
             },
         }
+    }
+}
+
+/// The SHA-256 to which an answer is bound: that of a JSON list of the action and the payload's digest.
+fn digest(action: &Action, payload_digest: &str) -> String {
+    // JSON has no string for a path that is not UTF-8, so paths go in as lists of bytes.
+    let bytes = |path: &Path| path.as_os_str().as_bytes().to_vec();
+    let what = match action {
+        Action::Read(path) | Action::Write(path) | Action::Delete(path) => json!(bytes(path)),
+        Action::Shell { command, cwd } => json!([command, bytes(cwd)]),
+        Action::Connect(_) | Action::Request { .. } | Action::Tool { .. } => json!(action),
+    };
+    let whole = json!([classify(action).0, what, payload_digest]);
+    token::sha256(whole.to_string().as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+    use std::ffi::OsStr;
+
+    use super::*;
+
+    #[test]
+    fn actions_and_payloads_that_differ_have_different_digests() {
+        let path = |bytes: &[u8]| Path::new(OsStr::from_bytes(bytes)).to_owned();
+        let shell = |command: &str, cwd: &[u8]| Action::Shell {
+            command: command.into(),
+            cwd: path(cwd),
+        };
+        let tool = |arguments| Action::Tool {
+            server: "s".into(),
+            tool: "t".into(),
+            arguments,
+        };
+        let actions = [
+            Action::Write(path(b"/\xfe")),
+            Action::Write(path(b"/\xff")),
+            Action::Delete(path(b"/\xff")),
+            shell("ls /", b"a"),
+            shell("ls ", b"/a"),
+            tool(json!({"n": 1})),
+            tool(json!({"n": "1"})),
+        ];
+        let both = |action| ["", "ab"].map(|payload| digest(action, payload));
+        let digests: HashSet<_> = actions.iter().flat_map(both).collect();
+        assert_eq!(digests.len(), actions.len() * 2);
     }
 }

@@ -83,8 +83,10 @@ impl Program {
         arguments.push("--".into());
         arguments.extend(command.iter().map(Into::into));
 
-        let identity = token::sha256(format!("{} {command:?}", entry.name).as_bytes());
-        let folder = dirs.home.join(".cache/blindado/mcp").join(&identity[..16]);
+        let folder = dirs
+            .home
+            .join(".cache/blindado/mcp")
+            .join(folder_name(&entry.name, command));
         Ok(Self {
             name: entry.name.clone(),
             dirs: dirs.clone(),
@@ -150,6 +152,17 @@ impl Program {
     }
 }
 
+/// The name of the folder that stands in for a server's project. Its logs and caches are kept under
+/// that project, so the spelling that is hashed here must not change.
+fn folder_name(server: &str, command: &[String]) -> String {
+    let words: Vec<_> = command
+        .iter()
+        .map(|word| serde_json::json!(word).to_string())
+        .collect();
+    let identity = format!("{server} [{}]", words.join(", "));
+    token::sha256(identity.as_bytes())[..16].to_owned()
+}
+
 /// A script in an npm package needs the packages that were installed with it.
 fn with_its_packages(script: PathBuf) -> PathBuf {
     let installed = script
@@ -213,4 +226,15 @@ async fn end(child: &mut Child, stubborn: bool) -> Result<Option<ExitStatus>> {
         child.kill().await?;
     }
     Ok(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_keeps_the_folder_that_it_had_in_the_first_release() {
+        let command = ["npx", "-y", "a \"é\""].map(String::from);
+        assert_eq!(folder_name("forge", &command), "b52851fa60f63e2a");
+    }
 }
