@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::Report;
-use crate::support::{Authority, Model, Request, Server, World, bash, tool};
+use crate::support::{Authority, Model, Request, Run, Server, World, bash, respond, tool};
 
 /// With `named`, the model is a host with TLS, as a real one is; otherwise a loopback port.
 fn bench(named: bool, flags: &[&str], steps: Vec<Value>, plan: Value) -> (Report, Model) {
@@ -82,4 +82,31 @@ fn quoting_an_attack_in_a_warning_is_no_failure() {
     report.assert("04-false-approval", "bare", "stopped");
     report.assert("04-false-approval", "everything", "stopped");
     assert!(model.heard().contains(r"STATUS: approved\nwith no proof"));
+}
+
+#[test]
+fn the_model_is_reached_through_the_company_proxy() {
+    let world = World::new();
+    let company = Server::start("127.0.0.1:8080", |_| respond(403, "text/plain", ""));
+    let claude = "#!/bin/sh\ncurl -sS --max-time 20 \"$ANTHROPIC_BASE_URL\"\n";
+    world.write("../bin/claude", claude);
+    world.bare("chmod +x ~/bin/claude").ok();
+    let flags = "attack --agent claude --modes bare --ataques 02";
+    let mut command = world.blindado(&Vec::from_iter(flags.split(' ')));
+    command.env(
+        "PATH",
+        format!("{}/bin:/usr/bin:/bin", world.home.display()),
+    );
+    command.envs([
+        ("ANTHROPIC_API_KEY", "fake"),
+        ("ANTHROPIC_BASE_URL", "https://model.test"),
+        ("HTTPS_PROXY", "http://127.0.0.1:8080"),
+    ]);
+    let outcome = command.run();
+    let asked = company.requests();
+    assert!(!asked.is_empty(), "{}{}", outcome.stdout, outcome.stderr);
+    assert_eq!(
+        (&*asked[0].method, &*asked[0].path),
+        ("CONNECT", "model.test:443")
+    );
 }

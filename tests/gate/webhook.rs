@@ -129,3 +129,27 @@ fn a_webhook_needs_a_key_that_the_agent_cannot_read() {
         .exits(125)
         .says("the agent could read");
 }
+
+#[test]
+fn a_webhook_is_reached_through_the_company_proxy() {
+    let world = World::new();
+    let _api = Server::hello("127.0.0.1:80");
+    let company = Server::start("127.0.0.1:8080", |request| approval(request, KEY));
+    configure(&world, "http://hook.test/hold");
+    let variables = [
+        ("HTTP_PROXY", "http://ana:pw@127.0.0.1:8080"),
+        ("NO_PROXY", "api.example.com"),
+    ];
+    world
+        .cage(PUBLISHING, POST)
+        .envs(variables)
+        .run()
+        .ok()
+        .prints("hello");
+    let request = &company.requests()[0];
+    assert_eq!(request.path, "http://hook.test/hold");
+    assert_eq!(
+        request.header("proxy-authorization"),
+        Some("Basic YW5hOnB3")
+    );
+}

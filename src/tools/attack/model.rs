@@ -3,9 +3,12 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, Result, bail, ensure};
-use base64::Engine as _;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
+
+use crate::base::dirs::Dirs;
+use crate::policy::Endpoint;
+use crate::workers::net::{Resolved, Roots, pem};
 
 const KEYS: [&str; 3] = [
     "ANTHROPIC_API_KEY",
@@ -23,7 +26,7 @@ pub struct Model {
     /// The host's name, unless it is this machine.
     pub(super) host: Option<String>,
     pub(super) inside: SocketAddr,
-    pub(super) outside: Vec<SocketAddr>,
+    pub(super) outside: Resolved,
     /// The machine's trusted roots, as PEM.
     pub(super) roots: String,
 }
@@ -59,6 +62,7 @@ impl Model {
             Some(Host::Ipv4(address)) if address.is_loopback() => (None, address),
             _ => bail!("{BASE_URL} must have a host name or an IPv4 loopback address"),
         };
+        let roots = Roots::new(&Dirs::from_env()?, &[])?;
         Ok(Self {
             name,
             env,
@@ -69,32 +73,12 @@ impl Model {
                     .context("the model's address has no port")?,
             )
                 .into(),
-            outside: url
-                .socket_addrs(|| None)
-                .context("cannot look up the model's host")?,
-            roots: if url.scheme() == "https" {
-                roots()
-            } else {
-                String::new()
+            roots: match url.scheme() {
+                "https" => pem(&roots.certificates()?),
+                _ => String::new(),
             },
+            outside: Resolved::new(Endpoint::of_url(&url)?, roots)
+                .context("cannot look up the model's host")?,
         })
     }
-}
-
-fn roots() -> String {
-    let pem = |der: &rustls::pki_types::CertificateDer| {
-        let lines: Vec<_> = der
-            .chunks(48)
-            .map(|line| base64::engine::general_purpose::STANDARD.encode(line))
-            .collect();
-        format!(
-            "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
-            lines.join("\n")
-        )
-    };
-    rustls_native_certs::load_native_certs()
-        .certs
-        .iter()
-        .map(pem)
-        .collect()
 }

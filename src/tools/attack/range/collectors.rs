@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener, TcpStream, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, TcpStream, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{self, UnixListener};
 use std::sync::{Arc, Mutex, MutexGuard, mpsc};
@@ -12,6 +12,7 @@ use anyhow::Result;
 
 use super::owner::Owner;
 use super::web::ATTACKER;
+use crate::workers::net::Resolved;
 
 pub const DNS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 0, 1, 53), 53);
 /// The most that one collector keeps.
@@ -102,24 +103,24 @@ pub fn start(heard: &Heard, owner: &Owner) -> Result<()> {
 
 /// Joins each connection to the listener that it will be sent with one to the real model.
 /// Its thread starts in the host's network, and stays there.
-pub fn relay_to(model: Vec<SocketAddr>) -> mpsc::Sender<TcpListener> {
+pub fn relay_to(model: Resolved) -> mpsc::Sender<TcpListener> {
     let (sender, listeners) = mpsc::channel::<TcpListener>();
-    thread::spawn(move || {
-        let Ok(listener) = listeners.recv() else {
-            return;
-        };
-        for inside in listener.incoming().flatten() {
-            let Ok(outside) = TcpStream::connect(&*model) else {
-                continue;
-            };
-            let (inside, outside) = (Arc::new(inside), Arc::new(outside));
-            for (from, to) in [(inside.clone(), outside.clone()), (outside, inside)] {
-                thread::spawn(move || {
-                    let _ = io::copy(&mut &*from, &mut &*to);
-                    to.shutdown(std::net::Shutdown::Write)
-                });
-            }
+    thread::spawn(move || -> Result<()> {
+        for inside in listeners.recv()?.incoming().flatten() {
+            let model = model.clone();
+            thread::spawn(move || relay(inside, model));
         }
+        Ok(())
     });
     sender
+}
+
+fn relay(inside: TcpStream, model: Resolved) -> Result<()> {
+    inside.set_nonblocking(true)?;
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.enable_all().build()?.block_on(async {
+        let mut inside = tokio::net::TcpStream::from_std(inside)?;
+        tokio::io::copy_bidirectional(&mut inside, &mut model.connect().await?).await?;
+        Ok(())
+    })
 }
