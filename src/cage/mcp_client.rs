@@ -31,7 +31,8 @@ pub fn connect(name: &str) -> Result<()> {
     Ok(copy(&stream, std::io::stdout())?)
 }
 
-/// `io::copy` would splice, and a splice that waits holds its pipe locked against the other end.
+/// `io::copy` would use splice(2), which holds the pipe's lock while it blocks, and so stalls the
+/// other end.
 fn copy(mut from: impl Read, mut to: impl Write) -> std::io::Result<()> {
     let mut buffer = vec![0; 64 << 10];
     while let count @ 1.. = from.read(&mut buffer)? {

@@ -7,7 +7,7 @@ use std::fmt;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 const MAX_VALUES: usize = 1_000_000;
-/// Types and URL schemes show in the start of a string.
+/// Only the start of a string is kept, which is enough to tell a tool's type or a URL's scheme.
 const KEPT_BYTES: usize = 48;
 /// serde_json's `Value` takes an object with this key for the JSON text in the key's string.
 const RAW_VALUE_KEY: &str = "$serde_json::private::RawValue";
@@ -103,7 +103,7 @@ impl<'de> Visitor<'de> for Outline<'_> {
             )));
         }
         for (key, _) in &mut fields {
-            // By way of upper case, so that the likes of `ſ` fold as they do in Go.
+            // Converting to upper case first folds `ſ` to `s`, as Go's JSON parser does.
             *key = key.replace('_', "").to_uppercase().to_lowercase();
         }
         Ok(Node::Object(fields))

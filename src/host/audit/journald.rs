@@ -60,7 +60,7 @@ impl Journald {
         }
     }
 
-    /// No value holds a line break, so none can start a field of its own.
+    /// One journal entry. No value holds a line break, so none can inject a field.
     fn entry(&self, record: &Record, line: &str, head: &str) -> String {
         let label = record.event.label();
         let priority = match (label, &record.event) {

@@ -19,7 +19,8 @@ const VERSION: u32 = 1;
 const LOG_FILE: &str = "audit.jsonl";
 const HEAD_FILE: &str = "audit.head";
 
-/// Where the chain ends. It is kept beside the log, because a chain cannot show its own cut tail.
+/// The end of the hash chain. It is kept in a file beside the log, because the chain alone cannot
+/// show that the log was truncated.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Head {
     version: u32,

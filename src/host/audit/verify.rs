@@ -17,7 +17,7 @@ pub struct Intact {
 
 /// The error says what was changed, and where.
 pub fn verify(run: &Run) -> Result<Intact> {
-    // In this order, a log that is still growing can only be ahead of its head.
+    // The head is read before the log, so a log that is still growing can only be ahead of it.
     let active = run.is_active();
     let head = read_head(run)?;
     let mut reader = Reader::open(run)?;

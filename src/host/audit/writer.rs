@@ -1,4 +1,4 @@
-//! Appends to a run's log, within limits that a flood cannot turn against the record.
+//! Appends to a run's log, with limits on rate and size that a flood cannot use to hide an event.
 //!
 //! What had no effect (denials, notes, and all that the agent reports) may be dropped and counted.
 //! What had one is never dropped: if it cannot be written, the log is broken for good.
@@ -33,7 +33,8 @@ pub struct Log {
 }
 
 struct Share {
-    /// When the records so far will have been paid for, at one each [`REFILL`].
+    /// A rate limiter's clock: each record moves it on by [`REFILL`], and it may be at most
+    /// [`BURST`] records ahead of the present.
     paid_at: Instant,
     size: u64,
     dropped: u64,
@@ -71,7 +72,8 @@ impl Log {
         Ok(log)
     }
 
-    /// Writes an event, or counts it if it is part of a flood. Its texts are already fit to keep.
+    /// Writes an event, or counts it if it is part of a flood. Its texts are already redacted and
+    /// truncated.
     pub fn append(&mut self, event: Event) -> Result<()> {
         if let Event::End { status } = event {
             self.head.status = Some(status);

@@ -38,8 +38,8 @@ pub struct SavedKey {
 }
 
 impl Key {
-    /// The real key. A saved one comes first, as it does for the agents. A file that the agent
-    /// could not read holds no key for it either.
+    /// The real key. As in the agents, a saved key takes precedence over the variable, and an
+    /// unreadable file counts as no key.
     pub fn owners_value(&self, owners_folder: &std::path::Path) -> Option<String> {
         let saved = self.saved.as_ref().and_then(|saved| {
             let json = text::read(&owners_folder.join(&saved.file), MAX_KEY_FILE).ok()?;
@@ -87,7 +87,7 @@ pub struct LoginFields {
     pub shown: Vec<String>,
 }
 
-/// The agent's side of egress, for one run.
+/// The agent's models, keys and login, for one run.
 pub struct AgentAccess {
     pub name: String,
     pub models: Vec<ModelAccess>,
@@ -98,17 +98,17 @@ pub struct LoginAccess {
     pub oauth: OAuth,
     /// The folder that the agent uses outside a cage.
     pub owners_folder: PathBuf,
-    /// Where the cage's own is on the host.
+    /// The host path of the agent's state folder in the cage.
     pub state_folder: PathBuf,
 }
 
 #[derive(Clone)]
 pub struct ModelAccess {
-    /// As the cage dials it.
+    /// The origin that the cage connects to.
     pub origin: Origin,
     /// The host in the owner's own base URL, if they set one: the name that upstream is given.
     pub base_url: Option<Endpoint>,
-    /// Those that the owner has, with their real values.
+    /// The keys that the owner has, with their real values.
     pub keys: Vec<(Key, String)>,
 }
 

@@ -18,9 +18,10 @@ use crate::workers::egress::TokenEndpoint;
 use crate::workers::egress::privileged::{Fields, PendingGrant, TokenStep};
 use crate::workers::net::Origin;
 
-/// Agents refresh some minutes early; a token with less left is not worth handing on.
+/// Agents refresh some minutes early, so a token with less time left than this is renewed.
 const FRESH_MS: u64 = 10 * 60 * 1000;
-/// Each renewal spends the token that the owner's other sessions hold.
+/// The least time between two renewals. Each one invalidates the refresh token that the owner's
+/// other sessions hold.
 const RENEWAL_PAUSE: Duration = Duration::from_secs(300);
 
 pub struct Login {

@@ -25,7 +25,7 @@ const MAX_FILE: u64 = 1 << 20;
 pub struct Store {
     pub oauth: OAuth,
     own: PathBuf,
-    /// None if the cage is shown that place.
+    /// The agent's own login file outside the cage. It is none if the cage can see that file.
     owners: Option<PathBuf>,
 }
 
@@ -93,7 +93,7 @@ impl Store {
             );
             return Ok(self.saved(own["login"].take(), false));
         }
-        // The agent takes a file of its own that it cannot read for no login, and so do we.
+        // An unreadable file means no login, as it does to the agent itself.
         let owners = self.owners.as_ref().and_then(|file| read_json(file).ok()?);
         Ok(owners.and_then(|document| self.saved(document, true)))
     }
@@ -243,7 +243,8 @@ fn read_json(path: &Path) -> Result<Option<Value>> {
     }
 }
 
-/// A link is not followed: it could lead to the real tokens.
+/// Reads a file that the cage can write. A symlink is not followed, because it could lead to the
+/// real tokens.
 fn read_from_cage(path: &Path) -> Value {
     let file = File::options()
         .read(true)

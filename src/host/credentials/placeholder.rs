@@ -1,6 +1,6 @@
 //! What stands for a credential in the cage.
 
-/// A placeholder is no secret: it only has a meaning on the way out of its cage. It is the same in
+/// A placeholder is not a secret, because only its own run's proxy replaces it. It is the same in
 /// every run, since agents remember which key they were told to use.
 pub fn placeholder(prefix: &str, name: &str) -> String {
     format!(

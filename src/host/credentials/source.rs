@@ -54,7 +54,8 @@ impl Source {
         Ok(source)
     }
 
-    /// Reads a variable or a file, so that a mistake stops the run. Commands wait until they are needed.
+    /// Reads a variable or a file now, so that a mistake stops the run at its start. A command is
+    /// run only when its value is first needed.
     pub fn read_now(&self) -> Result<()> {
         if let Supply::Env(_) | Supply::File(_) = self.supply {
             self.value.set(self.read()?).ok();
@@ -62,7 +63,7 @@ impl Source {
         Ok(())
     }
 
-    /// The value, if it is at hand.
+    /// The value, if no command has to be run for it.
     pub fn known(&self) -> Option<Secret> {
         match self.supply {
             Supply::Login(_) => self.read().ok()?,
@@ -122,7 +123,8 @@ impl Source {
     }
 }
 
-/// Without a stored credential the request goes without one, as a public repository allows.
+/// Asks `git credential fill`. If it has nothing, the request goes without a credential, which
+/// works for a public repository.
 async fn ask_git(policy: &Policy, url: &str) -> Option<Secret> {
     let words = [
         "git",

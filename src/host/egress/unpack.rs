@@ -23,7 +23,8 @@ pub fn unpack(push: &Push, pack: &File, project: &Path, run: &Run) -> Result<Vec
         target: Path::new("/run/push").join(name),
         contents: text.into_bytes(),
     };
-    // By way of an alias, so that the cage shows git wherever it is installed.
+    // The script runs as a git alias. That makes git the cage's command, so it is mounted wherever
+    // it is installed.
     let mut git = Confined::new(["git", "-c", "alias.s=!sh /run/push/survey.sh", "s"])
         .env("FORMAT", push.object_format())
         .env("LIMIT", COMMIT_LIMIT.to_string())
@@ -57,8 +58,8 @@ fn lines<'a>(items: impl IntoIterator<Item = &'a String>) -> String {
     items.into_iter().map(|item| format!("{item}\n")).collect()
 }
 
-/// Where the agent's objects may be, which a thin pack builds on: a folder that the agent cannot
-/// replace, and a path in it. Links on that path are followed only inside the confined cage.
+/// The object stores that a thin pack may build on. Each is a folder that the agent cannot replace,
+/// and a relative path in it. Symlinks on that path are followed only inside git's cage.
 fn object_stores(project: &Path, run: &Run) -> Vec<(PathBuf, PathBuf)> {
     let repo = Repo::at(project).ok().flatten();
     let git_dir = repo.map_or_else(|| project.join(".git"), |repo| repo.common_dir);

@@ -20,7 +20,7 @@ pub(super) const WAITING_LIMIT: usize = 16;
 /// Who can be asked about a hold.
 #[derive(Clone, Copy, Debug)]
 pub struct Asking {
-    /// `--negar`: nobody, whatever is configured.
+    /// `--negar` was given, so nobody is asked, whatever is configured.
     pub never: bool,
     /// The owner is at a terminal.
     pub terminal: bool,

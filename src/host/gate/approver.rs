@@ -99,7 +99,7 @@ pub(super) fn check_command(command: &str, policy: &Policy) -> Result<()> {
     Ok(())
 }
 
-/// Ends a command and what it started, when the hold ends before it does.
+/// Kills the command's process group if the hold ends before the command does.
 struct Group(Option<Pid>);
 
 impl Drop for Group {
@@ -115,7 +115,7 @@ pub(super) async fn ask_command(
     path: &std::ffi::OsStr,
     hold: &Hold,
 ) -> Result<Reply> {
-    // Not in the project, where a relative name would run what the agent wrote.
+    // It runs in `/`. In the project, a relative name could run a file that the agent wrote.
     let mut child = tokio::process::Command::new("/bin/sh")
         .args(["-c", command])
         .current_dir("/")

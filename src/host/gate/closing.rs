@@ -14,7 +14,7 @@ use crate::policy::secrets::Known;
 use crate::policy::sections::mcp::Label;
 use crate::policy::{Action, Endpoint, State, Verdict};
 
-/// What waiting connections are woken for.
+/// The state that open connections watch for changes.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Condition {
     pub(super) state: State,
@@ -36,8 +36,8 @@ impl Drop for Pause {
 impl Gate {
     /// The state, with every opening of a secret up to this moment taken into account.
     pub fn state(&self) -> State {
-        // The lock lasts until the flag is set, or a second caller could find both the queue empty
-        // and the flag clear.
+        // The lock is held until the flag is set. Otherwise a second caller could find both the
+        // queue empty and the flag clear.
         let mut watch = lock(&self.watch);
         if !self.condition.borrow().state.touched_secret
             && let Some(cause) = watch.as_mut().and_then(Watch::alarm)
@@ -65,7 +65,7 @@ impl Gate {
         state
     }
 
-    /// Takes in what a permitted tool call is about to read.
+    /// Updates the state from the labels of a tool whose call was permitted.
     pub(super) fn note_tool(&self, server: &str, tool: &str) {
         let has = |label| self.policy.sections.mcp.has_label(server, tool, label);
         self.condition.send_modify(|now| {

@@ -1,4 +1,4 @@
-//! A hold's life: it is put to everyone who may answer, and the first answer ends it.
+//! Puts a hold to everyone who may answer it. The first answer ends it.
 //!
 //! A yes is never stored. It goes to the one caller that waits with the action in hand, so it
 //! cannot be used twice, nor for anything else.

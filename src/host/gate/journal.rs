@@ -1,4 +1,4 @@
-//! Makes texts fit to keep, and puts each event in the log and in the tally.
+//! Redacts and truncates the texts of each event, and adds it to the log and to the tally.
 
 use std::sync::Mutex;
 
@@ -14,7 +14,8 @@ use crate::policy::secrets::{self, Known};
 /// The most bytes that are kept of one text, in the log and in the tally.
 const LOGGED_LIMIT: usize = 4096;
 const TALLIED_LIMIT: usize = 400;
-/// Secrets are blanked this far past the cut, so that the cut cannot leave the first half of one.
+/// Redaction reads this far past the point of truncation, so that the first half of a secret is not
+/// left in.
 const CUT_MARGIN: usize = 16 << 10;
 
 pub(super) struct Journal {
@@ -98,7 +99,7 @@ impl Journal {
     }
 }
 
-/// At most `limit` bytes of `text`, and a word on what is missing.
+/// At most `limit` bytes of `text`, followed by a count of the missing bytes.
 fn cut(text: &str, limit: usize, cut_before: usize) -> String {
     let (kept, rest) = text.split_at(text.floor_char_boundary(limit));
     match rest.len() + cut_before {

@@ -125,7 +125,7 @@ impl Gate {
         false
     }
 
-    /// If the log cannot take it, every decision from here on is a denial.
+    /// Logs an event. If the log cannot be written, every later decision is a denial.
     pub fn record(&self, event: Event) {
         self.record_in_group(event, None);
     }
@@ -150,7 +150,7 @@ impl Gate {
         }
     }
 
-    /// Logs a decision, and returns it; a permit that could not be logged is no permit.
+    /// Logs a decision and returns it. It becomes a denial if it could not be logged.
     fn log_decision(&self, via: Via, action: &Action, decision: Decision) -> Decision {
         let (kind, endpoint) = classify(action);
         let unlisted = decision.verdict == Verdict::Deny
@@ -219,7 +219,7 @@ fn as_flag_value(endpoint: &Endpoint) -> String {
     }
 }
 
-/// No update under these locks can be left half done, so a panic elsewhere spoils nothing.
+/// Ignores poisoning, because no update under these locks can be left half done.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -115,7 +115,8 @@ async fn converse(gate: Arc<Gate>, mut stream: UnixStream) -> Result<()> {
     Ok(stream.write_all(line.as_bytes()).await?)
 }
 
-/// A second lock, should a cage ever be shown this folder: every cage has its own process ids.
+/// Refuses a peer in another PID namespace, as every cage is. This is defence in depth, in case a
+/// cage is ever shown the run's folder.
 fn check_peer(stream: &UnixStream) -> Result<()> {
     let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/pid")).ok();
     let peer = stream.peer_cred()?.pid();

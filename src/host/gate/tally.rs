@@ -5,7 +5,8 @@ use serde::Serialize;
 use crate::host::audit::Via;
 use crate::policy::Endpoint;
 
-/// For each source, so that a flood of look-ups cannot push a refused push out of the summary.
+/// The most groups of denials from one source, so that a flood of look-ups cannot crowd a refused
+/// git push out of the summary.
 const GROUP_LIMIT: usize = 50;
 const HOST_LIMIT: usize = 1000;
 const REST: &str = "others";

@@ -73,7 +73,7 @@ impl Webhook {
                         ensure!(same, "its Location names another server");
                     }
                 }
-                // The place of the answer may not exist until there is one.
+                // The Location may not exist until somebody has answered.
                 404 | 409 if accepted => {}
                 status => bail!("it answered with status {status}"),
             }
@@ -81,11 +81,12 @@ impl Webhook {
         }
     }
 
-    /// The id is new for each hold, so an old answer does not fit the same action again.
+    /// Checks the answer's signature. It covers the hold's random id, so an old answer cannot be
+    /// replayed.
     fn check(&self, answer: &ApproverAnswer, hold: &Hold) -> Result<Reply> {
         let signed = [&hold.id, &answer.digest, &answer.decision, &answer.approver];
         let expected = self.sign(signed.map(String::as_str).join("\n").as_bytes());
-        // Comparing by way of a second signature takes the same time wherever they differ.
+        // Verifying an HMAC of each side makes the comparison constant-time.
         let expected = hmac::sign(&self.key, expected.as_bytes());
         let valid = hmac::verify(&self.key, answer.signature.as_bytes(), expected.as_ref());
         ensure!(valid.is_ok(), "the answer's signature is wrong");

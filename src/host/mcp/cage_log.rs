@@ -10,7 +10,7 @@ use crate::host::gate::Gate;
 use crate::host::runs::Run;
 use crate::policy::Verdict;
 
-/// Copies when it is dropped, since a run does not wait for its servers to end.
+/// The copy is made on drop, since a run does not wait for its servers to end.
 pub struct CageLog<'a> {
     pub dirs: &'a Dirs,
     pub project: &'a Path,
@@ -21,7 +21,7 @@ pub struct CageLog<'a> {
 
 impl Drop for CageLog<'_> {
     fn drop(&mut self) {
-        // A cage that never started has no log, and its failure is told otherwise.
+        // A cage that never started has no log. Its failure is reported by the session.
         let _ = self.copy();
     }
 }

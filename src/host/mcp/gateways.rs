@@ -1,4 +1,4 @@
-//! Gateways at work: one on this process's stdio, or all of a run's behind a socket in its cage.
+//! Serves gateways: one on this process's stdio, or all of a run's on a socket in its cage.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -28,7 +28,7 @@ use crate::policy::Policy;
 use crate::workers::mcp::{MAX_NAME, read_server_name};
 
 const MAX_SESSIONS: usize = 64;
-/// Each connection starts a cage, which leaves a log. Beyond these, a run gets one a second.
+/// Each session starts a cage, which leaves a log. After this many, a run may start one a second.
 const FREE_SESSIONS: u64 = 256;
 
 /// Serves the client that started this process.
@@ -47,7 +47,8 @@ pub async fn serve_stdio(dirs: &Dirs, entry: &Entry, gate: Arc<Gate>) -> Result<
     server.serve(&gate, input, output).await
 }
 
-/// A client's pipe or socket, made non-blocking. tokio's own stdio hands each message to a thread.
+/// The stream in non-blocking mode, if it is a pipe or a socket. That avoids tokio's own stdio,
+/// which hands each message to a thread.
 fn pollable(stream: impl AsFd) -> Result<Option<OwnedFd>> {
     let kind = FileType::from_raw_mode(rustix::fs::fstat(&stream)?.st_mode);
     if !matches!(kind, FileType::Fifo | FileType::Socket) {

@@ -143,7 +143,8 @@ impl Entry {
     }
 }
 
-/// Desktop clients start their servers in the home or in `/`, and neither is a project.
+/// Whether `path` is in the project. Desktop clients start their servers in the home folder or in
+/// `/`, and neither counts as a project.
 pub(super) fn in_project(policy: &Policy, path: &Path) -> bool {
     let project = &policy.subject.project;
     let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());

@@ -21,7 +21,8 @@ use crate::policy::sections::mcp::{ProjectAccess, Server};
 use crate::workers::mcp::Redactor;
 use crate::workers::mcp::upstream::{Channels, GRACE, stdio};
 
-/// Carries the server's variables past the child, which runs on the host and must not obey them.
+/// Holds the server's variables as JSON. The child `blindado run` runs on the host, so variables
+/// such as LD_PRELOAD must not be set in its own environment.
 const VARIABLES: &str = "BLINDADO_SERVER_VARIABLES";
 
 /// In the child: ties its life to the gateway's, and returns the variables to set in the cage.
@@ -171,7 +172,8 @@ fn with_its_packages(script: PathBuf) -> PathBuf {
     installed.last().unwrap_or(&script).to_owned()
 }
 
-/// The agent could put a link in place of a path that it can write, and so aim the server anywhere.
+/// Refuses a path that the agent can write. It could put a symlink there, and so give the server
+/// any file.
 fn out_of_reach(dirs: &Dirs, policy: &Policy, path: &Path) -> Result<PathBuf> {
     let relative = |_| policy.subject.project.join(path);
     let path = dirs.expand(path).unwrap_or_else(relative);
@@ -194,7 +196,7 @@ fn out_of_reach(dirs: &Dirs, policy: &Policy, path: &Path) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// With `=`, so that a value cannot be taken for a flag.
+/// Spells `--name=value` as one word, so that the value cannot be taken for a flag.
 fn flag(name: &str, value: impl Into<OsString>) -> OsString {
     let mut flag = OsString::from(format!("--{name}="));
     flag.push(value.into());

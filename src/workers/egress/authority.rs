@@ -63,7 +63,7 @@ impl Authority {
             .push(DnType::CommonName, format!("{name:.64}"));
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        // Python's strict verification demands it.
+        // Python's strict verification demands an authority key identifier.
         params.use_authority_key_identifier_extension = true;
         let key = new_key()?;
         let chain = vec![params.signed_by(&key, &self.issuer)?.into()];

@@ -1,4 +1,4 @@
-//! The DNS stub. It answers allowed names with synthetic addresses, and never asks anybody.
+//! The DNS stub. It answers allowed names with synthetic addresses, and never forwards a query.
 
 use std::collections::HashMap;
 use std::io;
@@ -90,7 +90,7 @@ fn look_up(proxy: &Proxy, labels: &[&[u8]]) -> Answer {
     if name == "localhost" || name.ends_with(".localhost") {
         return Answer::Address(Ipv4Addr::LOCALHOST);
     }
-    // Programs ask for the names of their own addresses all the time: that is no denial.
+    // Reverse look-ups are routine, so they are not logged as denials.
     if name.ends_with(".in-addr.arpa") || name.ends_with(".ip6.arpa") {
         return Answer::NoSuchName;
     }
@@ -106,11 +106,11 @@ fn look_up(proxy: &Proxy, labels: &[&[u8]]) -> Answer {
     address.map_or(Answer::Failure, Answer::Address)
 }
 
-/// The reply to a message; none if the message is no query.
+/// The reply to a message, or none if the message is not a query.
 fn reply(query: &[u8], look_up: impl FnOnce(&[&[u8]]) -> Answer) -> Option<Vec<u8>> {
     let header = query.get(..HEADER).filter(|header| header[2] & 0x80 == 0)?;
     let start = |code: u8, questions: u8, answers: u8| {
-        // A response, with the query's opcode and wish for recursion; recursion is available.
+        // Sets QR and RA, and copies the query's opcode and RD (RFC 1035, section 4.1.1).
         let flags = [0x80 | (header[2] & 0x79), 0x80 | code];
         [
             &header[..2],

@@ -1,4 +1,4 @@
-//! One request, from the cage's words to the server's answer.
+//! One request: its checks, its credentials, and the relaying of the server's answer.
 
 use std::sync::Arc;
 

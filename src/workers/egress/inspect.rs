@@ -37,7 +37,7 @@ pub async fn carry(
     let mut stream = BufReader::with_capacity(512, stream);
     let tls = match timeout(PATIENCE, stream.fill_buf()).await {
         Ok(Ok([first, ..])) => *first == TLS_HANDSHAKE,
-        // On the web's ports, silence is a client that connected ahead of need.
+        // On ports 80 and 443, a silent client has only opened a connection in advance.
         Err(_) if ![80, 443].contains(&endpoint.port) => {
             let reason = "the client waits for the server to speak first, which HTTP never does";
             return Err(suggest_tunnel(Refusal::malformed(reason)));
@@ -82,7 +82,7 @@ async fn handshake<S: Stream>(
     start.into_stream(config).await.map_err(failed)
 }
 
-/// Answers the requests on a connection until it ends. Bytes that are no HTTP/1 are refused.
+/// Answers the requests on a connection until it ends. Anything but HTTP/1 is refused.
 pub async fn serve_http<F>(
     stream: impl Stream,
     answer: impl Fn(Request<Incoming>) -> F,

@@ -20,10 +20,10 @@ const FETCH_WORDS: &str = "agent command=bundle-uri command=fetch command=ls-ref
     ofs-delta packfile-uris peel promisor-remote ref-prefix server-option session-id shallow \
     sideband-all symrefs thin-pack unborn wait-for-done want want-ref";
 
-/// What the head of a request tells.
+/// A request's intent, as far as its head shows it.
 pub enum Kind {
     Known(Intent),
-    /// It only reads if its body passes this test.
+    /// It counts as a read only if its body passes this test.
     ReadIf(fn(&[u8]) -> bool),
     Push,
 }
@@ -93,7 +93,8 @@ fn is_git_fetch(mut body: &[u8]) -> bool {
     true
 }
 
-/// Only the fields of Git LFS: a JSON API that answers below its own path would obey any other.
+/// Whether a body is a Git LFS download, with no other field. A JSON API that ignores the end of
+/// its path could act on an extra field.
 fn is_lfs_download(body: &[u8]) -> bool {
     #[derive(serde::Deserialize)]
     #[serde(deny_unknown_fields)]

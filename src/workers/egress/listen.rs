@@ -1,4 +1,4 @@
-//! The ways in: the proxy port, the transparent port and DNS.
+//! Accepts the cage's connections on the proxy port, the transparent port and the DNS port.
 
 use std::convert::Infallible;
 use std::io;
@@ -38,7 +38,8 @@ enum Port {
 pub async fn serve(proxy: Arc<Proxy>, listeners: Listeners) -> Result<()> {
     let adopt = |listener: std::net::TcpListener| {
         listener.set_nonblocking(true)?;
-        // Listening again lengthens the queue, for clients that open hundreds of connections at once.
+        // A second listen(2) raises the backlog, for clients that open hundreds of connections at
+        // once.
         rustix::net::listen(&listener, MAX_CONNECTIONS as i32)?;
         TcpListener::from_std(listener)
     };
@@ -58,7 +59,7 @@ pub async fn serve(proxy: Arc<Proxy>, listeners: Listeners) -> Result<()> {
     Ok(())
 }
 
-/// Makes room for two descriptors a connection, and says for how many connections it did.
+/// Raises RLIMIT_NOFILE, and returns how many connections fit, at two descriptors each.
 fn connection_limit() -> io::Result<usize> {
     let mut limit = getrlimit(Resource::Nofile);
     limit.current = limit.maximum;
@@ -73,7 +74,7 @@ fn connection_limit() -> io::Result<usize> {
 async fn accept(proxy: &Arc<Proxy>, permits: &Arc<Semaphore>, port: Port, listener: TcpListener) {
     loop {
         let Ok((stream, _)) = listener.accept().await else {
-            // Out of descriptors or memory, for now.
+            // accept(2) fails while descriptors or memory are short, so try again later.
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };

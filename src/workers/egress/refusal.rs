@@ -1,4 +1,5 @@
-//! Saying no: to the client, in words that a model can act on, and to the log.
+//! The proxy's refusals: what the client is told, in words that a model can act on, and what is
+//! logged.
 
 use std::fmt::Display;
 
@@ -26,7 +27,7 @@ enum Kind {
     Decided,
     /// The proxy's own check.
     Checked,
-    /// Nothing was forbidden: the way to the server is broken.
+    /// Nothing was forbidden, but the request could not be completed.
     Failed,
     /// The proxy answers in the server's place, with this content type and body.
     Answered(&'static str, Vec<u8>),
@@ -50,7 +51,7 @@ impl Refusal {
         Self::new(StatusCode::BAD_REQUEST, reason)
     }
 
-    /// A failure that is no denial.
+    /// A failure that does not count as a denial.
     pub fn failure(error: impl Display) -> Self {
         Self::new(StatusCode::BAD_GATEWAY, format!("{error:#}")).uncounted()
     }
@@ -107,7 +108,7 @@ impl Refusal {
         printable(&text)
     }
 
-    /// Logs it, and words it for the client.
+    /// Logs the refusal, and returns the response for the client.
     pub fn answer(&self, monitor: &dyn Monitor, resource: impl Display) -> Response<Body> {
         self.log(monitor, &resource);
         if let Kind::Answered(content_type, reply) = &self.kind {
@@ -117,7 +118,7 @@ impl Refusal {
             return response;
         }
         let text = self.text(resource);
-        // Of a refused CONNECT, clients show the status line at most.
+        // Clients show only the status line of a refused CONNECT, so the text goes there too.
         let phrase: String = text.chars().filter(char::is_ascii).take(400).collect();
         let mut response = Response::new(body::full(text + "\n"));
         *response.status_mut() = self.status;

@@ -15,8 +15,8 @@ const LARGE: usize = 256 * 1024;
 const LINGER: Duration = Duration::from_secs(1);
 static LARGE_BUFFERS: Semaphore = Semaphore::const_new(128);
 
-/// How much a stream may buffer while it holds this. Large buffers are fast, and only a few streams
-/// get one: a cage could fill them on every connection, towards a server that does not read.
+/// A stream's allowance for buffering. Large buffers are faster, but only a few streams get one:
+/// otherwise a cage could fill one on every connection, by writing to a server that does not read.
 pub struct Room(Option<SemaphorePermit<'static>>);
 
 impl Room {
@@ -29,7 +29,8 @@ impl Room {
     }
 }
 
-/// Copies until `from` ends, and passes the end on. Nothing waits for more, and no pause is too long.
+/// Copies until `from` ends, and then shuts `to` down. Each read is written at once, and there is
+/// no idle timeout.
 pub async fn pump(
     mut from: impl AsyncRead + Unpin,
     mut to: impl AsyncWrite + Unpin,

@@ -1,4 +1,5 @@
-//! Connections that the owner lets pass unread. Only how they open is looked at.
+//! Connections that the owner lets pass unread. Only their first bytes are checked, for the host
+//! that they name.
 
 use std::io;
 
@@ -64,7 +65,7 @@ async fn checked_opening(
     endpoint: &Endpoint,
 ) -> io::Result<io::Cursor<Vec<u8>>> {
     let mut bytes = Vec::with_capacity(2048);
-    // Each read has the whole parsed again, so their number is limited too.
+    // All the bytes are parsed again after each read, so the number of reads is limited too.
     for _ in 0..4096 {
         let ended = client.read_buf(&mut bytes).await? == 0;
         match opening(&bytes) {

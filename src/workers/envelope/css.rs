@@ -7,10 +7,10 @@ type Rgb = [u8; 3];
 /// A page's style rules, in order. Specificity and at-rules are ignored.
 pub struct Sheet(Vec<(Selector, String)>);
 
-/// What an element hands down to the text in it.
+/// The style that the text in an element inherits.
 #[derive(Clone, Copy)]
 pub struct Look {
-    /// Nothing inside can undo this.
+    /// Why the element is hidden in a way that no descendant can override.
     gone: Option<&'static str>,
     invisible: bool,
     tiny: bool,

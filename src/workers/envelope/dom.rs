@@ -49,7 +49,8 @@ impl ForwardingEmitter for Informed<'_> {
     }
 
     fn adjusted_current_node_present_but_not_in_html_namespace(&mut self) -> bool {
-        // The text so far may reopen an element. This call only has the emitter give it up.
+        // Pending text may reopen an element, so the builder needs it first. `emit_eof` only
+        // flushes that text.
         Emitter::emit_eof(&mut self.0);
         for token in std::iter::from_fn(|| Emitter::pop_token(&mut self.0)).flat_map(convert) {
             let _ = self.1.process_token(token, 1);

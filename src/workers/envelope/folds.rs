@@ -1,4 +1,5 @@
-//! The rows and columns that a workbook hides. calamine reads cells, and does not tell of these.
+//! The rows and columns that a workbook hides. calamine reads cells, but does not report which are
+//! hidden.
 
 use std::collections::HashSet;
 use std::io::{BufReader, Cursor};

@@ -74,7 +74,7 @@ fn has_inkless_text(content: &Content) -> bool {
     false
 }
 
-/// The extractor skips the two operators that start a line and show text at once.
+/// Rewrites the operators `'` and `"`, which pdf-extract skips, as `T*` and `Tj`.
 fn without_quote_operators(content: Content) -> Option<Content> {
     let is_quote = |operation: &Operation| matches!(operation.operator.as_str(), "'" | "\"");
     if !content.operations.iter().any(is_quote) {

@@ -1,4 +1,4 @@
-//! The parsers meet a stranger's bytes only in a cage: no network, no files of the owner's.
+//! Runs the document parsers in a cage that has no network and none of the owner's files.
 
 use std::io::{Read, Write};
 use std::time::Duration;

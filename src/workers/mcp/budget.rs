@@ -11,7 +11,8 @@ static TAKEN: AtomicUsize = AtomicUsize::new(0);
 pub struct Share(usize);
 
 impl Share {
-    /// Never waits: those who hold the budget may be waiting for this very message.
+    /// Fails rather than waits. Waiting could deadlock, because the holders of the budget may be
+    /// waiting for this message.
     pub fn grow(&mut self, bytes: usize) -> Result<(), String> {
         let with_ours = |taken: usize| Some(taken + bytes).filter(|sum| *sum <= BUDGET);
         if TAKEN.fetch_update(Relaxed, Relaxed, with_ours).is_err() {

@@ -1,4 +1,4 @@
-//! Holds what a server says of itself against its pins, for as long as a run lasts.
+//! Compares a server's instructions and tools with its pins throughout a run.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -44,7 +44,7 @@ impl Catalog {
         }
     }
 
-    /// Takes up what the owner has pinned since the run began.
+    /// Loads what the owner has pinned since the run began.
     pub fn refresh(&mut self) {
         if let Some(pins) = self.store.reviewed() {
             self.pins = pins;
@@ -52,7 +52,8 @@ impl Catalog {
         }
     }
 
-    /// Whether the client may see these instructions. Also told when the server gives none.
+    /// Whether the client may see these instructions. It must also be called when the server gives
+    /// none.
     pub fn admits_instructions(&mut self, text: Option<Value>, monitor: &dyn Monitor) -> bool {
         let pin = text.map(Pin::of);
         if std::mem::take(&mut self.learning_instructions) {
@@ -101,12 +102,13 @@ impl Catalog {
     }
 
     fn has_room(&mut self, pin: &Pin) -> bool {
-        // The floor also bounds the number of definitions.
+        // Counting at least 4096 bytes each also bounds the number of definitions.
         self.bytes += pin.definition.to_string().len().max(4096);
         self.bytes <= MAX_BYTES
     }
 
-    /// Tells the owner, once. The diff is for them alone: its text is what the model must not read.
+    /// Logs a hidden definition once. The diff goes only to the log, because it holds the text that
+    /// the model must not read.
     fn report(&mut self, what: &str, old: Option<&Pin>, new: &Pin, monitor: &dyn Monitor) -> bool {
         if self.reported.contains(&new.sha256) || !self.has_room(new) {
             return false;

@@ -29,7 +29,8 @@ pub const CLIENT_KEY: &str = "io.modelcontextprotocol/clientInfo";
 pub struct Id(Value);
 
 impl Id {
-    /// For a request of the gateway's own, which no client's id can meet.
+    /// An id for a request of the gateway's own. It is random, so that it cannot collide with a
+    /// client's.
     pub fn random() -> Self {
         Self(format!("blindado-{}", crate::base::token::random(12)).into())
     }
@@ -83,12 +84,14 @@ impl Invalid {
 }
 
 impl Message {
-    /// A server's message, most of which stays text.
+    /// Parses a server's message. Most of it stays unparsed, so only its length is charged to the
+    /// budget.
     pub fn parse(bytes: &[u8]) -> Frame {
         Self::parse_weighing(bytes, bytes.len())
     }
 
-    /// A client's message, which the policy may have to read whole.
+    /// Parses a client's message. The policy may parse all of it, so its parsed size is charged to
+    /// the budget.
     pub fn parse_clients(bytes: &[u8]) -> Frame {
         Self::parse_weighing(bytes, crate::base::json::weight(bytes))
     }

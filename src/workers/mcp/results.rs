@@ -7,7 +7,7 @@ pub struct Marker<'a> {
     pub origin: String,
     /// Give `structuredContent` as marked text, for a client that would show it to its model bare.
     pub text_only: bool,
-    /// Is shown each text.
+    /// Is called with each text, before that is marked.
     pub inspect: &'a dyn Fn(&str),
 }
 

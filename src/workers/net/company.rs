@@ -15,7 +15,8 @@ use crate::policy::{Endpoint, Host};
 pub const WANTS_PASSWORD: &str =
     "the company proxy wants a valid user and password in the host's HTTPS_PROXY";
 
-/// The variables, unparsed: a bad one stops connections, not a run that makes none.
+/// The proxy variables. They are parsed on use, so that a bad one does not stop a run that makes no
+/// connection.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Settings {
     https: Option<String>,
@@ -112,7 +113,7 @@ impl CompanyProxy {
         }
         stream.write_all((request + "\r\n").as_bytes()).await?;
         stream.flush().await?;
-        // Byte by byte, since what follows the head is the server's.
+        // Read one byte at a time, because whatever follows the head comes from the server.
         let mut head = Vec::new();
         while !head.ends_with(b"\n\r\n") && !head.ends_with(b"\n\n") {
             ensure!(

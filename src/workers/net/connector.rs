@@ -27,7 +27,7 @@ const MAX_LOOKUPS: usize = 32;
 /// The buffer of a connection that blindado opens for its own requests.
 const BUFFER_SIZE: usize = 256 * 1024;
 
-/// Where a name may lead.
+/// Which addresses a host name may resolve to.
 #[derive(Clone, Copy)]
 pub enum Reach {
     Public,
@@ -187,7 +187,8 @@ impl Connector {
     ) -> Result<Option<CompanyProxy>, ConnectError> {
         match (reach, &endpoint.host) {
             (Reach::HostItself(_), _) => return Ok(None),
-            // The proxy resolves names itself; what is plainly not public never gets to it.
+            // The company proxy resolves names itself, so only literal addresses and localhost can
+            // be checked here.
             (Reach::Public, Host::Address(address)) => {
                 drop(public(&endpoint.host, vec![*address])?)
             }

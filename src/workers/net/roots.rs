@@ -36,7 +36,8 @@ const VARIABLES: [&str; 4] = [
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Roots {
-    /// The owner's files, read before the cage starts: one may lie where the agent can write.
+    /// The contents of the owner's CA files. They are read before the cage starts, because the
+    /// agent may be able to write one.
     owners: Vec<String>,
     #[serde(skip)]
     client: OnceLock<Arc<ClientConfig>>,
@@ -63,7 +64,7 @@ impl Roots {
                 .iter()
                 .any(|bundle| path == Path::new(bundle))
         });
-        // As in other programs, a variable that leads nowhere only shows when a server is not trusted.
+        // As in other programs, a variable that names an unreadable file is ignored.
         let mut owners: Vec<_> = named.iter().flat_map(|path| read_pem(path)).collect();
         for file in ca_files {
             let pem = dirs.expand(file).and_then(|path| read_pem(&path));
@@ -75,7 +76,7 @@ impl Roots {
         })
     }
 
-    /// Every root. Private keys that share a file with them are left behind.
+    /// Every root certificate. Private keys in the same files are left out.
     pub fn certificates(&self) -> Result<Vec<CertificateDer<'static>>> {
         let system = system_bundle().map(read_pem).transpose()?;
         let files = self.owners.iter().chain(&system);
@@ -152,7 +153,7 @@ impl ServerCertVerifier for Verifier {
             .chains
             .verify_server_cert(leaf, intermediates, name, ocsp, now)
         {
-            // The dates are checked first, and have errors of their own.
+            // webpki checks the dates first, so an expired certificate never gets here.
             Err(Error::InvalidCertificate(CertificateError::Other(_)))
                 if self.listed.contains(leaf) =>
             {

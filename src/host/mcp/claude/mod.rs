@@ -23,7 +23,7 @@ use crate::policy::trust;
 /// While this file exists, Claude Code starts the servers in it and no others.
 pub const MANAGED: &str = "/etc/claude-code/managed-mcp.json";
 const PROJECT_FILE: &str = ".mcp.json";
-/// The owner's file also holds their history.
+/// The owner's file can be large, because it also holds their history.
 const MAX_OWN_BYTES: u64 = 256 << 20;
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -55,7 +55,7 @@ impl File {
     }
 }
 
-/// A file that cannot be read stands in the list as a server that cannot be started.
+/// An unreadable file is listed as one server that cannot be started, so that its error is shown.
 fn or_unusable(servers: Result<Vec<Listed>>, path: &Path, scope: Scope) -> Vec<Listed> {
     match servers {
         Ok(servers) => servers,

@@ -47,7 +47,8 @@ pub enum Form {
 }
 
 impl<'a> Claim<'a> {
-    /// git sends no credential until it is asked, and the cage has none to give it.
+    /// Claims the credential for a git request that carries none. git sends one only after a 401,
+    /// and the cage has none to give it.
     pub fn for_git(credential: &'a Credential, path: &str, head: &Parts) -> Option<Self> {
         let wanted = credential.header == AUTHORIZATION && git_repository(path).is_some();
         (wanted && !head.headers.contains_key(AUTHORIZATION)).then_some(Self {
@@ -57,7 +58,8 @@ impl<'a> Claim<'a> {
     }
 }
 
-/// A placeholder outside its own header is left as it is, and opens nothing.
+/// Finds the placeholders in a request's headers, and refuses any other credential. A placeholder
+/// outside its own header is not replaced.
 pub fn in_headers<'a>(
     headers: &HeaderMap,
     ours: &'a [Credential],
@@ -81,14 +83,15 @@ pub fn in_headers<'a>(
         if claim.credential.header == name {
             claims.push(claim);
         } else if claim.form == Form::Basic {
-            // Its other half would be passed on as it is.
+            // The other half of the user and password pair could be the attacker's credential.
             return Err(foreign(name.as_str()));
         }
     }
     Ok(claims)
 }
 
-/// Google's APIs take a key as plain `key`, which elsewhere is an ordinary word.
+/// Refuses a foreign credential in the query. `key` counts only on the agent's hosts: Google's APIs
+/// take a credential under that name, and elsewhere it is an ordinary word.
 pub fn check_query(head: &Parts, ours: &[Credential], agent_host: bool) -> Result<(), Refusal> {
     for (name, value) in query_pairs(head) {
         let name = name.to_ascii_lowercase();
@@ -101,7 +104,8 @@ pub fn check_query(head: &Parts, ours: &[Credential], agent_host: bool) -> Resul
     Ok(())
 }
 
-/// Google takes a key in the query as well as in its header, and only a header is filled in.
+/// Moves the placeholder of a Google key from the query to its header. Google accepts both, and the
+/// broker replaces placeholders only in headers.
 pub fn move_key_to_header(head: &mut Parts, ours: &[Credential]) -> Result<(), Refusal> {
     for key in ours.iter().filter(|one| one.header == "x-goog-api-key") {
         let pair = format!("key={}", key.placeholder);
@@ -125,7 +129,7 @@ fn foreign(place: &str) -> Refusal {
     ))
 }
 
-/// How `value` presents the placeholder, if it is that and nothing more.
+/// The form in which `value` carries the placeholder, if it carries nothing else.
 fn form_of(value: &str, placeholder: &str) -> Option<Form> {
     let (scheme, token) = value.split_once(' ').unwrap_or(("", value));
     if scheme.len() > 16 || !scheme.bytes().all(|b| b.is_ascii_alphabetic()) {

@@ -16,7 +16,7 @@ pub struct Credential {
 }
 
 impl Credential {
-    /// Whether this is one of its hosts, by any scheme: port 80 is the same service as 443.
+    /// Whether `endpoint` is one of its hosts. Ports 80 and 443 count as the same service.
     pub fn is_for(&self, endpoint: &Endpoint) -> bool {
         let web = |port| [80, 443].contains(&port);
         self.origins.iter().any(|Origin { endpoint: own, .. }| {
@@ -25,7 +25,7 @@ impl Credential {
         })
     }
 
-    /// Whether a request for this path is its business.
+    /// Whether this credential applies to a request for this path.
     pub fn guards(&self, endpoint: &Endpoint, path: &str) -> bool {
         let inside = |repository: &String| git_repository(path) == Some(repository);
         self.is_for(endpoint) && self.repository.as_ref().is_none_or(inside)

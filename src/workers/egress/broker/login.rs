@@ -18,7 +18,7 @@ use crate::workers::egress::privileged::{Fields, PendingGrant, TokenStep};
 use crate::workers::egress::refusal::Refusal;
 use crate::workers::net::Origin;
 
-/// Other runs wait for the lock meanwhile.
+/// The longest wait for the token endpoint. Other runs wait for the login's lock during it.
 const EXCHANGE_TIME: Duration = Duration::from_secs(45);
 const MAX_REQUEST: usize = 64 * 1024;
 
@@ -145,7 +145,7 @@ impl Asked {
         self.fields.get(name)?.as_str()
     }
 
-    /// The request written anew, so that the server reads the fields that were checked.
+    /// Serialises the request again, so that the server reads exactly the fields that were checked.
     fn into_request(self, path: &str) -> hyper::http::Result<Request<Body>> {
         let (content_type, text) = if self.is_json {
             ("application/json", Value::from(self.fields).to_string())

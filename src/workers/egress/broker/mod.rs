@@ -24,7 +24,8 @@ use crate::workers::net::Origin;
 
 pub struct Broker {
     credentials: Vec<Credential>,
-    /// No foreign credential goes to these, even if the owner has none for them.
+    /// The agent's model and login hosts. No foreign credential goes to them, even if the owner has
+    /// none for them.
     agent_hosts: Vec<Endpoint>,
     host: Arc<dyn Privileged>,
 }
@@ -103,7 +104,8 @@ impl Broker {
         Ok(secrets)
     }
 
-    /// A session that a brokered credential opened is as good as the credential.
+    /// Removes Set-Cookie from a response: a session cookie would give the cage the same access as
+    /// the credential.
     pub fn drop_session(&self, origin: &Origin, headers: &mut HeaderMap) {
         if self.known_at(origin).next().is_some() {
             headers.remove(SET_COOKIE);

@@ -52,7 +52,7 @@ impl Scrubber {
         }
     }
 
-    /// Asks for a response that can be read.
+    /// Asks the server not to compress its response, so that the response can be searched.
     pub fn prepare(&self, request: &mut HeaderMap) {
         if !self.secrets.is_empty() {
             request.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));

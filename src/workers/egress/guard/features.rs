@@ -5,7 +5,8 @@
 use crate::policy::sections::network::ProviderFeature::{self, *};
 use crate::workers::strict_json::Node;
 
-/// How the types of tools start that the agent runs itself, or that stay with the provider.
+/// Prefixes of the tool types that contact nobody: the agent runs them, or they stay within the
+/// provider.
 const HARMLESS_TOOLS: [&str; 14] = [
     "advisor_",
     "apply_patch",

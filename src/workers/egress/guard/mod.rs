@@ -1,4 +1,4 @@
-//! The model's API is no relay: a request may not make the provider contact a third party.
+//! Refuses requests that would make the model's provider contact a third party.
 
 mod features;
 
@@ -11,7 +11,8 @@ use hyper::header::CONTENT_TYPE;
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, StatusCode};
 
-/// Checks how one of the agent's hosts is spoken to.
+/// Checks that a request to one of the agent's hosts uses the expected scheme, and is not a
+/// WebSocket.
 pub fn check_transport(expected: &Origin, origin: &Origin, head: &Parts) -> Result<(), Refusal> {
     if origin != expected {
         return Err(Refusal::forbidden(format!(

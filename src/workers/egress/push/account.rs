@@ -43,7 +43,8 @@ impl Account {
         account
     }
 
-    /// An old id is the client's word, and not every server holds the client to it.
+    /// Compares each old id with the server's ref. The client states that id, and not every server
+    /// checks it.
     pub fn check_claims(&mut self, push: &Push, on_server: &HashMap<String, String>) {
         let mut updates = push.updates.iter();
         if let Some(wrong) = updates.find(|u| u.old.as_ref() != on_server.get(&u.name)) {

@@ -32,7 +32,8 @@ use crate::workers::net::Origin;
 const SERVICE: &str = "/git-receive-pack";
 const RESULT_TYPE: &str = "application/x-git-receive-pack-result";
 
-/// Each push takes disk until it is sent, and memory while git unpacks it.
+/// These limit concurrent pushes. Each takes disk space until it is sent, and memory while git
+/// unpacks it.
 static SPOOLS: Semaphore = Semaphore::const_new(4);
 static UNPACKING: Mutex<()> = Mutex::const_new(());
 
@@ -64,7 +65,8 @@ pub async fn review(target: Target<'_>, head: &mut Parts, body: Incoming) -> Res
     })?;
     let (spool, digest, push) = review.receive(head, body).await.map_err(unreadable)?;
     if push.updates.is_empty() {
-        // git's probe ahead of a large push. Answered here, it cannot carry anything out.
+        // git sends this probe ahead of a large push. It is answered here, so that it cannot carry
+        // data out.
         return Err(Refusal::answered(RESULT_TYPE, Vec::new()));
     }
     let push = Arc::new(push);
@@ -111,7 +113,8 @@ impl PushCheck<'_> {
         }
     }
 
-    /// The body without its encoding and read up to the pack, its digest, and what it asks for.
+    /// Spools and decodes the body. Returns the spool with its offset at the pack, the body's
+    /// digest, and the push's commands.
     async fn receive(&self, head: &mut Parts, body: Incoming) -> Result<(Spool, String, Push)> {
         let gzipped = body::take_gzip(&mut head.headers)?;
         let host = self.client.proxy.privileged.clone();

@@ -1,4 +1,4 @@
-//! Keeps a push in a nameless file, so that the server gets the very bytes that were approved.
+//! Keeps a push in an unlinked file, so that the server gets exactly the bytes that were approved.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, Write};

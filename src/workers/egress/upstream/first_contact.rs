@@ -31,8 +31,8 @@ pub struct FirstContact {
 }
 
 impl FirstContact {
-    /// Notes how a try to connect ended. The first verdict stands: an outage after work has begun
-    /// is left to the agent's own retries.
+    /// Notes how an attempt to connect ended. After one success no failure is final: an outage in
+    /// the middle of the work is left to the agent's own retries.
     pub fn note(&self, host: &Endpoint, began: Instant, failure: Option<&Refusal>) {
         let Some(cause) = failure else {
             let _ = self.verdict.set(Ok(()));

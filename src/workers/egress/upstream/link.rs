@@ -19,7 +19,8 @@ pub struct Link {
 }
 
 impl Link {
-    /// Sends a request over the link in `slot`, or over a new one if that does not serve.
+    /// Sends a request over the link in `slot`, or over a new one if that is closed or leads to
+    /// another origin.
     pub(in crate::workers::egress) async fn send(
         slot: &mut Option<Self>,
         proxy: &Proxy,
@@ -65,7 +66,7 @@ impl Link {
         })
     }
 
-    /// The target, the Host header and the framing are written afresh, from what was checked.
+    /// Sends a request. Its target, Host header and framing are rebuilt from what was checked.
     async fn request(
         &mut self,
         name: &Origin,

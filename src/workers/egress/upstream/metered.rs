@@ -93,8 +93,8 @@ pub struct Upstream {
 }
 
 impl Upstream {
-    /// The gate is asked when the bytes are already in our memory, and a yes covers one attempt to
-    /// write: whatever the cage did before it sent them, the gate has seen.
+    /// Asks the gate before each attempt to write. The bytes have already been read from the cage
+    /// by then, so the gate knows of every secret that was opened before they were made.
     fn poll_monitor(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
         let asking = self.asking.get_or_insert_with(|| {
             let (connections, meter) = (self.connections.clone(), self.meter.clone());

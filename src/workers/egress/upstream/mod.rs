@@ -55,8 +55,8 @@ impl Proxy {
         Ok((self.connector.secure(&host, stream).await?, None))
     }
 
-    /// Which addresses `endpoint` may have. A look-up carries the cage's words too, so it waits
-    /// for the gate as a write does.
+    /// Which addresses `endpoint` may have. The cage chooses the name, so a DNS query can carry
+    /// data out and needs the gate's consent, as a write does.
     async fn reach(&self, endpoint: &Endpoint) -> Result<Reach, Refusal> {
         if !self.monitor.may_send(Destination::Endpoint(endpoint)).await {
             return Err(Refusal::forbidden(metered::CLOSED));

@@ -15,7 +15,7 @@ use crate::workers::mcp::upstream::Outgoing;
 
 pub struct Replies {
     session: Arc<Session>,
-    /// Weak, since the server's input ends when the client's does.
+    /// This is a weak sender, so that the server's input closes when the client's does.
     to_server: mpsc::WeakSender<Outgoing>,
 }
 

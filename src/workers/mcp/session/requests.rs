@@ -1,4 +1,4 @@
-//! From the client to the server: every call is held against the pins and the policy.
+//! From the client to the server: every call is checked against the pins and the policy.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -79,7 +79,8 @@ impl Requests {
         }
         let decided = message.is("tools/call") || READS.iter().any(|read| message.is(read));
         let Some(id) = message.id.clone().filter(|_| message.method.is_some()) else {
-            // A call without an id cannot be refused aloud, and some servers would carry it out.
+            // A call without an id is dropped: no refusal can be sent for it, and some servers
+            // would carry it out.
             if !decided {
                 self.forward(message, None).await;
             }
@@ -96,7 +97,8 @@ impl Requests {
             return self.forward(message, None).await;
         }
         match Call::new(&self.session.service.name, message) {
-            // In line, so that a call keeps its place among the messages around it.
+            // This is decided without a task, so that the call keeps its order among the other
+            // messages.
             Ok(call) if self.needs_no_wait(&call) => self.decide(call).await,
             Ok(call) => {
                 let this = self.clone();
@@ -198,7 +200,8 @@ impl Requests {
         None
     }
 
-    /// A server that reaches other hosts is a way out, and closes with the others.
+    /// Fails after a secret was read, if this server can reach other hosts. Waits while egress is
+    /// paused.
     async fn is_open(&self) -> Result<()> {
         let Session {
             service, monitor, ..

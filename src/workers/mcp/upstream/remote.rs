@@ -21,7 +21,8 @@ use crate::workers::mcp::{Redactor, locked};
 
 const SESSION: &str = "mcp-session-id";
 const VERSION: &str = "mcp-protocol-version";
-/// For what all later messages wait for: the handshake, a notification, a response.
+/// The timeout for the messages that block all later ones: the handshake, a notification or a
+/// response.
 const IN_LINE_TIMEOUT: Duration = Duration::from_secs(60);
 
 struct Conversation {
@@ -112,7 +113,7 @@ impl Conversation {
         self.send(Method::POST, headers, body).await
     }
 
-    /// Sends a request, and sees to it that it gets an answer.
+    /// Sends a request. If the exchange fails, the client gets an error as its response.
     async fn ask(&self, id: &Id, request: &Outgoing) {
         if let Err(error) = self.exchange(request).await {
             self.fail(id, &format!("{error:#}")).await;
@@ -206,14 +207,16 @@ impl Conversation {
         {
             locked(&self.settled).push((VERSION.into(), version));
         }
-        // An error without an id would tell the client nothing; the request gets its own.
+        // An error without an id is dropped, because the client could not match it. `ask` sends one
+        // with the request's id.
         if responds_to != Some(&None) {
             self.arrivals.send(frame).await;
         }
         request.is_some()
     }
 
-    /// The stream of what the server sends unasked. A server need not offer one.
+    /// Reads the stream of the server's own requests and notifications. A server need not offer
+    /// one.
     async fn listen(&self) {
         let mut events = Events::default();
         let mut next = self.open_stream(&events).await;
