@@ -6,6 +6,8 @@ use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result, bail};
 
+use crate::base::stream::copy;
+
 /// Inside the cage. A client names a server in one line, and gets an empty line or a refusal.
 pub const SOCKET: &str = "/run/blindado/mcp.sock";
 
@@ -29,14 +31,4 @@ pub fn connect(name: &str) -> Result<()> {
         to_server.shutdown(Shutdown::Write)
     });
     Ok(copy(&stream, std::io::stdout())?)
-}
-
-/// `io::copy` would use splice(2), which holds the pipe's lock while it blocks, and so stalls the
-/// other end.
-fn copy(mut from: impl Read, mut to: impl Write) -> std::io::Result<()> {
-    let mut buffer = vec![0; 64 << 10];
-    while let count @ 1.. = from.read(&mut buffer)? {
-        to.write_all(&buffer[..count])?;
-    }
-    Ok(())
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use super::{Event, Record};
 use crate::base::text::{printable, warn};
 use crate::host::runs::RunId;
+use crate::policy::Verdict;
 
 const SOCKET: &str = "/run/systemd/journal/socket";
 /// How long the run waits for a journal that has fallen behind, once.
@@ -63,8 +64,15 @@ impl Journald {
     /// One journal entry. No value holds a line break, so none can inject a field.
     fn entry(&self, record: &Record, line: &str, head: &str) -> String {
         let label = record.event.label();
-        let priority = match (label, &record.event) {
-            ("deny" | "secret" | "dropped", _) | (_, Event::End { status: 1.. }) => WARNING,
+        let priority = match &record.event {
+            Event::Decision {
+                verdict: Verdict::Deny,
+                ..
+            }
+            | Event::Refusal { .. }
+            | Event::TouchedSecret { .. }
+            | Event::Dropped { .. }
+            | Event::End { status: 1.. } => WARNING,
             _ => INFO,
         };
         let detail = printable(&record.event.detail());

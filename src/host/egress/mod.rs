@@ -20,7 +20,7 @@ use crate::host::gate::Gate;
 use crate::policy::Policy;
 use crate::workers::egress::privileged::{CredentialId, Fields, Privileged, Secret, TokenStep};
 use crate::workers::egress::{Authority, Setup};
-use crate::workers::egress::{Listeners, PROXY_PORT, SERVICE};
+use crate::cage::net::{Listeners, PROXY_PORT, SERVICE};
 use crate::workers::git::wire::Push;
 use crate::workers::monitor::BoxFuture;
 use crate::workers::net::{Connector, Roots};

@@ -18,6 +18,15 @@ const TALLIED_LIMIT: usize = 400;
 /// left in.
 const CUT_MARGIN: usize = 16 << 10;
 
+/// How a denial is counted in the tally.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tallied<'a> {
+    ByResource,
+    /// Together with the other denials for this `HOST:PORT`.
+    ByHost(&'a str),
+    AsHeldChange,
+}
+
 pub(super) struct Journal {
     log: Mutex<Log>,
     tally: Mutex<Tally>,
@@ -48,16 +57,19 @@ impl Journal {
         cut(&blanked, LOGGED_LIMIT, rest.len())
     }
 
-    /// Denials are grouped by `group` where there is one, and else by their resource.
-    pub(super) fn write(&self, mut event: Event, group: Option<&str>) -> Result<()> {
+    pub(super) fn write(&self, mut event: Event, tallied: Tallied) -> Result<()> {
         for text in event.texts_mut() {
             *text = self.fit(text);
         }
-        self.count(&event, group.map(|group| self.fit(group)));
+        self.count(&event, tallied);
         lock(&self.log).append(event)
     }
 
-    fn count(&self, event: &Event, group: Option<String>) {
+    fn count(&self, event: &Event, tallied: Tallied) {
+        let group = match tallied {
+            Tallied::ByHost(host) => Some(self.fit(host)),
+            Tallied::ByResource | Tallied::AsHeldChange => None,
+        };
         let count = match event {
             Event::Refusal { count, .. } => *count,
             _ => 1,
@@ -83,6 +95,7 @@ impl Journal {
                 reason: cut(reason, TALLIED_LIMIT, 0),
                 remediation: remediation.clone(),
                 count,
+                is_held_change: tallied == Tallied::AsHeldChange,
             }),
             Event::Connection {
                 endpoint,

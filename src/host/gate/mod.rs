@@ -20,6 +20,7 @@ pub use tally::{Denial, Tally};
 
 pub use crate::workers::monitor::Particulars;
 
+use self::journal::Tallied;
 use crate::host::audit::{Event, Via};
 use crate::host::runs::Run;
 use crate::policy::{Action, Decision, Endpoint, Host, Intent, Policy, State, Verdict};
@@ -127,7 +128,19 @@ impl Gate {
 
     /// Logs an event. If the log cannot be written, every later decision is a denial.
     pub fn record(&self, event: Event) {
-        self.record_in_group(event, None);
+        self.record_tallied(event, Tallied::ByResource);
+    }
+
+    /// Logs a change to the project that was held back when the run ended.
+    pub fn record_held_change(&self, path: String, reason: String) {
+        let event = Event::Refusal {
+            via: Via::Workspace,
+            resource: path,
+            reason,
+            remediation: Some("blindado apply --held".into()),
+            count: 1,
+        };
+        self.record_tallied(event, Tallied::AsHeldChange);
     }
 
     pub fn tally(&self) -> Tally {
@@ -137,8 +150,8 @@ impl Gate {
         }
     }
 
-    fn record_in_group(&self, event: Event, group: Option<&str>) {
-        let Err(error) = self.journal.write(event, group) else {
+    fn record_tallied(&self, event: Event, tallied: Tallied) {
+        let Err(error) = self.journal.write(event, tallied) else {
             return;
         };
         let failure = format!("the audit log cannot be written: {error:#}");
@@ -166,7 +179,11 @@ impl Gate {
             remediation: decision.remediation.clone(),
             unlisted_host: endpoint.filter(|_| unlisted).map(as_flag_value),
         };
-        self.record_in_group(event, endpoint.map(Endpoint::to_string).as_deref());
+        let host = endpoint.map(Endpoint::to_string);
+        self.record_tallied(
+            event,
+            host.as_deref().map_or(Tallied::ByResource, Tallied::ByHost),
+        );
         self.unless_log_failed(decision)
     }
 

@@ -26,6 +26,9 @@ pub struct Denial {
     pub reason: String,
     pub remediation: Option<String>,
     pub count: u64,
+    /// It is a change to the project that waits for `blindado apply --held`.
+    #[serde(skip)]
+    pub is_held_change: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -42,7 +45,7 @@ impl Tally {
         if groups.count() >= GROUP_LIMIT && self.group_of(&new).is_none() {
             new.resource = REST.to_owned();
             new.reason = "too many to list here".to_owned();
-            // Held changes all have one remedy, by which the summary knows them.
+            // The remedy for a change to the project is the same for all of them.
             if new.via != Via::Workspace {
                 new.remediation = Some("`blindado log` shows them".to_owned());
             }
@@ -56,6 +59,7 @@ impl Tally {
     fn group_of(&mut self, new: &Denial) -> Option<&mut Denial> {
         self.denials.iter_mut().find(|old| {
             (old.via, &old.resource, &old.reason) == (new.via, &new.resource, &new.reason)
+                && old.is_held_change == new.is_held_change
         })
     }
 
@@ -90,6 +94,7 @@ mod tests {
             reason: "not allowed".to_owned(),
             remediation: None,
             count: 1,
+            is_held_change: false,
         };
         let mut tally = Tally::default();
         for n in 0..5000 {

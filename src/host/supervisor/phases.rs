@@ -23,7 +23,7 @@ use crate::host::terminal::Terminal;
 use crate::host::toolchains::caches::Set;
 use crate::host::workspace::settle::{self, Outcome, Pending, Transient};
 use crate::host::workspace::view::{Guard, Inside, View, WorkFolders};
-use crate::workers::egress::Egress;
+use crate::host::egress::Egress;
 
 /// What a run holds on the host's disk. It must outlast the cage, whose mounts use it.
 struct Prepared {
@@ -261,13 +261,7 @@ fn record_refusals(gate: &Gate, counter: Option<&Counter>, outcome: &Outcome) ->
         });
     }
     for held in &outcome.held {
-        gate.record(Event::Refusal {
-            via: Via::Workspace,
-            resource: held.path.clone(),
-            reason: held.reason.clone(),
-            remediation: Some(summary::APPLY_HELD.into()),
-            count: 1,
-        });
+        gate.record_held_change(held.path.clone(), held.reason.clone());
     }
     Ok(())
 }

@@ -13,8 +13,6 @@ pub(super) const VERSION: u32 = 1;
 pub(super) const FAILED: u8 = 125;
 /// Refusals beyond this many are left to the log.
 const MAX_TOLD: usize = 10;
-/// The remediation of held changes, which settling tells in its own words.
-pub(super) const APPLY_HELD: &str = "blindado apply --held";
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -63,7 +61,7 @@ impl Summary {
             .tally
             .denials
             .iter()
-            .filter(|denial| denial.remediation.as_deref() != Some(APPLY_HELD))
+            .filter(|denial| !denial.is_held_change)
             .collect();
         for denial in refusals.iter().take(MAX_TOLD) {
             let resource: String = denial.resource.chars().take(200).collect();

@@ -10,7 +10,8 @@ use tokio::net::{TcpStream, UdpSocket};
 use tokio::time::timeout;
 
 use super::listen::PATIENCE;
-use super::{Proxy, SYNTHETIC};
+use super::Proxy;
+use crate::cage::net::SYNTHETIC;
 use crate::policy::Host;
 use crate::workers::monitor::Report;
 

@@ -100,6 +100,7 @@ mod tests {
     fn a_refusal_is_told_once_and_an_ordinary_failure_not_at_all() {
         let denials = [Denial {
             via: Via::Dns,
+            is_held_change: false,
             resource: "a.example".into(),
             reason: "not allowed.".into(),
             remediation: Some("--allow-host a.example".into()),
