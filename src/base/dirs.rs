@@ -1,7 +1,6 @@
 //! Where the owner's home, blindado's configuration and its state are.
 
 use std::fs::{DirBuilder, File};
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use rustix::fs::{FlockOperation, flock};
 
+use crate::base::atomic::{self, Durability, Mode};
 use crate::base::links;
 
 #[derive(Clone, Debug)]
@@ -75,8 +75,8 @@ pub fn try_lock(path: &Path) -> Result<Option<File>> {
     }
 }
 
-/// Gives the owner back what the kernel made, with no permissions, in a volatile
-/// overlay's work folder: it would stop a backup or an `rm -r`.
+/// Makes a volatile overlay's work folder accessible to the owner. The kernel creates entries there
+/// with mode 0, which would stop a backup or an `rm -r`.
 pub fn unlock_overlay_work(work: &Path) {
     let mut path = work.to_owned();
     for name in ["work", "incompat", "volatile", "dirty"] {
@@ -87,13 +87,17 @@ pub fn unlock_overlay_work(work: &Path) {
     }
 }
 
-/// Replaces a file in one step, with mode 0600. A link at `path` is replaced, not followed.
+/// Replaces a file that blindado can make again, in one step and with mode 0600.
 pub fn write_private(path: &Path, contents: &[u8]) -> Result<()> {
-    let write = || -> Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(path.parent().context("no parent folder")?)?;
-        file.write_all(contents)?;
-        file.persist(path)?;
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    replace_private(path, contents, Durability::Unsynced)
+}
+
+/// As [`write_private`], but synced to the disk, for a file whose loss would matter.
+pub fn save_private(path: &Path, contents: &[u8]) -> Result<()> {
+    replace_private(path, contents, Durability::Synced)
+}
+
+fn replace_private(path: &Path, contents: &[u8], durability: Durability) -> Result<()> {
+    atomic::replace(path, contents, Mode::Masked(0o600), durability)
+        .with_context(|| format!("cannot write {}", path.display()))
 }

@@ -1,18 +1,18 @@
-//! Where a path leads, one link at a time.
+//! Where a path leads: by its spelling alone, or one link at a time.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::Errno;
 
-/// As many as the kernel follows.
+/// The kernel's limit on the links in one path.
 const MOST_LINKS: usize = 40;
 
 pub struct Trace {
     /// Free of links, and need not exist.
     pub end: PathBuf,
-    /// Each link on the way, with what it says.
+    /// Each link on the way, with its target.
     pub links: Vec<(PathBuf, PathBuf)>,
 }
 
@@ -49,7 +49,7 @@ pub fn on_host(path: &Path) -> Trace {
     })
 }
 
-/// `Path::canonicalize`, which asks the kernel about every name on the way.
+/// As `Path::canonicalize`, but a path without links takes one system call, not one for each name.
 pub fn canonical(path: &Path) -> std::io::Result<PathBuf> {
     match open_without_links(path) {
         Ok(()) => Ok(path.to_owned()),
@@ -58,11 +58,28 @@ pub fn canonical(path: &Path) -> std::io::Result<PathBuf> {
     }
 }
 
-/// One call shows that a path is its own canonical form, as far as it exists.
+/// Succeeds if the path is canonical. ENOENT means that the part of it that exists has no link.
 fn open_without_links(path: &Path) -> Result<(), Errno> {
     is_plain(path).then_some(()).ok_or(Errno::INVAL)?;
     let flags = OFlags::PATH | OFlags::CLOEXEC;
     openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).map(drop)
+}
+
+/// `path` made absolute from `base`, with `.` and `..` collapsed. It reads no link.
+pub fn collapse(base: &Path, path: &Path) -> PathBuf {
+    let joined = base.join(path);
+    if is_plain(&joined) {
+        return joined;
+    }
+    let mut collapsed = PathBuf::from("/");
+    for part in joined.components() {
+        match part {
+            Component::Normal(name) => collapsed.push(name),
+            Component::ParentDir => drop(collapsed.pop()),
+            _ => {}
+        }
+    }
+    collapsed
 }
 
 /// Whether a path is absolute, with no `.` or `..`, and no doubled or final slash.
@@ -73,7 +90,7 @@ pub fn is_plain(path: &Path) -> bool {
     })
 }
 
-/// `Path::starts_with`, which is slow: it parses both paths.
+/// As `Path::starts_with`, but faster: it mostly compares bytes, and does not parse the paths.
 pub fn is_within(path: &Path, folder: impl AsRef<Path>) -> bool {
     let folder = folder.as_ref();
     let (ours, theirs) = (path.as_os_str().as_bytes(), folder.as_os_str().as_bytes());

@@ -1,9 +1,13 @@
 //! Plumbing that any process may use: paths, text, tokens and folders.
 
+pub mod atomic;
 pub mod dirs;
+pub mod erase;
 #[cfg(test)]
 pub mod fuzz;
 pub mod invisible;
+pub mod git_config;
+pub mod handles;
 pub mod json;
 pub mod links;
 pub mod marking;

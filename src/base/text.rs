@@ -163,6 +163,18 @@ mod tests {
     }
 
     #[test]
+    fn fuzz_shown_text() {
+        crate::base::fuzz::text(1000, &["a\x1b[2J\u{9b}\u{202e}b\r\n\tc"], |any| {
+            assert!(!printable(any).contains(char::is_control));
+            let block = printable_block(any);
+            assert!(!block.contains(|c: char| c.is_control() && !"\n\t".contains(c)));
+            let word = any.replace('\0', "");
+            assert_eq!(shlex::split(&shell_word(&word)), Some(vec![word]));
+            true
+        });
+    }
+
+    #[test]
     fn shell_words_are_quoted() {
         assert_eq!(shell_word("a.example:443"), "a.example:443");
         assert_eq!(shell_word("it's $(x)"), r"'it'\''s $(x)'");

@@ -7,9 +7,10 @@ use anyhow::{Result, ensure};
 use super::context::Context;
 use crate::base::text::{self, shell_word};
 use crate::host::audit::{Event, Reader};
+use crate::host::config::{self, Flags};
 use crate::host::gate::owner::{self, Request};
 use crate::host::runs::{Run, RunId};
-use crate::policy::{self, Action, Endpoint, Flags, State, Verdict};
+use crate::policy::{Action, Endpoint, State, Verdict};
 
 const OFFER_LIMIT: usize = 50;
 
@@ -56,7 +57,7 @@ pub fn run(args: Args) -> Result<u8> {
 
 fn allow(context: &Context, runs: &[Run], host: &str, save: bool) -> Result<()> {
     if save {
-        let file = policy::save_host(&context.dirs, host)?;
+        let file = config::save_host(&context.dirs, host)?;
         text::say(format!("{host} is saved in {}", file.display()));
     }
     let mut applied = save;

@@ -9,8 +9,9 @@ use serde_json::json;
 use super::context::Context;
 use crate::base::text::{self, printable};
 use crate::host::audit::inert_json;
+use crate::host::config::{Flags, OnDisk};
 use crate::host::toolchains;
-use crate::policy::{Decision, Flags, Policy, Question, State, Verdict};
+use crate::policy::{Decision, Policy, Question, State, Verdict};
 
 const MAX_STDIN: u64 = 8 << 20;
 

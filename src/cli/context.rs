@@ -7,8 +7,9 @@ use anyhow::{Context as _, Result};
 use crate::base::dirs::Dirs;
 use crate::host::agents::Agent;
 use crate::host::credentials;
-use crate::policy::{Flags, Policy, Subject};
-use crate::workers::git;
+use crate::host::git;
+use crate::host::config::{self, Flags};
+use crate::policy::{Policy, Subject};
 
 pub struct Context {
     pub dirs: Dirs,
@@ -48,7 +49,7 @@ impl Context {
             agent_hosts: Vec::new(),
             remotes: Vec::new(),
         };
-        Policy::of_server(&self.dirs, flags, subject)
+        config::load_for_server(&self.dirs, flags, subject)
     }
 
     fn load(&self, flags: &Flags, name: Option<&str>, agent: Option<&Agent>) -> Result<Policy> {
@@ -63,6 +64,6 @@ impl Context {
             // A repository that cannot be read has no remote to allow.
             remotes: credentials::remotes_of(&self.project).unwrap_or_default(),
         };
-        Policy::load(&self.dirs, &flags, subject)
+        config::load(&self.dirs, &flags, subject)
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow};
 
 use crate::host::agents::hook::{self, Options, Protocol};
-use crate::policy;
+use crate::host::config;
 
 const EXAMPLES: &str = r#"`run` and `install` set this up; it is not meant to be typed. It prints "ask" or "deny" in
 the agent's format, or nothing. On any failure it exits with 2, which blocks the tool.
@@ -34,7 +34,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     let options = Options {
-        policy: policy::Flags {
+        policy: config::Flags {
             profile: args.profile,
             policy: args.policy,
             ..Default::default()

@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, bail};
 
 use super::context::Context;
 use crate::base::text;
-use crate::policy::trust::PROJECT_FILE;
+use crate::host::config::trust::PROJECT_FILE;
 
 /// Write a short, commented blindado.toml in this project
 #[derive(clap::Args)]

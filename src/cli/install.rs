@@ -8,7 +8,7 @@ use super::context::Context;
 use crate::base::dirs::Dirs;
 use crate::base::text::{self, printable_path};
 use crate::host::agents::rules::Wording;
-use crate::policy::Flags;
+use crate::host::config::Flags;
 use crate::tools::install::{self, Setup};
 
 /// Put the hook and the owner rules in a project, for Claude Code without the cage

@@ -9,8 +9,9 @@ use super::context::Context;
 use crate::base::text;
 use crate::host::audit;
 use crate::host::mcp;
+use crate::host::config::Flags;
 use crate::host::workspace::view;
-use crate::policy::{Flags, PROFILES};
+use crate::policy::PROFILES;
 use crate::tools::threat_map::{Facts, Lang, Map};
 
 /// Write the threat map of this project, from the policy in force

@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use super::context::Context;
+use crate::host::config::Flags;
 use crate::host::runs::{Run, RunId};
 use crate::host::workspace::settle::{self, Past};
-use crate::policy::Flags;
 
 #[derive(clap::Args)]
 pub struct Which {

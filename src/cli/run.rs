@@ -13,11 +13,11 @@ use crate::base::text;
 use crate::cage::{Cage, Layer, Subordinate};
 use crate::host::agents::{Agent, hook};
 use crate::host::mcp;
+use crate::host::config;
 use crate::host::runs::{self, Active};
 use crate::host::supervisor::{Launch, ReportFile, Service, Summary};
 use crate::host::workspace::settle;
 use crate::host::workspace::view::Kind;
-use crate::policy;
 
 const LOCKED: u8 = 122;
 const DENIED: u8 = 123;
@@ -35,7 +35,7 @@ Exit status: the command's own, or 128+n for signal n; 122 for --lock, 123 for -
 command cannot be executed, 127 if it is not found.")]
 pub struct Args {
     #[command(flatten)]
-    policy: policy::Flags,
+    policy: config::Flags,
     /// Nobody is there to ask: every hold is denied at once
     #[arg(long)]
     negar: bool,
@@ -53,7 +53,7 @@ pub struct Args {
     #[command(flatten)]
     hook: hook::Flags,
     #[command(flatten)]
-    cage: policy::sections::cage::Cage,
+    cage: config::CageFlags,
     /// Waive a layer that this machine lacks; this is printed and logged
     #[arg(long, value_name = "LAYER")]
     without: Vec<Layer>,
@@ -147,7 +147,7 @@ impl Args {
             Some(_) => (here.server_policy(&self.policy)?, mcp::join_gateway()?),
             None => (here.policy_for(&self.policy, agent.as_ref())?, Vec::new()),
         };
-        policy.sections.cage.add_flags(&self.cage)?;
+        self.cage.apply_to(&mut policy.sections.cage)?;
         policy.sections.log.journal |= self.journal;
         let mut command = self.command.clone();
         let mut gateways = mcp::Gateways::prepare(&here.dirs, &policy, &mut command)?;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::context::Context;
 use crate::base::text;
-use crate::policy::trust;
+use crate::host::config::trust;
 
 /// Let this project's blindado.toml and .mcp.json widen a run, until they change
 ///

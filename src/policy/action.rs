@@ -1,10 +1,11 @@
 //! What a policy is asked, and what it answers.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::Endpoint;
+use super::findings::{Accesses, Analysis};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -12,10 +13,7 @@ pub enum Action {
     Read(PathBuf),
     Write(PathBuf),
     Delete(PathBuf),
-    Shell {
-        command: String,
-        cwd: PathBuf,
-    },
+    Shell(Box<ShellCommand>),
     /// Opening a connection: permitted if any request to the endpoint could be.
     Connect(Endpoint),
     /// One HTTP request. `path` is as sent, without the query.
@@ -31,6 +29,30 @@ pub enum Action {
         tool: String,
         arguments: serde_json::Value,
     },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ShellCommand {
+    pub command: String,
+    pub cwd: PathBuf,
+    /// The real paths of the files that it reaches through links.
+    #[serde(default)]
+    pub through_links: Accesses,
+    /// Filled in by `workers::shell::with_analysis`; a command without it is denied. It is not part
+    /// of a message, so the cage cannot supply it.
+    #[serde(skip)]
+    pub analysis: Option<Analysis>,
+}
+
+impl Action {
+    pub fn shell(command: &str, cwd: &Path, through_links: Accesses) -> Self {
+        Self::Shell(Box::new(ShellCommand {
+            command: command.to_owned(),
+            cwd: cwd.to_owned(),
+            through_links,
+            analysis: None,
+        }))
+    }
 }
 
 /// What a request does to its host.
@@ -97,7 +119,7 @@ pub struct Decision {
 }
 
 impl Decision {
-    /// The stricter of the two, said of this one's resource.
+    /// The stricter of the two decisions, with this one's resource.
     pub(super) fn or_stricter(self, other: Self) -> Self {
         match other.verdict > self.verdict {
             true => Self {
@@ -109,7 +131,7 @@ impl Decision {
     }
 
     /// What no rule matches is denied.
-    pub(super) fn unmatched(resource: String, reason: String, remediation: Option<String>) -> Self {
+    pub fn unmatched(resource: String, reason: String, remediation: Option<String>) -> Self {
         Self {
             verdict: Verdict::Deny,
             rule: None,

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Verdict;
-use super::layer::Layer;
+use super::config_file::ConfigFile;
 use super::rule::{Kinds, unknown_action};
 use super::spec::{List, Spec, Test};
 
@@ -16,7 +16,7 @@ pub fn recognises(text: &str) -> bool {
     first.is_some_and(|line| !line.starts_with('[') && (line.ends_with(':') || !line.contains('=')))
 }
 
-pub fn parse(text: &str, origin: &str) -> Result<Layer> {
+pub fn parse(text: &str, origin: &str) -> Result<ConfigFile> {
     let mut blocks: Vec<(usize, Head, Keys)> = Vec::new();
     for (index, line) in text.lines().enumerate() {
         let content = without_comment(line);
@@ -29,18 +29,18 @@ pub fn parse(text: &str, origin: &str) -> Result<Layer> {
         };
         read.with_context(|| format!("{origin}:{}", index + 1))?;
     }
-    let mut layer = Layer::named(origin);
+    let mut config = ConfigFile::named(origin);
     for (line, head, keys) in blocks {
         let source = format!("{origin}:{line}");
         match head {
             Head::Rule(verdict) => {
                 let spec = keys.rule(verdict).with_context(|| source.clone())?;
-                layer.complete |= verdict == Verdict::Permit;
-                layer.rules.push((spec.into(), source));
+                config.complete |= verdict == Verdict::Permit;
+                config.rules.push((spec.into(), source));
             }
             Head::Test(name) => {
                 let test = keys.test().with_context(|| source.clone())?;
-                layer.tests.push(Test {
+                config.tests.push(Test {
                     name,
                     source,
                     ..test
@@ -48,7 +48,7 @@ pub fn parse(text: &str, origin: &str) -> Result<Layer> {
             }
         }
     }
-    Ok(layer)
+    Ok(config)
 }
 
 enum Head {

@@ -1,25 +1,31 @@
-//! Turning layers, one after another, into a policy.
+//! Turning config files, one after another, into a policy.
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use super::config_file::ConfigFile;
 use super::glob::Wildcards;
-use super::layer::Layer;
 use super::opening::Access;
 use super::path::{NameList, Pattern, Roots};
 use super::rule::{Files, Rule};
 use super::sections::mcp::Label;
 use super::spec::{List, Spec, built_in};
 use super::{Host, Policy, Subject, Verdict};
-use crate::base::dirs::Dirs;
 use crate::base::text::printable_path;
 
 const MAX_PATTERNS: usize = 50_000;
 const BUILT_IN: &str = "built-in";
 
-/// Where a layer stands, which settles what it may do.
+/// What a builder has to know about the paths that rules name.
+pub trait Disk {
+    fn canonical(&self, path: &Path) -> std::io::Result<PathBuf>;
+    fn is_link(&self, path: &Path) -> bool;
+    fn is_file(&self, path: &Path) -> bool;
+}
+
+/// Where a config file came from, which decides what it may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
     Base,
@@ -31,7 +37,8 @@ pub enum Rank {
     Flags,
 }
 
-pub struct Builder {
+pub struct Builder<D> {
+    disk: D,
     pub policy: Policy,
     sections: toml::Table,
     configured_hosts: bool,
@@ -41,9 +48,10 @@ pub struct Builder {
     names: blake3::Hasher,
 }
 
-impl Builder {
-    pub fn new(profile: String, subject: Subject, roots: Roots, complete: bool) -> Self {
+impl<D: Disk> Builder<D> {
+    pub fn new(disk: D, profile: String, subject: Subject, roots: Roots, complete: bool) -> Self {
         Self {
+            disk,
             policy: Policy::empty(profile, subject, roots, complete),
             sections: toml::Table::new(),
             configured_hosts: true,
@@ -53,29 +61,29 @@ impl Builder {
         }
     }
 
-    pub fn add(&mut self, mut layer: Layer, rank: Rank) -> Result<()> {
-        self.configured_hosts = layer.configured_hosts.unwrap_or(self.configured_hosts);
-        self.disable(&layer);
-        self.add_names(&layer)
-            .with_context(|| layer.source("names"))?;
-        self.policy.rules.reserve(layer.rules.len());
-        for (spec, source) in std::mem::take(&mut layer.rules) {
+    pub fn add(&mut self, mut config: ConfigFile, rank: Rank) -> Result<()> {
+        self.configured_hosts = config.configured_hosts.unwrap_or(self.configured_hosts);
+        self.disable(&config);
+        self.add_names(&config)
+            .with_context(|| config.source("names"))?;
+        self.policy.rules.reserve(config.rules.len());
+        for (spec, source) in std::mem::take(&mut config.rules) {
             let rule = Rule::new(spec, source.clone(), &self.policy.roots);
             rule.and_then(|rule| self.add_rule(rule, rank))
                 .context(source)?;
         }
         if self.configured_hosts || rank != Rank::Config {
-            self.add_hosts(&layer)?;
+            self.add_hosts(&config)?;
         }
-        self.add_paths(&layer, rank)?;
-        self.add_lists(&layer)?;
-        self.policy.tests.append(&mut layer.tests);
-        merge(&mut self.sections, layer.sections);
+        self.add_paths(&config, rank)?;
+        self.add_lists(&config)?;
+        self.policy.tests.append(&mut config.tests);
+        merge(&mut self.sections, config.sections);
         Ok(())
     }
 
-    fn disable(&mut self, layer: &Layer) {
-        for name in &layer.disable {
+    fn disable(&mut self, config: &ConfigFile) {
+        for name in &config.disable {
             let named = |(optional, _): &&(String, String)| optional == name;
             let sources: Vec<_> = self.optional.iter().filter(named).map(|(_, s)| s).collect();
             self.policy
@@ -85,14 +93,14 @@ impl Builder {
             if sources.is_empty() {
                 self.policy.warnings.push(format!(
                     "{}: the profile has no rule `{name}` that can be disabled",
-                    layer.source("disable")
+                    config.source("disable")
                 ));
             }
         }
     }
 
-    fn add_names(&mut self, layer: &Layer) -> Result<()> {
-        let (names, given) = (&mut self.policy.names, &layer.names);
+    fn add_names(&mut self, config: &ConfigFile) -> Result<()> {
+        let (names, given) = (&mut self.policy.names, &config.names);
         for (lists, entries) in [
             (&mut names.secret, &given.secret),
             (&mut names.key, &given.key),
@@ -142,25 +150,27 @@ impl Builder {
         Ok(())
     }
 
-    /// The kernel knows files by their real paths. The project's links are the agent's or a
-    /// stranger's to aim, so they extend no permit and lead nowhere outside it.
+    /// The pattern again with its links resolved, since the kernel knows files by their real paths.
+    /// The agent or a stranger controls the project's links, so those never extend a permit, and
+    /// count only if they stay in the project.
     fn by_real_path(&self, pattern: &Pattern, permits: bool) -> Option<Pattern> {
         let base = pattern.base().filter(|base| base.parent().is_some())?;
         if !self.policy.in_project(base) {
-            return pattern.through_links();
+            return pattern.through_links(&self.disk);
         }
-        let real = (!permits && base.is_symlink()).then(|| pattern.through_links())??;
+        let real =
+            (!permits && self.disk.is_link(base)).then(|| pattern.through_links(&self.disk))??;
         self.policy.in_project(real.base()?).then_some(real)
     }
 
-    fn add_hosts(&mut self, layer: &Layer) -> Result<()> {
-        let flags = &layer.flags;
+    fn add_hosts(&mut self, config: &ConfigFile) -> Result<()> {
+        let flags = &config.flags;
         for (access, hosts) in [
             (Access::Read, &flags.allow_host),
             (Access::Send, &flags.allow_send),
             (Access::Tunnel, &flags.tunnel),
         ] {
-            let source = layer.source(access.key());
+            let source = config.source(access.key());
             for host in hosts {
                 let rule = access.rule(host, &source, &self.policy.roots);
                 self.policy.rules.push(rule.context(source.clone())?);
@@ -169,8 +179,8 @@ impl Builder {
         Ok(())
     }
 
-    fn add_paths(&mut self, layer: &Layer, rank: Rank) -> Result<()> {
-        let flags = &layer.flags;
+    fn add_paths(&mut self, config: &ConfigFile, rank: Rank) -> Result<()> {
+        let flags = &config.flags;
         for (key, paths) in [
             ("allow_secret", &flags.allow_secret),
             ("allow_read", &flags.allow_read),
@@ -179,18 +189,24 @@ impl Builder {
             for given in paths {
                 let path = self.policy.roots.resolve(given);
                 // A config file serves many projects, and not all have the same files.
-                if rank != Rank::Flags && self.policy.in_project(&path) && !path.exists() {
+                if rank != Rank::Flags
+                    && self.policy.in_project(&path)
+                    && self.disk.canonical(&path).is_err()
+                {
                     continue;
                 }
-                let source = layer.source(key);
-                self.add_path(key, &path, &source).context(source)?;
+                let source = config.source(key);
+                self.add_path(key, &path, &source, rank).context(source)?;
             }
         }
         Ok(())
     }
 
-    fn add_path(&mut self, key: &str, path: &Path, source: &str) -> Result<()> {
-        let real = path.canonicalize().with_context(|| printable_path(path))?;
+    fn add_path(&mut self, key: &str, path: &Path, source: &str, rank: Rank) -> Result<()> {
+        let real = self
+            .disk
+            .canonical(path)
+            .with_context(|| printable_path(path))?;
         // A project could otherwise ship a link that aims the owner's own setting at their keys.
         ensure!(
             !self.policy.in_project(path) || self.policy.in_project(&real),
@@ -204,10 +220,14 @@ impl Builder {
             printable_path(&real)
         );
         if key == "allow_secret" {
-            ensure!(real.is_file(), "{} is not a file", printable_path(path));
+            ensure!(
+                self.disk.is_file(&real),
+                "{} is not a file",
+                printable_path(path)
+            );
             let secrets = &mut self.policy.allowed_secrets;
             secrets.extend([real]);
-            secrets.extend(path.is_symlink().then(|| path.to_owned()));
+            secrets.extend(self.disk.is_link(path).then(|| path.to_owned()));
         }
         let actions: &[&str] = match key {
             "allow_write" => &["fs.read", "fs.write"],
@@ -225,16 +245,17 @@ impl Builder {
         self.add_rule(
             Rule {
                 by_flag: true,
+                on_command_line: rank == Rank::Flags,
                 ..rule
             },
             Rank::Flags,
         )
     }
 
-    fn add_lists(&mut self, layer: &Layer) -> Result<()> {
-        let (policy, flags) = (&mut self.policy, &layer.flags);
+    fn add_lists(&mut self, config: &ConfigFile) -> Result<()> {
+        let (policy, flags) = (&mut self.policy, &config.flags);
         for pin in &flags.resolve {
-            let (host, address) = parse_pin(pin).with_context(|| layer.source("resolve"))?;
+            let (host, address) = parse_pin(pin).with_context(|| config.source("resolve"))?;
             policy.pins.insert(host, address);
         }
         for name in &flags.env {
@@ -242,14 +263,14 @@ impl Builder {
             ensure!(
                 !name.is_empty() && !name.contains(['=', '\0']),
                 "{}: give a variable's name alone, and set its value in the environment",
-                layer.source("env")
+                config.source("env")
             );
         }
         for (key, ports) in [("publish", &flags.publish), ("host_port", &flags.host_port)] {
             ensure!(
                 !ports.contains(&0),
                 "{}: a port is from 1 to 65535",
-                layer.source(key)
+                config.source(key)
             );
         }
         policy.env.extend_from_slice(&flags.env);
@@ -258,12 +279,13 @@ impl Builder {
         Ok(())
     }
 
-    pub fn finish(mut self, dirs: &Dirs, policy_files: &[PathBuf]) -> Result<Policy> {
+    /// `own_folders` are blindado's configuration and state, which no cage may see.
+    pub fn finish(mut self, own_folders: [&Path; 2], policy_files: &[PathBuf]) -> Result<Policy> {
         if !self.sections.is_empty() {
             let sections = std::mem::take(&mut self.sections).try_into();
             self.policy.sections = sections.context("the config files do not fit together")?;
         }
-        self.add_own_rules(dirs)?;
+        self.add_own_rules(own_folders)?;
         for file in policy_files {
             self.names.update(file.as_os_str().as_encoded_bytes());
         }
@@ -274,7 +296,7 @@ impl Builder {
             &mut policy.names.protected,
             NameList::of_paths(policy_files),
         );
-        policy.show_permitted_paths()?;
+        policy.show_permitted_paths(&self.disk)?;
         for ports in [&mut policy.publish, &mut policy.host_ports] {
             ports.sort_unstable();
             ports.dedup();
@@ -285,7 +307,7 @@ impl Builder {
     }
 
     /// The rules that depend on the agent, the settings and blindado's own folders.
-    fn add_own_rules(&mut self, dirs: &Dirs) -> Result<()> {
+    fn add_own_rules(&mut self, own_folders: [&Path; 2]) -> Result<()> {
         let roots = self.policy.roots.clone();
         let mut specs = vec![Spec {
             host: List::of(&["@agent"]),
@@ -308,7 +330,7 @@ impl Builder {
         for spec in specs {
             self.add_rule(Rule::new(spec, BUILT_IN.to_owned(), &roots)?, Rank::Base)?;
         }
-        for folder in [&dirs.state, &dirs.config] {
+        for folder in own_folders {
             let spec = Spec {
                 action: List::of(&["fs.read", "fs.write"]),
                 ..built_in(

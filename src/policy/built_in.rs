@@ -1,9 +1,9 @@
-//! The layers that are compiled in. `build.rs` makes their JSON from `profiles/`.
+//! The config files that are compiled in. `build.rs` makes their JSON from `profiles/`.
 
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::layer::{Layer, NameLists};
+use super::config_file::{ConfigFile, NameLists};
 use super::spec::Spec;
 
 #[derive(Default, Deserialize)]
@@ -26,11 +26,11 @@ macro_rules! compiled {
 }
 
 /// What holds under every profile.
-pub fn base() -> Result<Layer> {
-    layer("base", compiled!("base"))
+pub fn base() -> Result<ConfigFile> {
+    config("base", compiled!("base"))
 }
 
-pub fn profile(name: &str) -> Option<Result<Layer>> {
+pub fn profile(name: &str) -> Option<Result<ConfigFile>> {
     let json = match name {
         "common" => compiled!("common"),
         "lector" => compiled!("lector"),
@@ -38,21 +38,21 @@ pub fn profile(name: &str) -> Option<Result<Layer>> {
         "publicador" => compiled!("publicador"),
         _ => return None,
     };
-    Some(layer(name, json))
+    Some(config(name, json))
 }
 
-fn layer(name: &str, json: &str) -> Result<Layer> {
+fn config(name: &str, json: &str) -> Result<ConfigFile> {
     let compiled: Compiled = serde_json::from_str(json)?;
-    let mut layer = Layer::named(&format!("built-in {name}.toml"));
-    layer.flags.profile = compiled.extends;
-    layer.disable = compiled.disable;
-    layer.configured_hosts = compiled.configured_hosts;
-    layer.names = compiled.names;
+    let mut config = ConfigFile::named(&format!("built-in {name}.toml"));
+    config.flags.profile = compiled.extends;
+    config.disable = compiled.disable;
+    config.configured_hosts = compiled.configured_hosts;
+    config.names = compiled.names;
     let rules = compiled.rule.into_iter();
-    layer.rules = rules
-        .map(|(line, spec)| (spec, format!("{}:{line}", layer.origin)))
+    config.rules = rules
+        .map(|(line, spec)| (spec, format!("{}:{line}", config.origin)))
         .collect();
-    Ok(layer)
+    Ok(config)
 }
 
 #[cfg(test)]
@@ -60,10 +60,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_layer_is_what_its_file_says() {
-        let contents = |layer: Layer| {
-            let settings = (layer.flags, layer.disable, layer.configured_hosts);
-            let rest = (layer.names, layer.rules, layer.tests, layer.sections);
+    fn each_profile_is_what_its_file_says() {
+        let contents = |config: ConfigFile| {
+            let settings = (config.flags, config.disable, config.configured_hosts);
+            let rest = (config.names, config.rules, config.tests, config.sections);
             format!("{:#?}", (settings, rest))
         };
         for (name, text) in [
@@ -73,7 +73,7 @@ mod tests {
             ("escritor", include_str!("../../profiles/escritor.toml")),
             ("publicador", include_str!("../../profiles/publicador.toml")),
         ] {
-            let written = Layer::parse(text, &format!("built-in {name}.toml")).unwrap();
+            let written = ConfigFile::parse(text, &format!("built-in {name}.toml")).unwrap();
             let compiled = profile(name).unwrap_or_else(base).unwrap();
             assert_eq!(contents(compiled), contents(written));
         }

@@ -3,20 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use super::files::Content;
-use super::path::{Spelled, collapse};
+use super::findings::{Analysis, Class, Finding, Request, Target};
+use super::path::Spelled;
 use super::rule::{Kinds, Rule, squeeze, strictest};
-use super::{Decision, Endpoint, Intent, Policy, Remote, State, Verdict};
-use crate::workers::shell::{self, Analysis, Class, Finding, Request};
-
-const MAX_WORDS: usize = 32;
+use super::{Decision, Endpoint, Intent, Policy, Remote, ShellCommand, State, Verdict};
+use crate::base::links::collapse;
 
 impl Policy {
-    pub(super) fn decide_command(&self, command: &str, cwd: &Path, state: &State) -> Decision {
-        self.decide_command_but(command, cwd, state, |_, _| false)
+    pub(super) fn decide_command(&self, shell: &ShellCommand, state: &State) -> Decision {
+        self.decide_command_but(shell, state, |_| false)
     }
 
     /// Whether all that a command needs a yes for are requests that the proxy will hold.
-    pub fn leaves_to_proxy(&self, command: &str, cwd: &Path, state: &State) -> bool {
+    pub fn leaves_to_proxy(&self, shell: &ShellCommand, state: &State) -> bool {
         let holds_push = |remote: &Remote| {
             let path = format!("{}/git-receive-pack", remote.path);
             self.decide_request(&remote.endpoint, ("POST", &path, Intent::Push), state)
@@ -24,113 +23,88 @@ impl Policy {
                 == Verdict::Hold
         };
         let remotes = &self.subject.remotes;
-        let held = |finding: &Finding, _: &[PathBuf]| match &finding.request {
-            Some(Request { method, url }) => Endpoint::of_url(url).is_ok_and(|endpoint| {
-                let request = (method.as_str(), url.path(), Intent::Send);
-                self.decide_request(&endpoint, request, state).verdict == Verdict::Hold
-            }),
-            None => {
+        let held = |finding: &Finding| match &finding.target {
+            Target::Request(request) => self.verdict_on(request, state) == Verdict::Hold,
+            _ => {
                 finding.class == Class::Push
                     && !remotes.is_empty()
                     && remotes.iter().all(holds_push)
             }
         };
         !self.has_tunnels()
-            && self.decide_command_but(command, cwd, state, held).verdict == Verdict::Permit
+            && self.decide_command_but(shell, state, held).verdict == Verdict::Permit
     }
 
     /// Whether all that a command needs a yes for is deleting project files that `is_new` accepts.
     pub fn deletes_only(
         &self,
-        command: &str,
-        cwd: &Path,
+        shell: &ShellCommand,
         state: &State,
         is_new: impl Fn(&Path) -> bool,
     ) -> bool {
-        let is_spared = |path: &PathBuf| {
-            let is_pattern = path.to_string_lossy().contains(['*', '?', '[', '{']);
+        let may_go = |path: &PathBuf| {
+            let named = path.strip_prefix(&self.roots.project).unwrap_or(path);
+            let is_pattern = named.to_string_lossy().contains(['*', '?', '[', '{']);
             !is_pattern && (self.is_disposable(path) || self.in_project(path) && is_new(path))
         };
-        let spared = |finding: &Finding, deletes: &[PathBuf]| {
-            // A finding that names none of the paths is about one that could not be worked out.
-            let word = finding
-                .what
-                .strip_prefix("deletes ")
-                .map(|word| word.trim_start_matches("./"));
-            finding.class == Class::Delete
-                && word.is_some_and(|word| deletes.iter().any(|path| path.ends_with(word)))
-                && deletes.iter().all(is_spared)
-        };
-        self.decide_command_but(command, cwd, state, spared).verdict == Verdict::Permit
+        let is_listed = |finding: &Finding| finding.target == Target::ListedPaths;
+        shell
+            .analysis
+            .iter()
+            .flat_map(|found| &found.deletes)
+            .all(may_go)
+            && self.decide_command_but(shell, state, is_listed).verdict == Verdict::Permit
     }
 
+    /// Decides a command as if it lacked the findings that are `excused`.
     fn decide_command_but(
         &self,
-        command: &str,
-        cwd: &Path,
+        shell: &ShellCommand,
         state: &State,
-        skipped: impl Fn(&Finding, &[PathBuf]) -> bool,
+        excused: impl Fn(&Finding) -> bool,
     ) -> Decision {
-        let mut analysis = shell::analyse(
-            command,
-            &shell::Context {
-                cwd: &collapse(&self.roots.project, cwd),
-                home: &self.roots.home,
-                is_disposable: &|path| self.is_disposable(path),
-                is_secret: &|path| self.names_secret(path),
-            },
-        );
-        analysis
-            .findings
-            .retain(|finding| !skipped(finding, &analysis.deletes));
-        self.forgive_allowed_sends(&mut analysis, state);
-        // The hold on deleting comes with the class, which knows more of what is worth keeping.
+        let Some(analysis) = &shell.analysis else {
+            let reason = "the command was not analysed".to_owned();
+            return Decision::unmatched(shell.command.clone(), reason, None);
+        };
+        let counts =
+            |finding: &&Finding| !excused(finding) && !self.is_allowed_send(finding, state);
+        let findings: Vec<_> = analysis.findings.iter().filter(counts).collect();
+        // Only denials are taken from the file rules here. Holds on deleting come from the class
+        // `delete`, since the analysis knows which files are disposable.
         let deletions = self.objections(Kinds::DELETE, "deletes", &analysis.deletes, state);
         (deletions.filter(|decision| decision.verdict == Verdict::Deny))
             .chain(self.objections(Kinds::READ, "reads", &analysis.reads, state))
             .chain(self.objections(Kinds::WRITE, "writes", &analysis.writes, state))
             .fold(
-                self.judge_command(command, &analysis, state),
+                self.judge_command(&shell.command, analysis, &findings, state),
                 Decision::or_stricter,
             )
     }
 
-    /// Sending where the owner allowed it raises nothing.
-    fn forgive_allowed_sends(&self, analysis: &mut Analysis, state: &State) {
-        let is_allowed = |shell::Request { method, url }: &shell::Request| {
-            Endpoint::of_url(url).is_ok_and(|endpoint| {
-                let request = (&**method, url.path(), Intent::Send);
-                self.decide_request(&endpoint, request, state).verdict == Verdict::Permit
-            })
-        };
-        let Analysis {
-            findings, commands, ..
-        } = analysis;
-        findings.retain(|finding| !finding.request.as_ref().is_some_and(is_allowed));
-        let sends = findings
-            .iter()
-            .filter(|finding| finding.class == Class::Send)
-            .count();
-        let remote: Vec<_> = commands
-            .iter()
-            .filter(|command| is_remote_shell(command))
-            .collect();
-        if self.has_tunnels()
-            && sends <= remote.len()
-            && remote.iter().all(|c| self.names_a_tunnel(c, state))
-        {
-            findings.retain(|finding| finding.class != Class::Send || finding.request.is_some());
+    /// Whether the finding is about sending to a place that the owner opened for it.
+    fn is_allowed_send(&self, finding: &Finding, state: &State) -> bool {
+        match &finding.target {
+            Target::Request(request) => self.verdict_on(request, state) == Verdict::Permit,
+            Target::Host(host) => self.has_tunnel_to(host, state),
+            Target::ListedPaths | Target::Unknown => false,
         }
     }
 
-    /// Whether a word of the command is `[user@]host[:path]`, for a host with a tunnel.
-    fn names_a_tunnel(&self, command: &str, state: &State) -> bool {
-        let host = |word: &str| word.split(':').next()?.rsplit('@').next()?.parse().ok();
-        let mut hosts = command.split(' ').take(MAX_WORDS).filter_map(host);
-        hosts.any(|host| self.has_tunnel_to(&host, state))
+    fn verdict_on(&self, Request { method, url }: &Request, state: &State) -> Verdict {
+        Endpoint::of_url(url).map_or(Verdict::Deny, |endpoint| {
+            let request = (method.as_str(), url.path(), Intent::Send);
+            self.decide_request(&endpoint, request, state).verdict
+        })
     }
 
-    fn judge_command(&self, command: &str, analysis: &Analysis, state: &State) -> Decision {
+    fn judge_command(
+        &self,
+        command: &str,
+        analysis: &Analysis,
+        findings: &[&Finding],
+        state: &State,
+    ) -> Decision {
         let texts = std::cell::LazyCell::new(|| {
             let simple = analysis.commands.iter().map(|text| squeeze(text));
             simple
@@ -139,7 +113,7 @@ impl Policy {
                 .join("\n")
         });
         let finding = |rule: &Rule| {
-            let mut findings = analysis.findings.iter();
+            let mut findings = findings.iter();
             findings.find(|finding| rule.spec.class.contains(&finding.class))
         };
         let matching = self.rules_for(Kinds::SHELL, state).filter(|rule| {
@@ -181,17 +155,10 @@ impl Policy {
         Some(rule.decision(path.to_string_lossy().into_owned()))
     }
 
-    fn is_disposable(&self, path: &Path) -> bool {
+    /// Whether an absolute path is temporary or build output, which may be cleared without a yes.
+    pub fn is_disposable(&self, path: &Path) -> bool {
         let holds_work = self.roots.project.starts_with(path) || self.roots.home.starts_with(path);
         !holds_work
             && (self.is_temporary(path) || (self.in_project(path) && self.is_build_output(path)))
     }
-}
-
-fn is_remote_shell(command: &str) -> bool {
-    let program = command
-        .split(' ')
-        .next()
-        .and_then(|path| path.rsplit('/').next());
-    matches!(program, Some("ssh" | "scp" | "sftp" | "rsync"))
 }

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::glob;
-use super::path::{NameList, Spelled, collapse};
+use super::path::{NameList, Spelled};
 use super::rule::{Files, Kinds, Rule, strictest};
 use super::{Decision, Policy, State, Verdict};
-use crate::base::links::is_within;
+use crate::base::links::{collapse, is_within};
 use crate::base::text::shell_word;
 
 /// The host's folders that every cage shows read-only, as they are.
@@ -27,9 +27,9 @@ pub const SYSTEM: &[&str] = &[
     "/var/cache/fontconfig",
     "/sys/devices/system/cpu",
 ];
-/// Those that it makes itself, and that can be read too.
+/// The readable folders that a cage builds for itself.
 const REBUILT: &[&str] = &["/etc", "/proc"];
-/// What is the cage's own, and writable.
+/// The writable folders and devices of which a cage has its own.
 pub const TEMPORARY: &[&str] = &[
     "/tmp",
     "/var/tmp",
@@ -145,6 +145,11 @@ impl Policy {
         lists.iter().any(|list| list.has(file, false))
     }
 
+    /// Whether this absolute path is named like a key or a certificate, so that its content decides.
+    pub fn has_key_name(&self, path: &Path) -> bool {
+        self.is_named_key(&Spelled::new(path, false, &self.roots))
+    }
+
     pub(super) fn is_named_key(&self, file: &Spelled<'_>) -> bool {
         *(file.is_key).get_or_init(|| self.is_guarded(&self.names.key, file))
     }
@@ -158,7 +163,7 @@ impl Policy {
     }
 
     /// Whether a path that a command names, perhaps with wildcards, is that of a secret.
-    pub(super) fn names_secret(&self, path: &Path) -> bool {
+    pub fn names_secret(&self, path: &Path) -> bool {
         let is_secret = |path: &Path| {
             let file = Spelled::new(path, false, &self.roots);
             [Files::Secret, Files::Key]

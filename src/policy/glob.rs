@@ -1,7 +1,6 @@
-//! Wildcard patterns that cost nothing to compile.
+//! The wildcard matcher. It runs a pattern's text directly, so there is nothing to compile.
 //!
-//! `*` and `?` stay within a segment, `**` crosses segments, and `/**` also matches nothing.
-//! Patterns and texts are compared in lower case.
+//! Matching is case-sensitive. To ignore case, [`fold`] both the pattern and the text.
 
 use anyhow::{Result, ensure};
 
@@ -61,22 +60,45 @@ pub fn fold(text: &str) -> String {
     text.chars().flat_map(char::to_lowercase).collect()
 }
 
-/// Whether the whole of `text` matches. Takes at most the product of the two lengths in steps.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Syntax {
+    /// `*` and `?` stay within a segment, `**` crosses segments, and `/**` also matches nothing.
+    Path,
+    /// A slash is an ordinary character, so `*` stands for any text.
+    Name,
+    /// As in git's `includeIf`. It differs from `Path` in having `[a-z]` and `\` escapes, in that
+    /// `**` must be a whole segment, and in that `a/**` does not match `a`.
+    Git,
+}
+
+/// Whether the whole of `text` matches a pattern in [`Syntax::Path`].
 pub fn matches(pattern: &str, text: &str) -> bool {
+    matches_as(Syntax::Path, pattern, text)
+}
+
+/// Whether the whole of `text` matches. Takes at most the product of the two lengths in steps.
+#[inline]
+pub fn matches_as(syntax: Syntax, pattern: &str, text: &str) -> bool {
+    let (is_git, has_segments) = (syntax == Syntax::Git, syntax != Syntax::Name);
     let (pattern, text) = (pattern.as_bytes(), text.as_bytes());
     let (mut p, mut t) = (0, 0);
-    // Where to go on after the last `*`, and after the last `**`, with one more byte given to it.
+    // The positions to backtrack to for the last `*` and the last `**`. Each retry lets that
+    // wildcard take one more byte.
     let mut star = None;
     let mut deep = None;
+    let can_take = |byte: u8| byte != b'/' || !has_segments;
+    let is_segment = |p: usize| {
+        (p == 0 || pattern[p - 1] == b'/') && pattern.get(p + 2).is_none_or(|&next| next == b'/')
+    };
     loop {
         match (&pattern[p..], text.get(t)) {
             ([], None) => return true,
-            (b"/**" | [b'/', b'*', b'*', b'/', ..], None) => p += 3,
-            ([b'/', b'*', b'*', b'/', ..], Some(b'/')) => {
+            (b"/**" | [b'/', b'*', b'*', b'/', ..], None) if syntax == Syntax::Path => p += 3,
+            ([b'/', b'*', b'*', b'/', ..], Some(b'/')) if has_segments => {
                 p += 3;
                 (star, deep) = (None, Some((p, t)));
             }
-            ([b'*', b'*', ..], _) => {
+            ([b'*', b'*', ..], _) if !is_git || is_segment(p) => {
                 p += 2;
                 (star, deep) = (None, Some((p, t)));
             }
@@ -84,13 +106,25 @@ pub fn matches(pattern: &str, text: &str) -> bool {
                 p += 1;
                 star = Some((p, t));
             }
-            ([b'?', ..], Some(&byte)) if byte != b'/' && !continues(&byte) => {
+            ([b'?', ..], Some(&byte)) if can_take(byte) && !continues(&byte) => {
                 p += 1;
                 t += 1 + text[t + 1..].iter().take_while(|b| continues(b)).count();
             }
-            ([wanted, ..], Some(byte)) if wanted == byte => (p, t) = (p + 1, t + 1),
+            ([b'\\', wanted, ..], Some(byte)) if is_git && wanted == byte => {
+                (p, t) = (p + 2, t + 1)
+            }
+            ([b'[', class @ ..], Some(&byte))
+                if is_git && let Some(length) = in_class(class, byte) =>
+            {
+                (p, t) = (p + 1 + length, t + 1);
+            }
+            ([wanted, ..], Some(byte))
+                if wanted == byte && !(is_git && b"[\\".contains(wanted)) =>
+            {
+                (p, t) = (p + 1, t + 1);
+            }
             _ => {
-                star = star.filter(|&(_, t)| text.get(t).is_some_and(|&byte| byte != b'/'));
+                star = star.filter(|&(_, t)| text.get(t).is_some_and(|&byte| can_take(byte)));
                 match star.as_mut().or(deep.as_mut()) {
                     Some(resume) if resume.1 < text.len() => {
                         resume.1 += 1;
@@ -101,6 +135,20 @@ pub fn matches(pattern: &str, text: &str) -> bool {
             }
         }
     }
+}
+
+/// If `byte` is in the class that follows a `[`, the class's length with its `]`.
+fn in_class(class: &[u8], byte: u8) -> Option<usize> {
+    let negated = matches!(class.first(), Some(b'!' | b'^'));
+    let start = usize::from(negated);
+    // A `]` that comes first is a member.
+    let end = start + 1 + memchr::memchr(b']', class.get(start + 1..)?)?;
+    let (mut members, mut found) = (&class[start..end], false);
+    while let [low, b'-', high, rest @ ..] | [low @ high, rest @ ..] = members {
+        found |= (*low..=*high).contains(&byte);
+        members = rest;
+    }
+    (found != negated && byte != b'/').then_some(end + 1)
 }
 
 /// Whether a byte of UTF-8 continues a character.
@@ -114,25 +162,23 @@ pub struct Wildcards(Vec<String>);
 
 impl Wildcards {
     pub fn new(patterns: &[String]) -> Self {
-        Self(patterns.iter().map(|p| Self::flat(p)).collect())
+        Self(patterns.iter().map(|p| fold(p)).collect())
     }
 
     /// An empty list is no condition, and admits everything.
     pub fn admit(&self, text: &str) -> bool {
         self.0.is_empty() || {
-            let text = Self::flat(text);
-            self.0.iter().any(|pattern| matches(pattern, &text))
+            let text = fold(text);
+            self.0
+                .iter()
+                .any(|pattern| matches_as(Syntax::Name, pattern, &text))
         }
-    }
-
-    fn flat(text: &str) -> String {
-        fold(text).replace('/', "\0")
     }
 }
 
 /// Whether a name matches one pattern, in the way of [`Wildcards`].
 pub fn names_match(pattern: &str, name: &str) -> bool {
-    matches(&Wildcards::flat(pattern), &Wildcards::flat(name))
+    matches_as(Syntax::Name, &fold(pattern), &fold(name))
 }
 
 /// A hash of something that a segment must have to match a pattern: its whole text, or how it
@@ -180,7 +226,7 @@ impl Key {
     }
 }
 
-/// A set of keys in `WORDS` × 64 bits. It may claim a key that it lacks.
+/// A Bloom filter of keys in `WORDS` × 64 bits. It has false positives, but no false negatives.
 #[derive(Clone, Debug)]
 pub struct Keys<const WORDS: usize>([u64; WORDS]);
 
@@ -197,5 +243,45 @@ impl<const WORDS: usize> Keys<WORDS> {
 
     pub fn has(&self, Key(key): Key) -> bool {
         self.0[(key >> 16) as usize % WORDS] & (1 << (key >> 26)) != 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn git_patterns_match_as_they_do_in_git() {
+        let folder = tempfile::tempdir().unwrap();
+        let git = |args: &[&str]| {
+            let mut git = std::process::Command::new("git");
+            git.args(args)
+                .current_dir(&folder)
+                .output()
+                .unwrap()
+                .status
+                .success()
+        };
+        let url = "a/b-c/[d].git";
+        assert!(git(&["init", "-q"]) && git(&["config", "remote.origin.url", url]));
+        assert!(git(&["config", "-f", ".git/more", "was.included", "yes"]));
+        let patterns = r"a/** a/* a** a/**/*.git a/**/b-c/* **/*.git a/b-c/[d].git a/b-c/\[d].git
+            a/[a-c]?c/** a/[!b]*/* a/[^x][]-]c/* a[/]** a/[b/** a/{b-c,x}/* a/b-c/*.git/**";
+        let mut matched = 0;
+        for pattern in patterns.split_whitespace() {
+            let key = format!("includeIf.hasconfig:remote.*.url:{pattern}.path");
+            assert!(git(&["config", &key, "more"]));
+            let expected = git(&["config", "was.included"]);
+            assert!(git(&["config", "--unset", &key]));
+            assert_eq!(matches_as(Syntax::Git, pattern, url), expected, "{pattern}");
+            matched += usize::from(expected);
+        }
+        assert_eq!(matched, 7);
+    }
+
+    #[test]
+    fn in_a_name_a_slash_is_an_ordinary_character() {
+        assert!(names_match("Get*file", "get/a/FILE") && names_match("a?b", "a/b"));
+        assert!(!names_match("a/**", "a") && !names_match("[a]", "a"));
     }
 }

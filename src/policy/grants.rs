@@ -1,7 +1,7 @@
 //! The hosts that a policy opens, and how far.
 
 use super::rule::{Hosts, Kinds, Rule};
-use super::site::{self, Site};
+use super::url_pattern::{self, UrlPattern};
 use super::{Decision, Endpoint, Intent, Policy, Remote, Route, State, Verdict, network};
 
 /// What the whole policy answers for a place that some rule opens.
@@ -47,12 +47,15 @@ impl Policy {
     }
 
     fn places(&self, rule: &Rule) -> Vec<Place> {
-        let of_site = |site: &Site| {
-            let (endpoint, path) = site.sample()?;
-            let path = path.or(rule.url_paths.first().map(|pattern| site::sample(pattern)));
+        let of_pattern = |urls: &UrlPattern| {
+            let (endpoint, path) = urls.sample()?;
+            let path = path.or(rule
+                .url_paths
+                .first()
+                .map(|pattern| url_pattern::sample(pattern)));
             Some(Place {
-                name: site.to_string(),
-                host: site.host(),
+                name: urls.to_string(),
+                host: urls.host(),
                 endpoint,
                 path: path.unwrap_or("/any".to_owned()),
             })
@@ -69,11 +72,11 @@ impl Policy {
         };
         let mut places = Vec::new();
         if rule.hosts.is_empty() {
-            places.extend(Site::parse("*").ok().as_ref().and_then(of_site));
+            places.extend(UrlPattern::parse("*").ok().as_ref().and_then(of_pattern));
         }
         for hosts in &rule.hosts {
             match hosts {
-                Hosts::Matching(site) => places.extend(of_site(site)),
+                Hosts::Matching(urls) => places.extend(of_pattern(urls)),
                 Hosts::Remote => places.extend(self.subject.remotes.iter().map(of_remote)),
                 _ => {}
             }

@@ -1,14 +1,14 @@
 //! The file rules in the terms of the cage: what it shows, hides, and makes read-only.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 
+use super::build::Disk;
 use super::files::{Content, TEMPORARY};
 use super::path::Spelled;
 use super::rule::{Files, Kinds, Rule};
 use super::{Policy, State, Treatment, Verdict};
-use crate::base::links;
 use crate::base::text::printable_path;
 
 impl Policy {
@@ -62,7 +62,7 @@ impl Policy {
                 rule.verdict == Verdict::Deny
             })
         };
-        // A key-like name hides that a file is read-only, too.
+        // A file with a key-like name is never treated as `ReadOnly`, so a denied change is held.
         self.write_hold(file, &state).is_some()
             || (self.index().writable && self.is_named_key(file) && denied())
     }
@@ -83,27 +83,17 @@ impl Policy {
             )
     }
 
-    /// The existing paths outside the project that rules name outright and that must be hidden or
-    /// read-only wherever the cage shows a folder above them.
-    pub fn restricted(&self) -> Vec<(PathBuf, Treatment)> {
+    /// The paths outside the project that a secret's name, or a trusted hold or denial, names without
+    /// wildcards.
+    pub fn restricted_candidates(&self) -> impl Iterator<Item = &Path> {
         let state = State::default();
         let rules = self.rules_for(Kinds::FILES, &state);
         // A stranger who could hide /bin/sh could switch off the hook.
-        let named = (rules.filter(|rule| !rule.permits() && !rule.untrusted))
+        (rules.filter(|rule| !rule.permits() && !rule.untrusted))
             .flat_map(Rule::patterns)
             .chain(self.names.secret.iter().flat_map(|list| &list.patterns))
             .filter_map(|pattern| pattern.literal())
-            .filter(|path| !self.in_project(path));
-        let mut found: Vec<_> = named
-            .filter_map(|path| {
-                let is_dir = path.metadata().ok()?.is_dir();
-                Some((links::canonical(path).ok()?, self.treatment(path, is_dir)))
-            })
-            .filter(|(_, how)| matches!(how, Treatment::Masked | Treatment::ReadOnly))
-            .collect();
-        found.sort_by(|a, b| a.0.cmp(&b.0));
-        found.dedup();
-        found
+            .filter(|path| !self.in_project(path))
     }
 
     fn has_permit(&self, kind: Kinds) -> bool {
@@ -130,15 +120,14 @@ impl Policy {
     }
 
     /// Fills `readable` and `writable` with the paths that permits name outright.
-    pub(super) fn show_permitted_paths(&mut self) -> Result<()> {
+    pub(super) fn show_permitted_paths(&mut self, disk: &impl Disk) -> Result<()> {
         let state = State::default();
         let (mut shown, mut warnings) = (Vec::new(), Vec::new());
         for rule in self.rules_for(Kinds::FILES, &state).filter(|r| r.permits()) {
             let named = rule.patterns().filter_map(|pattern| pattern.literal());
             let outside = named
                 .filter(|path| !self.in_project(path) && (rule.by_flag || !is_the_cages_own(path)));
-            for (path, real) in
-                outside.filter_map(|path| Some((path, links::canonical(path).ok()?)))
+            for (path, real) in outside.filter_map(|path| Some((path, disk.canonical(path).ok()?)))
             {
                 let decide = |kind| self.decide_file(kind, path, Content::Harmless, &state);
                 let (read, writable) = (
@@ -147,7 +136,7 @@ impl Policy {
                 );
                 let (source, name) = (&rule.source, printable_path(path));
                 ensure!(
-                    read.verdict != Verdict::Deny || !source.starts_with("--"),
+                    read.verdict != Verdict::Deny || !rule.on_command_line,
                     "{source} {name}: the rule {} denies it, as {}. A secret file is shown with --allow-secret",
                     read.rule.unwrap_or_default(),
                     read.reason

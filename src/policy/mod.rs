@@ -1,91 +1,66 @@
-//! Layers of configuration become one [`Policy`], which decides every action.
+//! The rules, and the [`Policy`] that decides every action by them.
+//!
+//! This folder is pure: it reads no file and no environment variable. `host::config` finds the
+//! config files, and answers what a [`build::Builder`] has to know about the disk.
 
 mod action;
 mod blocks;
-mod build;
-mod built_in;
+pub mod build;
+pub mod built_in;
 mod commands;
+pub mod config_file;
 mod describe;
-mod disk;
 mod files;
-mod glob;
+pub mod findings;
+pub mod git_config;
+pub mod glob;
 mod grants;
 mod host;
 mod index;
 mod kernel;
-mod layer;
-mod load;
 mod network;
 mod opening;
 mod path;
-mod profile;
+pub mod profile;
 mod question;
 mod rule;
-mod save;
 pub mod secrets;
 pub mod sections;
-mod site;
 mod spec;
 mod tools;
-pub mod trust;
+pub mod untrusted;
+pub mod url_pattern;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-pub use action::{Action, Decision, Intent, State, Verdict};
-pub use disk::real_path;
-pub use files::SYSTEM;
+pub use action::{Action, Decision, Intent, ShellCommand, State, Verdict};
+pub use files::{Content, SYSTEM};
 pub use glob::names_match;
 pub use grants::Grant;
 pub use host::{Endpoint, Host};
-pub use path::collapse;
+pub use path::Roots;
 pub use profile::BUILT_IN as PROFILES;
 pub use question::Question;
-pub use save::save_host;
 pub use spec::Test;
 
-use files::Content;
 use rule::{Kinds, Rule};
 
-/// The flags that shape a policy, shared by every command that asks one.
-#[derive(clap::Args, Clone, Debug, Default)]
-pub struct Flags {
-    /// lector, escritor, publicador, or a profile of your own [default: escritor]
-    #[arg(short, long, value_name = "NAME")]
+/// The values of the policy flags, or of the keys that mirror them in a config file.
+#[derive(Clone, Debug, Default)]
+pub struct FlagValues {
     pub profile: Option<String>,
-    /// Add the rules of a file, in TOML or in the Cirvix block format
-    #[arg(long, value_name = "FILE")]
     pub policy: Vec<PathBuf>,
-    /// Let the agent read from a host; *.example.com covers its subdomains
-    #[arg(long, value_name = "HOST[:PORT]")]
     pub allow_host: Vec<String>,
-    /// Let the agent read from a host and send to it
-    #[arg(long, value_name = "HOST[:PORT]")]
     pub allow_send: Vec<String>,
-    /// Pass connections to a host unread, for other protocols and pinned certificates
-    #[arg(long, value_name = "HOST:PORT")]
     pub tunnel: Vec<String>,
-    /// Pin an allowed host to an address, which may be a private one
-    #[arg(long, value_name = "HOST=ADDR")]
     pub resolve: Vec<String>,
-    /// Show a file or folder outside the project, read-only
-    #[arg(long, value_name = "PATH")]
     pub allow_read: Vec<PathBuf>,
-    /// Show a file or folder outside the project, writable
-    #[arg(long, value_name = "PATH")]
     pub allow_write: Vec<PathBuf>,
-    /// Show a secret file; opening it closes the network for the rest of the run
-    #[arg(long, value_name = "PATH")]
     pub allow_secret: Vec<PathBuf>,
-    /// Pass an environment variable into the cage
-    #[arg(long, value_name = "NAME")]
     pub env: Vec<String>,
-    /// Make a port of the cage reachable on the host's loopback
-    #[arg(long, value_name = "PORT")]
     pub publish: Vec<u16>,
-    /// Make a port of the host's loopback reachable in the cage
-    #[arg(long, value_name = "PORT")]
     pub host_port: Vec<u16>,
 }
 
@@ -132,7 +107,7 @@ pub struct Policy {
     pub readable: Vec<PathBuf>,
     /// Host paths outside the project that the cage shows writable; absolute and existing.
     pub writable: Vec<PathBuf>,
-    /// Secret files that the agent may read, at the price of its egress.
+    /// Secret files that the agent may read. Opening one closes its egress.
     pub allowed_secrets: Vec<PathBuf>,
     /// The config, policy and profile files that this policy was made from.
     pub named_files: Vec<PathBuf>,
@@ -145,7 +120,7 @@ pub struct Policy {
     pub warnings: Vec<String>,
     /// Part of the project's file was ignored, for want of trust.
     pub awaits_trust: bool,
-    /// The tests that the layers bring, for `check`.
+    /// The tests in the config files, for `check`.
     pub tests: Vec<Test>,
     rules: Vec<Rule>,
     names: files::Names,
@@ -182,14 +157,29 @@ impl Policy {
         }
     }
 
-    /// Pure: paths are matched as they are spelled, after `.` and `..` are collapsed.
+    pub fn home(&self) -> &Path {
+        &self.roots.home
+    }
+
+    /// The project, and what else is shown writable.
+    pub fn changeable(&self) -> impl Iterator<Item = &Path> {
+        let all = self.writable.iter().chain([&self.subject.project]);
+        all.map(AsRef::as_ref)
+    }
+
+    /// Paths are matched as they are spelled, after `.` and `..` are collapsed.
     pub fn decide(&self, action: &Action, state: &State) -> Decision {
-        let file = |kind, path| self.decide_file(kind, path, Content::Unknown, state);
+        self.decide_knowing(action, Content::Unknown, state)
+    }
+
+    /// As [`Policy::decide`], for a caller that has looked at the content of the action's file.
+    pub fn decide_knowing(&self, action: &Action, content: Content, state: &State) -> Decision {
+        let file = |kind, path| self.decide_file(kind, path, content, state);
         match action {
             Action::Read(path) => file(Kinds::READ, path),
             Action::Write(path) => file(Kinds::WRITE, path),
             Action::Delete(path) => file(Kinds::DELETE, path),
-            Action::Shell { command, cwd } => self.decide_command(command, cwd, state),
+            Action::Shell(shell) => self.decide_command(shell, state),
             Action::Connect(endpoint) => self.decide_connect(endpoint, state),
             Action::Request {
                 endpoint,
@@ -226,6 +216,3 @@ pub enum Treatment {
     /// Its name is that of a key or of a certificate: masked if its content is a secret.
     MaskedIfSecret,
 }
-
-#[cfg(test)]
-mod tests;

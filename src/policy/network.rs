@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use super::rule::{Hosts, Kinds, Rule, strictest};
-use super::site::{self, UrlPath};
+use super::url_pattern::{self, UrlPath};
 use super::{Decision, Endpoint, Host, Intent, Policy, Remote, Route, State, Verdict};
 
 /// A connection, or one request on it.
@@ -39,7 +39,7 @@ impl Policy {
         let named = self.rules.iter().flat_map(|rule| &rule.hosts);
         let mut ports: Vec<_> = named
             .filter_map(|hosts| match hosts {
-                Hosts::Matching(site) => site.named_port(),
+                Hosts::Matching(urls) => urls.named_port(),
                 _ => None,
             })
             .chain(subject.agent_hosts.iter().map(|agent| agent.endpoint.port))
@@ -155,7 +155,7 @@ impl Policy {
         let needs_path = opens && rule.url_paths.is_empty() && self.is_agent_host(asked.endpoint);
         let named = |hosts: &Hosts| {
             let has_path = match hosts {
-                Hosts::Matching(site) => site.path.is_some(),
+                Hosts::Matching(urls) => urls.path.is_some(),
                 other => matches!(other, Hosts::Agent),
             };
             (has_path || !needs_path) && self.is_among(hosts, asked, opens, allowed)
@@ -182,9 +182,9 @@ impl Policy {
             endpoint, request, ..
         } = asked;
         match hosts {
-            Hosts::Matching(site) => {
-                site.covers(endpoint, opens)
-                    && site.path.as_ref().is_none_or(|pattern| {
+            Hosts::Matching(urls) => {
+                urls.covers(endpoint, opens)
+                    && urls.path.as_ref().is_none_or(|pattern| {
                         request.map_or(opens, |request| request.path.matches(pattern, opens))
                     })
             }
@@ -202,14 +202,15 @@ impl Policy {
 
     fn is_agent_host(&self, endpoint: &Endpoint) -> bool {
         let mut agents = self.subject.agent_hosts.iter();
-        agents.any(|agent| site::same_service(&agent.endpoint, endpoint))
+        agents.any(|agent| url_pattern::same_service(&agent.endpoint, endpoint))
     }
 
     fn is_agent_route(&self, asked: Asked<'_>) -> bool {
         let follows = |route: &String, request: Request<'_>| {
             route.split_once(' ').is_some_and(|(method, path)| {
                 (method == "*" || method == request.method)
-                    && site::path_pattern(path).is_ok_and(|path| request.path.matches(&path, true))
+                    && url_pattern::path_pattern(path)
+                        .is_ok_and(|path| request.path.matches(&path, true))
             })
         };
         self.subject.agent_hosts.iter().any(|agent| {

@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 
 use super::path::Roots;
 use super::rule::Rule;
-use super::site::Site;
 use super::spec::{List, Spec, built_in};
+use super::url_pattern::UrlPattern;
 use super::{Intent, Policy, Verdict};
 
 impl Policy {
@@ -37,9 +37,9 @@ impl Access {
     }
 
     pub fn rule(self, host: &str, source: &str, roots: &Roots) -> Result<Rule> {
-        let site = Site::of_host(host)?;
+        let urls = UrlPattern::of_host(host)?;
         ensure!(
-            self != Self::Tunnel || site.named_port().is_some(),
+            self != Self::Tunnel || urls.named_port().is_some(),
             "`{host}` needs a port, as in example.com:22"
         );
         let sends = vec![

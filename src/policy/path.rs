@@ -1,29 +1,13 @@
 //! Patterns for files, and a path made ready to be matched against many of them.
 
 use std::cell::OnceCell;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+use super::build::Disk;
 use super::glob::{self, Key, Keys};
-use crate::base::links::{self, is_within};
-
-/// `path` made absolute from `base`, with `.` and `..` collapsed. It reads no link.
-pub fn collapse(base: &Path, path: &Path) -> PathBuf {
-    let joined = base.join(path);
-    if links::is_plain(&joined) {
-        return joined;
-    }
-    let mut collapsed = PathBuf::from("/");
-    for part in joined.components() {
-        match part {
-            Component::Normal(name) => collapsed.push(name),
-            Component::ParentDir => drop(collapsed.pop()),
-            _ => {}
-        }
-    }
-    collapsed
-}
+use crate::base::links::{collapse, is_within};
 
 /// The folders that patterns start from.
 #[derive(Clone, Debug)]
@@ -48,10 +32,10 @@ pub struct Spelled<'a> {
     pub is_dir: bool,
     /// In lower case, with no final slash: the root is empty.
     text: String,
-    /// Where names start to count: the folders above the project or the home are not its own.
+    /// The offset in `text` below the project or the home. Name patterns ignore the folders above.
     names_from: usize,
     keys: Keys<16>,
-    /// What the lists of names say of it, which several rules ask.
+    /// Cached results of the name lists, since several rules ask for each.
     pub is_secret: OnceCell<bool>,
     pub is_key: OnceCell<bool>,
     pub is_protected: OnceCell<bool>,
@@ -165,8 +149,8 @@ impl Pattern {
     }
 
     /// The same pattern from where its base really is, if that is reached through a link.
-    pub fn through_links(&self) -> Option<Self> {
-        let real = links::canonical(self.base()?).ok()?;
+    pub fn through_links(&self, disk: &impl Disk) -> Option<Self> {
+        let real = disk.canonical(self.base()?).ok()?;
         (Some(&*real) != self.base()).then(|| Self::under(real, self.rest.clone()))
     }
 
@@ -247,7 +231,7 @@ impl NameList {
         Ok(names)
     }
 
-    /// Adds a later layer. Its exceptions reach the earlier layers; theirs do not reach it.
+    /// Adds a later file's list. Its exceptions apply to the earlier lists, but not the other way round.
     pub fn stack(lists: &mut Vec<Self>, later: Self) {
         for earlier in lists.iter_mut() {
             earlier.exceptions.extend_from_slice(&later.exceptions);

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::disk::real_path;
+use super::findings::Accesses;
 use super::rule::{Kinds, unknown_action};
 use super::spec::Test;
-use super::{Action, Decision, Endpoint, Intent, Policy, State, Verdict, blocks, network};
+use super::{Action, Endpoint, Intent, Policy, State, blocks, network};
 
 #[derive(Debug, Default)]
 pub struct Question<'a> {
@@ -19,39 +19,8 @@ pub struct Question<'a> {
 }
 
 impl Policy {
-    /// Answers for a cage started now, in `cwd`: links are followed, and key-like files read.
-    pub fn answer(&self, question: &Question<'_>, cwd: &Path, state: &State) -> Result<Decision> {
-        let action = self.action(question, cwd)?;
-        let decision = self.decide_on_disk(&action, state);
-        let (flag, path, needed) = match &action {
-            Action::Read(path) | Action::Delete(path) => ("read", path, Some(&**path)),
-            Action::Write(path) => ("write", path, path.parent()),
-            _ => return Ok(decision),
-        };
-        // The cage's /tmp starts empty, so what the host has in its own is not there.
-        let hosts_own = needed.map(real_path).is_some_and(|needed| {
-            let inside = needed
-                .parent()
-                .is_some_and(|above| self.is_temporary(above));
-            inside && needed.exists() && !self.shows(&real_path(path))
-        });
-        if hosts_own && decision.verdict == Verdict::Permit && !self.complete {
-            let reason = "the cage has temporary folders of its own, without the host's files";
-            let remedy = format!(
-                "--allow-{flag} {}",
-                crate::base::text::shell_word(&decision.resource)
-            );
-            return Ok(Decision::unmatched(
-                decision.resource,
-                reason.to_owned(),
-                Some(remedy),
-            ));
-        }
-        Ok(decision)
-    }
-
-    /// What the rules alone answer to one of the policy's tests, whatever is on the disk.
-    pub fn answer_test(&self, test: &Test) -> Result<Decision> {
+    /// The action and the state that one of the policy's tests asks about.
+    pub fn test_case(&self, test: &Test) -> Result<(Action, State)> {
         let question = Question {
             action: &test.action,
             resource: &test.resource,
@@ -65,10 +34,11 @@ impl Policy {
             private_data: test.private_data,
         };
         let action = self.action(&question, &self.roots.project);
-        Ok(self.decide(&action.context(test.source.clone())?, &state))
+        Ok((action.context(test.source.clone())?, state))
     }
 
-    fn action(&self, question: &Question<'_>, cwd: &Path) -> Result<Action> {
+    /// The action that a question means, with relative paths taken from `cwd`.
+    pub fn action(&self, question: &Question<'_>, cwd: &Path) -> Result<Action> {
         let Question {
             action, resource, ..
         } = *question;
@@ -96,10 +66,7 @@ impl Policy {
         Ok(match kinds {
             Kinds::READ => Action::Read(path()),
             Kinds::DELETE => Action::Delete(path()),
-            Kinds::SHELL => Action::Shell {
-                command: resource.to_owned(),
-                cwd: cwd.to_owned(),
-            },
+            Kinds::SHELL => Action::shell(resource, cwd, Accesses::default()),
             Kinds::NETWORK => request(resource, question.method)?,
             Kinds::TOOL => match (question.server, resource.split_once('/')) {
                 (Some(server), _) => tool(question, server, resource, ""),

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::glob::{self, Wildcards};
 use super::path::{Pattern, Roots};
-use super::site::{self, Site};
 use super::spec::{List, Spec};
+use super::url_pattern::{self, UrlPattern};
 use super::{Decision, State, Verdict};
 
 /// A set of kinds of action.
@@ -116,7 +116,7 @@ pub enum Files {
 
 #[derive(Clone, Debug)]
 pub enum Hosts {
-    Matching(Site),
+    Matching(UrlPattern),
     /// The agent's model and login hosts, on their routes.
     Agent,
     /// The repositories of the project's git remotes.
@@ -140,6 +140,8 @@ pub struct Rule {
     pub untrusted: bool,
     /// It stands for a flag on a path, or for that flag's key.
     pub by_flag: bool,
+    /// That flag was given on the command line.
+    pub on_command_line: bool,
     pub tunnel: bool,
     pub files: Vec<Files>,
     pub except_files: Vec<Files>,
@@ -165,6 +167,7 @@ impl Rule {
             needs_permit: false,
             untrusted: false,
             by_flag: false,
+            on_command_line: false,
             tunnel: false,
             files: Vec::new(),
             except_files: Vec::new(),
@@ -183,7 +186,7 @@ impl Rule {
             kinds,
         };
         if kinds == Kinds::NETWORK {
-            rule.url_paths = each(&rule.spec.path, site::path_pattern)?;
+            rule.url_paths = each(&rule.spec.path, url_pattern::path_pattern)?;
             rule.except_hosts = each(&rule.spec.except, hosts)?;
         } else {
             rule.files = each(&rule.spec.path, |text| files(text, roots))?;
@@ -246,7 +249,7 @@ impl Rule {
 }
 
 /// The rule that decides, among those that match: deny beats hold beats permit. Among equals, one
-/// that names approvers is reported, then a trusted one, then the one from the latest layer.
+/// that names approvers is reported, then a trusted one, then the one from the latest config file.
 pub fn strictest<'a>(matching: impl Iterator<Item = &'a Rule>) -> Option<&'a Rule> {
     let matching: Vec<_> = matching.collect();
     let permitted = matching.iter().any(|rule| rule.permits());
@@ -331,7 +334,7 @@ fn files(text: &str, roots: &Roots) -> Result<Files> {
 
 fn hosts(text: &str) -> Result<Hosts> {
     Ok(match text.strip_prefix('@') {
-        None => Hosts::Matching(Site::parse(text)?),
+        None => Hosts::Matching(UrlPattern::parse(text)?),
         Some("agent") => Hosts::Agent,
         Some("remote") => Hosts::Remote,
         Some("allowed") => Hosts::Allowed,

@@ -8,9 +8,9 @@ use std::ops::Deref;
 use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::findings::Class;
 use super::sections::mcp::Label;
 use super::{Intent, Verdict};
-use crate::workers::shell::Class;
 
 /// Every condition that is given must hold; within a list, any entry will do.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

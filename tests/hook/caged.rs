@@ -94,6 +94,22 @@ fn the_runs_policy_decides_and_with_nobody_to_ask_a_hold_is_a_denial() {
     assert_eq!(judge(&[], shell_call(&world, "ls")), "");
     world.write("a", "the owner's");
     assert_eq!(judge(&[], shell_call(&world, "rm ./new.txt")), "");
+    world
+        .bare("mkdir -p sub/deep; touch sub/b; ln -s sub/deep down")
+        .ok();
+    let long = format!("rm {}.txt", "n".repeat(200));
+    for (command, expected) in [
+        ("cd sub && rm ../new.txt", ""),
+        (&long, ""),
+        ("cd sub && rm ../a", "deny"),
+        ("rm down/../b", "deny"),
+    ] {
+        assert_eq!(
+            judge(&[], shell_call(&world, command)),
+            expected,
+            "{command}"
+        );
+    }
     for command in ["rm a", "rm new.txt a", "rm *", "rm new.txt \"$X\""] {
         assert_eq!(judge(&[], shell_call(&world, command)), "deny", "{command}");
     }

@@ -96,6 +96,28 @@ fn paths_are_judged_by_where_their_links_lead() {
 }
 
 #[test]
+fn no_spelling_with_dots_hides_a_link() {
+    let world = World::new();
+    world.write(".env", "KEY=1");
+    world.write("sub/deep/a.rs", "");
+    let links = "ln -s .env notes; ln -s ../.env sub/inner; ln -s sub/deep down; ln -s missing/../notes chain";
+    let here = world.bare(&format!("{links}; pwd")).ok().stdout;
+    let by_way_of_dev = format!("/dev/..{}/notes", here.trim());
+    for (path, expected) in [
+        ("missing/../notes", "deny"),
+        ("chain", "deny"),
+        ("down/../inner", "deny"),
+        ("down/../notes", "deny"),
+        (&by_way_of_dev, "deny"),
+        ("missing/../down/a.rs", ""),
+    ] {
+        let read = judge(&world, "Read", json!({"file_path": path}));
+        let cat = judge(&world, "Bash", json!({"command": format!("cat {path}")}));
+        assert_eq!([read, cat], [expected; 2], "{path}");
+    }
+}
+
+#[test]
 fn profiles_and_modes_change_the_answer_and_each_objection_is_logged() {
     let world = World::new();
     let (remove, push) = (

@@ -1,9 +1,10 @@
 //! Seeded mutation of valid inputs, for the tests named `fuzz_*`. `scripts/fuzz` runs them long.
 
 mod mutate;
-mod texts;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use mutate::Mutator;
@@ -54,6 +55,17 @@ pub fn text(cases: usize, samples: &[impl AsRef<[u8]>], check: impl Fn(&str) -> 
     bytes(cases, samples, |input| {
         check(&String::from_utf8_lossy(input))
     });
+}
+
+/// What a script prints in a scratch repository with one commit.
+pub fn in_repository(top: &Path, script: &str) -> Vec<u8> {
+    let start = "git init -q; mkdir -p a/b; : >a/b/c; : >a/b/d; : >e; git add .; \
+                 git -c user.name=A -c user.email=a@example.com commit -qm start --allow-empty";
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", &format!("{start}; {script}")]);
+    let output = shell.current_dir(top).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    output.stdout
 }
 
 #[test]

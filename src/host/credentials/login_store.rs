@@ -17,6 +17,7 @@ use super::agent::{LoginAccess, OAuth};
 use super::placeholder::placeholder;
 use crate::base::dirs::{self, Dirs};
 use crate::base::text;
+use crate::host::config::OnDisk;
 use crate::policy::Policy;
 
 const VERSION: u64 = 1;
@@ -169,10 +170,10 @@ impl Store {
             }
         }
         if let Some(owners) = self.owners.as_ref().filter(|_| borrowed) {
-            return dirs::write_private(&owners.canonicalize()?, document.to_string().as_bytes());
+            return dirs::save_private(&owners.canonicalize()?, document.to_string().as_bytes());
         }
         let own = json!({"version": VERSION, "login": document});
-        dirs::write_private(&self.own, own.to_string().as_bytes())
+        dirs::save_private(&self.own, own.to_string().as_bytes())
     }
 
     /// Waits until no other run is changing this login.

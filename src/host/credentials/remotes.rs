@@ -10,7 +10,7 @@ use super::placeholder::placeholder;
 use super::source::{Source, Supply};
 use crate::policy::{Action, Endpoint, Intent, Policy, Route, State, Verdict};
 use crate::workers::egress::privileged::Secret;
-use crate::workers::git;
+use crate::host::git;
 use crate::workers::net::Origin;
 
 pub struct Remote {

@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use super::login::Login;
 use crate::base::text;
+use crate::host::config::OnDisk;
 use crate::policy::Policy;
 use crate::workers::egress::privileged::Secret;
 

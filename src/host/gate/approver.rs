@@ -10,6 +10,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::Hold;
 use crate::base::dirs::Dirs;
+use crate::host::config::OnDisk;
 use crate::policy::Policy;
 
 pub(super) const ANSWER_LIMIT: usize = 64 << 10;

@@ -10,7 +10,7 @@ use tokio::net::unix::pipe::Receiver;
 use super::watch::Watch;
 use super::{Gate, lock};
 use crate::host::audit::Event;
-use crate::policy::secrets::Known;
+use crate::host::config::read_secrets;
 use crate::policy::sections::mcp::Label;
 use crate::policy::{Action, Endpoint, State, Verdict};
 
@@ -148,7 +148,7 @@ impl Gate {
     /// Names the project's secret files, whose values must not show up in tool output or the log.
     /// Called once.
     pub fn learn_secrets(&self, files: &[PathBuf]) {
-        self.journal.learn(Known::from_files(files));
+        self.journal.learn(read_secrets(files));
     }
 
     /// Closes egress if `text` holds a known secret's value.

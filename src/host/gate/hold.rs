@@ -17,6 +17,7 @@ use super::approver::{self, Reply};
 use super::{Gate, Particulars, classify, lock, resource};
 use crate::base::{text, token};
 use crate::host::audit::{Answer, Event, Via};
+use crate::host::config::OnDisk;
 use crate::policy::{Action, Decision, Verdict};
 
 const LINE_LIMIT: usize = 200;

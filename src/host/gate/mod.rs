@@ -208,7 +208,7 @@ fn classify(action: &Action) -> (&'static str, Option<&Endpoint>) {
         Action::Read(_) => ("fs.read", None),
         Action::Write(_) => ("fs.write", None),
         Action::Delete(_) => ("fs.delete", None),
-        Action::Shell { .. } => ("shell.exec", None),
+        Action::Shell(_) => ("shell.exec", None),
         Action::Connect(endpoint) => ("network.connect", Some(endpoint)),
         Action::Request { endpoint, .. } => ("network.request", Some(endpoint)),
         Action::Tool { .. } => ("mcp.call", None),
@@ -218,7 +218,7 @@ fn classify(action: &Action) -> (&'static str, Option<&Endpoint>) {
 /// The whole of what was asked for; a decision's own resource may name only the part that matched.
 fn resource(action: &Action, decision: &Decision) -> String {
     match action {
-        Action::Shell { command, .. } => command.clone(),
+        Action::Shell(shell) => shell.command.clone(),
         Action::Request {
             endpoint,
             method,

@@ -14,6 +14,7 @@ use super::Hold;
 use super::approver::{ANSWER_LIMIT, ApproverAnswer, Reply};
 use crate::base::dirs::Dirs;
 use crate::base::{text, token};
+use crate::host::config::OnDisk;
 use crate::policy::Policy;
 use crate::workers::net::{Connector, Origin, Roots};
 

@@ -15,6 +15,7 @@ use super::cage_log::CageLog;
 use super::inventory::{in_project, own_file};
 use crate::base::dirs::{self, Dirs};
 use crate::base::{text, token};
+use crate::host::config::OnDisk;
 use crate::host::gate::Gate;
 use crate::policy::Policy;
 use crate::policy::sections::mcp::{ProjectAccess, Server};

@@ -53,7 +53,7 @@ impl Lock {
             "{} would be over the limit of {MAX_BYTES} bytes",
             path.display()
         );
-        dirs::write_private(path, json.as_bytes())
+        dirs::save_private(path, json.as_bytes())
     }
 }
 

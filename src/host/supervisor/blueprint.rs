@@ -11,6 +11,7 @@ use crate::cage::program::Programs;
 use crate::cage::{CageSpec, Layer, Network, User, base};
 use crate::host::terminal::Terminal;
 use crate::host::egress::Egress;
+use crate::host::config::OnDisk;
 use crate::host::toolchains::Toolchains;
 use crate::host::toolchains::caches::Set;
 use crate::host::workspace::view::{Kind, View};

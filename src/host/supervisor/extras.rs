@@ -9,13 +9,13 @@ use crate::base::dirs::Dirs;
 use crate::cage::Limits;
 use crate::cage::mounts::{Access, Mount};
 use crate::policy::Policy;
-use crate::policy::sections::cage::Cage;
+use crate::policy::sections::cage::CageSettings;
 
 /// Below these nothing would run; and to tmpfs a size of zero means no limit.
 const MIN_BYTES: u64 = 1 << 20;
 const MIN_PROCESSES: u64 = 2;
 
-pub fn limits(settings: &Cage) -> Result<Limits> {
+pub fn limits(settings: &CageSettings) -> Result<Limits> {
     let limits = Limits {
         processes: settings
             .processes

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 
 use super::path::entries;
 use crate::base::dirs::{Dirs, create_private, try_lock, unlock_overlay_work};
+use crate::base::erase;
 use crate::cage::mounts::{Access, Mount};
-use crate::host::workspace::settle::erase;
 use crate::policy::Policy;
 use crate::policy::sections::cage::Caches;
 

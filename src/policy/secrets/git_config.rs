@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::shapes;
-use crate::workers::git::config::{self, Config, Entry};
+use crate::base::git_config::{self as config, Config, Entry};
 
 /// The entry without its credential, or none if that is all it is.
 pub fn scrub_entry(entry: &Entry) -> Option<Entry> {

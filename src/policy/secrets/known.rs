@@ -1,16 +1,12 @@
 //! The values in the owner's secret files.
 
 use std::collections::HashMap;
-use std::fs;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 
-use super::{SIZE_LIMIT, decode, keys, shapes};
-use crate::base::text;
+use super::{decode, keys, shapes};
 
 /// Shorter values turn up in ordinary text by chance.
 const SHORTEST: usize = 8;
-const FILE_LIMIT: usize = 10_000;
 /// Longer values are known by how they begin.
 const LONGEST: usize = 512;
 
@@ -24,20 +20,6 @@ pub struct Known {
 }
 
 impl Known {
-    /// A folder stands for the files in it. What cannot be read is left out.
-    pub fn from_files(files: &[PathBuf]) -> Self {
-        let mut known = Self::default();
-        let mut waiting = files.to_vec();
-        for _ in 0..FILE_LIMIT {
-            let Some(path) = waiting.pop() else { break };
-            match text::read_bytes(&path, SIZE_LIMIT) {
-                Ok(bytes) => known.learn(&bytes),
-                Err(_) => drop(waiting.splice(..0, children(&path))),
-            }
-        }
-        known
-    }
-
     pub fn found_in(&self, bytes: &[u8]) -> bool {
         self.matches(bytes).next().is_some()
     }
@@ -57,7 +39,8 @@ impl Known {
             })
     }
 
-    fn learn(&mut self, bytes: &[u8]) {
+    /// Adds the secret values in the contents of one file.
+    pub fn learn(&mut self, bytes: &[u8]) {
         let text = decode(bytes);
         let named = shapes::credentials(&text).map(|at| &text[at]);
         // A plain word, such as `postgres`, is all over a project.
@@ -90,12 +73,6 @@ impl Known {
 
 fn pair(bytes: &[u8]) -> usize {
     usize::from(u16::from_le_bytes([bytes[0], bytes[1]]))
-}
-
-fn children(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let real = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
-    real.map(|entry| entry.path()).take(FILE_LIMIT)
 }
 
 /// A long word in which letters and digits keep alternating, unlike in names and versions.

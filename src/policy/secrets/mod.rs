@@ -1,5 +1,7 @@
 //! What counts as a secret.
 
+#[cfg(test)]
+mod fuzz;
 pub mod git_config;
 mod keys;
 mod known;

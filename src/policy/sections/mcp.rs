@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::policy::names_match;
+
 use crate::policy::Verdict;
 
 /// Requests that bring a server's data in without a tool. They are decided as tools of these names.
@@ -68,7 +70,7 @@ pub struct Server {
     pub scope: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ProjectAccess {
     None,
@@ -101,26 +103,12 @@ impl Server {
     pub fn has_label(&self, tool: &str, label: Label) -> bool {
         // A resource or a prompt can hold whatever any of the server's tools could return.
         let any_tool = READS.contains(&tool) && label != Label::OutwardAction;
+        // Case is ignored, since a server that ignores it too would otherwise shed the label.
         let applies = |(pattern, labels): (&String, &Vec<Label>)| {
-            labels.contains(&label) && (any_tool || matches(pattern, tool))
+            labels.contains(&label) && (any_tool || names_match(pattern, tool))
         };
         self.labels.contains(&label) || self.tools.iter().any(applies)
     }
-}
-
-/// Ignores case, so that a server which does the same cannot be used to shed a label.
-fn matches(pattern: &str, name: &str) -> bool {
-    let (pattern, name) = (pattern.to_lowercase(), name.to_lowercase());
-    let Some((start, pattern)) = pattern.split_once('*') else {
-        return pattern == name;
-    };
-    let (middle, end) = pattern.rsplit_once('*').unwrap_or(("", pattern));
-    let between = name.strip_prefix(start).and_then(|n| n.strip_suffix(end));
-    between.is_some_and(|between| {
-        let mut parts = middle.split('*');
-        let rest = parts.try_fold(between, |rest, part| Some(rest.split_once(part)?.1));
-        rest.is_some()
-    })
 }
 
 /// The values may be credentials, and the effective policy goes into the log.

@@ -1,6 +1,6 @@
 //! The tables of the configuration that are settings, not rules.
 //!
-//! Layers merge key by key: the later value wins, and lists are joined. A project's file
+//! Config files merge key by key: the later value wins, and lists are joined. A project's file
 //! contributes only once it is trusted.
 
 pub mod approvals;
@@ -15,7 +15,7 @@ pub mod workspace;
 #[serde(default, deny_unknown_fields)]
 pub struct Sections {
     pub approvals: approvals::Approvals,
-    pub cage: cage::Cage,
+    pub cage: cage::CageSettings,
     pub log: log::Log,
     pub map: map::Map,
     pub mcp: mcp::Mcp,

@@ -24,7 +24,7 @@ pub struct Workspace {
     pub keep_runs: NonZeroUsize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Snapshot {
     /// Everything, whatever its size

@@ -1,16 +1,16 @@
 //! A file that `install` edits. The project may be a stranger's, so no link may lead out of it.
 
-use std::fs::{self, Permissions};
-use std::io::Write;
+use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use crate::base::atomic::{self, Durability, Mode};
+use crate::base::links;
 use crate::base::text::{self, printable_path};
 use crate::host::agents::settings::{self, FILE_LIMIT};
-use crate::policy::real_path;
 
 pub struct ProjectFile {
     pub path: PathBuf,
@@ -20,7 +20,7 @@ pub struct ProjectFile {
 
 impl ProjectFile {
     pub fn open(project: &Path, name: &str) -> Result<Self> {
-        let path = real_path(&project.join(name));
+        let path = links::resolve(&project.join(name));
         let inside = path.strip_prefix(project);
         ensure!(
             inside.is_ok_and(|inside| !inside.starts_with(".git")),
@@ -53,16 +53,11 @@ impl ProjectFile {
             fs::create_dir_all(folder)?;
             // A backup may hold the keys that its original does.
             let is_backup = self.path.to_string_lossy().contains("/settings.json.bak");
-            let mode = Permissions::from_mode(if is_backup { 0o600 } else { 0o666 });
-            let mut file = tempfile::Builder::new()
-                .permissions(mode)
-                .tempfile_in(folder)?;
-            if let Ok(old) = self.path.metadata() {
-                file.as_file().set_permissions(old.permissions())?;
-            }
-            file.write_all(contents)?;
-            file.persist(&self.path)?;
-            Ok(())
+            let mode = match self.path.metadata() {
+                Ok(old) => Mode::Exactly(old.permissions().mode()),
+                Err(_) => Mode::Masked(if is_backup { 0o600 } else { 0o666 }),
+            };
+            atomic::replace(&self.path, contents, mode, Durability::Synced)
         };
         write().with_context(|| format!("cannot write {}", printable_path(&self.path)))?;
         Ok(Some(self.path.clone()))

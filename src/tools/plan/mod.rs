@@ -2,6 +2,8 @@
 
 mod changes;
 mod command_line;
+#[cfg(test)]
+mod fuzz;
 mod planner;
 mod prompt;
 

@@ -2,14 +2,15 @@
 
 mod files;
 
-use std::fs::{self, DirBuilder, Permissions};
-use std::io::{ErrorKind, Write};
+use std::fs::{self, DirBuilder};
+use std::io::ErrorKind;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
 pub use self::files::{Layout, Scope};
+use crate::base::atomic::{self, Durability, Mode};
 use crate::base::text::printable_path;
 
 /// Root's PATH may not be the one that sudo was given.
@@ -74,19 +75,15 @@ impl std::fmt::Display for Step {
 }
 
 impl File {
-    /// In one step, so that a program that is running can be replaced.
+    /// Writes by rename, so that a running program can be replaced.
     fn write(&self) -> Result<()> {
         let folder: &Path = self.path.parent().context("it has no folder")?;
         DirBuilder::new()
             .recursive(true)
             .mode(0o755)
             .create(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&self.contents)?;
-        file.as_file()
-            .set_permissions(Permissions::from_mode(self.mode))?;
-        file.persist(&self.path)?;
-        Ok(())
+        let mode = Mode::Exactly(self.mode);
+        atomic::replace(&self.path, &self.contents, mode, Durability::Synced)
     }
 }
 

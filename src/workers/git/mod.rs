@@ -1,33 +1,7 @@
-//! git's layout and wire format, read without running git.
+//! git's wire format and commit objects, read without running git.
 
-pub mod config;
 #[cfg(test)]
 mod fuzz;
-mod harmless;
 pub mod history;
-pub mod index;
-mod layout;
 pub mod pktline;
-pub mod settings;
 pub mod wire;
-
-use std::path::Path;
-
-use anyhow::Result;
-
-pub use layout::{Repo, project_root};
-
-/// The addresses of the project's remotes, as its config spells them.
-pub fn remote_urls(project: &Path) -> Result<Vec<String>> {
-    let Ok(Some(repo)) = Repo::at(project) else {
-        return Ok(Vec::new());
-    };
-    let home = std::env::home_dir().unwrap_or_default();
-    let mut urls = Vec::new();
-    for entry in settings::Settings::of_repo(&repo, &home)?.entries {
-        if entry.section == "remote" && matches!(entry.key.as_str(), "url" | "pushurl") {
-            urls.extend(entry.value.filter(|url| !urls.contains(url)));
-        }
-    }
-    Ok(urls)
-}

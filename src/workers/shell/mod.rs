@@ -3,6 +3,8 @@
 mod braces;
 mod escapes;
 mod expand;
+#[cfg(test)]
+mod fuzz;
 mod options;
 mod paths;
 mod programs;
@@ -13,9 +15,13 @@ mod value;
 mod variables;
 mod walk;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub use braces::expand_braces;
+
+use crate::base::links::collapse;
+use crate::policy::findings::{Accesses, Analysis, Class, Finding, Request, Target};
+use crate::policy::{Action, Policy};
 
 /// The longest command, in bytes.
 const SIZE_LIMIT: usize = 2 << 20;
@@ -29,68 +35,27 @@ pub struct Context<'a> {
     pub is_secret: &'a dyn Fn(&Path) -> bool,
 }
 
-/// A kind of dangerous command. Rules name it in `class = [...]`.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
-)]
-#[serde(rename_all = "kebab-case")]
-pub enum Class {
-    Delete,
-    /// Overwrites a disk or empties a file.
-    Wipe,
-    GitDiscard,
-    Push,
-    /// A forced push, or the deletion of a remote ref.
-    ForcePush,
-    /// Releases a package, opens a pull request, deploys.
-    Publish,
-    DownloadAndRun,
-    /// Sends data out by web, mail or a remote shell.
-    Send,
-    Privilege,
-    Database,
-    Cloud,
-    Container,
-    /// Touches or prints a secret.
-    Secret,
-    Kill,
-    /// Stops services, or changes the machine.
-    System,
-    /// Could not be parsed or resolved.
-    Unknown,
-    /// Past a limit of size or nesting.
-    TooLarge,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Finding {
-    pub class: Class,
-    /// A short phrase for the reason, such as "deletes src/main.rs".
-    pub what: String,
-    /// Where it goes, if it is a [`Class::Send`] over HTTP to a known address.
-    pub request: Option<Request>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Request {
-    pub method: String,
-    pub url: url::Url,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Analysis {
-    pub findings: Vec<Finding>,
-    /// Each simple command that would run, unwrapped and unquoted, its words joined by spaces.
-    pub commands: Vec<String>,
-    /// Absolute paths that it plainly reads.
-    pub reads: Vec<PathBuf>,
-    /// Absolute paths that it plainly writes.
-    pub writes: Vec<PathBuf>,
-    /// Absolute paths that it plainly removes, disposable or not.
-    pub deletes: Vec<PathBuf>,
+/// The action, ready for [`Policy::decide`]: a shell command gets its analysis.
+pub fn with_analysis(mut action: Action, policy: &Policy) -> Action {
+    if let Action::Shell(shell) = &mut action {
+        let context = Context {
+            cwd: &collapse(&policy.subject.project, &shell.cwd),
+            home: policy.home(),
+            is_disposable: &|path| policy.is_disposable(path),
+            is_secret: &|path| policy.names_secret(path),
+        };
+        let mut walk = run(&shell.command, &context);
+        walk.reach(&shell.through_links);
+        shell.analysis = Some(walk.finish());
+    }
+    action
 }
 
 pub fn analyse(command: &str, context: &Context<'_>) -> Analysis {
+    run(command, context).finish()
+}
+
+fn run<'a>(command: &str, context: &'a Context<'a>) -> walk::Shell<'a> {
     let mut shell = walk::Shell::new(context);
     if command.len() > SIZE_LIMIT {
         let what = format!("is longer than the limit of {SIZE_LIMIT} bytes");
@@ -99,5 +64,5 @@ pub fn analyse(command: &str, context: &Context<'_>) -> Analysis {
         let output = shell.run_text(command, "");
         shell.reveal(&output);
     }
-    shell.finish()
+    shell
 }

@@ -1,16 +1,17 @@
 //! What reading, writing or removing a path amounts to.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::value::{CONTENT, FETCHED, HOLES, UNKNOWN, among, base_name, is_known};
 use super::variables::CWD;
 use super::walk::Shell;
-use super::{Class, Context};
+use super::{Accesses, Class, Context, Target};
+use crate::base::links::collapse;
 
-/// The kernel takes no longer path.
+/// The kernel's limit on a path.
 const PATH_LIMIT: usize = 4096;
 
-/// Stands for what a file held before it was appended to, which is no more read than any script.
+/// Stands for a file's unknown content before an append. It is a comment, so it runs nothing.
 const APPENDED: &str = "#\u{2}\n";
 
 /// Files that tools leave beside the sources, by name and by ending.
@@ -29,13 +30,40 @@ const STARTUP: &str = ".bashrc .bash_profile .bash_login .profile .zshrc .zshenv
 impl Shell<'_> {
     /// The absolute path that a word names, with `*` for each stretch that is not known.
     pub fn path(&mut self, word: &str) -> Option<PathBuf> {
+        let path = collapse("/".as_ref(), &self.spelled(word)?);
+        self.spend(path.as_os_str().len()).then_some(path)
+    }
+
+    /// As [`Self::path`], before `.` and `..` are collapsed.
+    fn spelled(&self, word: &str) -> Option<PathBuf> {
         let cwd = self.variables.first(CWD).filter(|cwd| is_known(cwd));
         let base = if word.starts_with('/') { "/" } else { cwd? };
         if word.is_empty() || word.starts_with(HOLES) || base.len() + word.len() > PATH_LIMIT {
             return None;
         }
-        let path = collapse(&Path::new(base).join(word.replace(HOLES, "*")));
+        Some(Path::new(base).join(word.replace(HOLES, "*")))
+    }
+
+    /// The word's uncollapsed path, if it has a `..`.
+    fn climbing(&mut self, word: &str) -> Option<PathBuf> {
+        word.split('/').find(|name| *name == "..")?;
+        let path = self.spelled(word)?;
         self.spend(path.as_os_str().len()).then_some(path)
+    }
+
+    /// Judges the files that the command reaches through links, as if it had named them.
+    pub fn reach(&mut self, files: &Accesses) {
+        self.files.clear();
+        for path in &files.reads {
+            self.read(&path.to_string_lossy());
+        }
+        for path in &files.deletes {
+            self.delete(&path.to_string_lossy());
+        }
+        // It is not known what is written, so assume the worst: that the file is emptied.
+        for path in &files.writes {
+            self.store(&path.to_string_lossy(), String::new(), false);
+        }
     }
 
     pub fn change_folder(&mut self, word: &str) {
@@ -114,9 +142,13 @@ impl Shell<'_> {
         self.touch(word);
         match self.path(word) {
             Some(path) if path == Path::new("/dev/null") => return String::new(),
-            Some(path) if self.is_plain(word, &path) => self.reads.insert(path),
-            _ => false,
-        };
+            Some(path) if self.is_plain(word, &path) => {
+                let climbing = self.climbing(word);
+                self.uncollapsed.reads.extend(climbing);
+                self.reads.insert(path);
+            }
+            _ => {}
+        }
         CONTENT.into()
     }
 
@@ -142,6 +174,8 @@ impl Shell<'_> {
             self.flag(Class::System, format!("changes {word}"));
         }
         if self.is_plain(word, &path) {
+            let climbing = self.climbing(word);
+            self.uncollapsed.writes.extend(climbing);
             self.writes.insert(path);
         }
     }
@@ -188,13 +222,25 @@ impl Shell<'_> {
     }
 
     pub fn delete(&mut self, word: &str) {
+        let path = self.path(word).filter(|_| !self.elsewhere);
         if !word.is_empty() && !self.may_lose(word) {
-            self.flag(Class::Delete, format!("deletes {word}"));
+            let target = path
+                .as_ref()
+                .map_or(Target::Unknown, |_| Target::ListedPaths);
+            self.flag_target(Class::Delete, &format!("deletes {word}"), target);
         }
-        if let Some(path) = self.path(word).filter(|_| !self.elsewhere) {
-            // With a final slash, it is the inside of a linked folder that goes.
-            let inside = word.ends_with('/').then(|| path.join("*"));
-            self.deletes.insert(inside.unwrap_or(path));
+        // With a final slash, a link to a folder is followed, and the folder's contents are removed.
+        let removed = |path: PathBuf| {
+            if word.ends_with('/') {
+                path.join("*")
+            } else {
+                path
+            }
+        };
+        if let Some(path) = path {
+            let climbing = self.climbing(word);
+            self.uncollapsed.deletes.extend(climbing.map(removed));
+            self.deletes.insert(removed(path));
         }
     }
 
@@ -264,16 +310,4 @@ fn is_disk(path: &Path) -> bool {
         .ok()
         .and_then(|rest| rest.iter().next());
     device.is_some_and(|device| !among(&device.to_string_lossy(), harmless))
-}
-
-fn collapse(path: &Path) -> PathBuf {
-    let mut clean = PathBuf::new();
-    for component in path.components() {
-        if component == Component::ParentDir {
-            clean.pop();
-        } else {
-            clean.push(component);
-        }
-    }
-    clean
 }

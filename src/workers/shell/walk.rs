@@ -9,7 +9,7 @@ use super::syntax::{
 };
 use super::value::{ENVIRONMENT, SECRET, UNKNOWN, among, shown};
 use super::variables::{ARGUMENTS, CWD, Variables};
-use super::{Analysis, Class, Context, Finding, Request};
+use super::{Accesses, Analysis, Class, Context, Finding, Target};
 
 /// Bytes that one analysis may handle, however loops and variables multiply them.
 const FUEL: usize = 48 << 20;
@@ -35,6 +35,7 @@ pub struct Shell<'a> {
     pub reads: BTreeSet<PathBuf>,
     pub writes: BTreeSet<PathBuf>,
     pub deletes: BTreeSet<PathBuf>,
+    pub uncollapsed: Accesses,
     commands: Vec<String>,
     findings: Vec<Finding>,
     running: Vec<String>,
@@ -60,6 +61,7 @@ impl<'a> Shell<'a> {
             reads: BTreeSet::new(),
             writes: BTreeSet::new(),
             deletes: BTreeSet::new(),
+            uncollapsed: Accesses::default(),
             commands: Vec::new(),
             findings: Vec::new(),
             running: Vec::new(),
@@ -81,28 +83,34 @@ impl<'a> Shell<'a> {
             reads: self.reads.into_iter().collect(),
             writes: self.writes.into_iter().collect(),
             deletes: self.deletes.into_iter().collect(),
+            uncollapsed: self.uncollapsed,
         }
     }
 
     pub fn flag(&mut self, class: Class, what: impl AsRef<str>) {
-        self.flag_request(class, what.as_ref(), None);
+        self.flag_target(class, what.as_ref(), Target::Unknown);
     }
 
-    pub fn flag_request(&mut self, class: Class, what: &str, request: Option<Request>) {
+    pub fn flag_target(&mut self, class: Class, what: &str, target: Target) {
         let alike = self.findings.iter().filter(|found| found.class == class);
         let alike = alike.count();
+        // The last place is kept for a finding with no target, which no policy can excuse.
+        let target = match target {
+            _ if alike + 1 < FINDING_LIMIT => target,
+            Target::ListedPaths => return,
+            _ => Target::Unknown,
+        };
         let finding = Finding {
             class,
             what: shown(&what[..what.floor_char_boundary(PHRASE_LIMIT)]),
-            // The last one stands for all that are left out.
-            request: request.filter(|_| alike + 1 < FINDING_LIMIT),
+            target,
         };
         if alike < FINDING_LIMIT && !self.findings.contains(&finding) {
             self.findings.push(finding);
         }
     }
 
-    /// `output` reaches the model, or a file.
+    /// Flags secrets in output that reaches the model or a file.
     pub fn reveal(&mut self, output: &str) {
         if output.contains(SECRET) {
             self.flag(Class::Secret, "prints a variable that holds a secret");
@@ -115,7 +123,7 @@ impl<'a> Shell<'a> {
         self.commands.push(line);
     }
 
-    /// Pays for handling some bytes; once that fails, the analysis only unwinds.
+    /// Uses up fuel for some bytes. False once none is left, and the analysis must stop.
     pub fn spend(&mut self, bytes: usize) -> bool {
         self.fuel = self.fuel.saturating_sub(bytes.saturating_add(STEP));
         self.fuel > 0

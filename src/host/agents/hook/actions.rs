@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::call::Call;
+use crate::base::links::{self, collapse};
 use crate::base::text;
-use crate::policy::{Action, Endpoint, Intent, collapse, real_path};
+use crate::policy::findings::Accesses;
+use crate::policy::{Action, Endpoint, Intent};
 use crate::workers::shell;
 
 /// The most actions of one call.
@@ -120,7 +122,13 @@ impl Place<'_> {
             "a path has 1 to {PATH_LIMIT} bytes, and no NUL"
         );
         let spelled = self.absolute(path);
-        let real = through_links(&spelled);
+        // The kernel follows a link before the `..` after it, but a tool may collapse the path first.
+        let readings = [&spelled, &collapse(&spelled, &spelled)];
+        let mut real: Vec<_> = readings
+            .iter()
+            .filter_map(|path| through_links(path))
+            .collect();
+        real.dedup();
         Ok([spelled].into_iter().chain(real).map(action).collect())
     }
 
@@ -160,45 +168,34 @@ impl Place<'_> {
         };
         let found = shell::analyse(command, &context);
         // Removing a link leaves its target alone.
-        let removed = |path: &PathBuf| Some(through_links(path.parent()?)?.join(path.file_name()?));
-        let reads = found
-            .reads
-            .iter()
-            .take(LINK_LIMIT)
-            .filter_map(|path| through_links(path));
-        let writes = found
-            .writes
-            .iter()
-            .take(LINK_LIMIT)
-            .filter_map(|path| through_links(path));
-        let deletes = found.deletes.iter().take(LINK_LIMIT).filter_map(removed);
-        let mut commands = vec![command.to_owned()];
-        let mut restate = |program: &str, paths: Vec<PathBuf>| {
-            let word = |path: &PathBuf| text::shell_word(&path.to_string_lossy());
-            let words: Vec<_> = paths.iter().map(word).collect();
-            if !words.is_empty() {
-                commands.push(format!("{program} {}", words.join(" ")));
-            }
+        let removed = |path: &Path| Some(through_links(path.parent()?)?.join(path.file_name()?));
+        let climbing = &found.uncollapsed;
+        let linked = Accesses {
+            reads: real_paths([&found.reads, &climbing.reads], through_links),
+            writes: real_paths([&found.writes, &climbing.writes], through_links),
+            deletes: real_paths([&found.deletes, &climbing.deletes], removed),
         };
-        restate("cat", reads.collect());
-        restate("tee", writes.collect());
-        restate("rm -r", deletes.collect());
-        let action = |command| Action::Shell {
-            command,
-            cwd: cwd.clone(),
-        };
-        commands.into_iter().map(action).collect()
+        vec![Action::shell(command, &cwd, linked)]
     }
+}
+
+fn real_paths(lists: [&[PathBuf]; 2], follow: impl Fn(&Path) -> Option<PathBuf>) -> Vec<PathBuf> {
+    let paths = lists
+        .into_iter()
+        .flat_map(|paths| paths.iter().take(LINK_LIMIT));
+    // JSON can carry only UTF-8.
+    let as_text = |path: PathBuf| path.to_string_lossy().into_owned().into();
+    paths.filter_map(|path| follow(path)).map(as_text).collect()
 }
 
 /// Where a path leads, if there is a link on the way. Its end need not exist.
 fn through_links(path: &Path) -> Option<PathBuf> {
+    let collapsed = collapse(path, path);
     // These links mean something else in each process.
-    if path.starts_with("/dev") && !path.starts_with("/dev/shm")
-        || path.starts_with("/proc/self/fd")
+    if collapsed.starts_with("/dev") && !collapsed.starts_with("/dev/shm")
+        || collapsed.starts_with("/proc/self/fd")
     {
         return None;
     }
-    let real = real_path(path);
-    (real != collapse(path, path)).then_some(real)
+    Some(links::resolve(path)).filter(|real| *real != collapsed)
 }

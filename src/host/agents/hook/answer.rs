@@ -12,14 +12,15 @@ use super::wire::{self, Message, Reply};
 use super::{Protocol, SOCKET, actions, local, results};
 use crate::base::dirs::Dirs;
 use crate::base::text;
-use crate::policy::{self, Decision, Verdict};
+use crate::host::config;
+use crate::policy::{Decision, Verdict};
 
 /// The most characters of a reason.
 const REASON_LIMIT: usize = 600;
 
 pub struct Options {
     /// The policy outside a cage; inside one, the run's counts.
-    pub policy: policy::Flags,
+    pub policy: config::Flags,
     pub never_ask: bool,
     pub protocol: Protocol,
 }

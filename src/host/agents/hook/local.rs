@@ -12,9 +12,10 @@ use super::answer::brief;
 use super::call::Call;
 use crate::base::dirs::Dirs;
 use crate::base::{links, text};
+use crate::host::config::{self, Flags, OnDisk};
+use crate::host::git;
 use crate::policy::secrets;
-use crate::policy::{Action, Decision, Flags, Policy, State, Subject};
-use crate::workers::git;
+use crate::policy::{Action, Decision, State, Subject};
 
 /// In the project: time, decision, tool and reason, with tabs between.
 const LOG: &str = ".agente-blindado.log";
@@ -41,7 +42,7 @@ pub fn decide(
         remotes: Vec::new(),
     };
     // The process ends with this call, sooner than if it freed each rule.
-    let policy = std::mem::ManuallyDrop::new(Policy::load(dirs, flags, subject)?);
+    let policy = std::mem::ManuallyDrop::new(config::load(dirs, flags, subject)?);
     let decide = |action| policy.decide_on_disk(action, &State::default());
     let decisions = actions.iter().rev().map(decide);
     Ok(decisions.max_by_key(|decision| decision.verdict))

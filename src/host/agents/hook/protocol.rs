@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::CAGED_EXECUTABLE;
 use super::call::{Call, Event};
-use crate::base::text;
+use crate::base::{links, text};
 
 /// Tools that act only on the conversation, or whose own tool calls reach the hook one by one.
 const CODEX_INERT: &str = "close_agent create_goal followup_task get_goal interrupt_agent \
@@ -162,7 +162,7 @@ fn opencode(call: &Call) -> Restated {
 
 /// Gemini CLI has its model keep plans and memories in its own folder.
 fn is_gemini_note(path: &str) -> bool {
-    let path = crate::policy::real_path(path.as_ref());
+    let path = links::resolve(path.as_ref());
     let notes = std::env::home_dir().map(|home| home.join(".gemini/tmp"));
     path.extension() == Some("md".as_ref()) && notes.is_some_and(|notes| path.starts_with(notes))
 }

@@ -13,9 +13,11 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::actions::ACTION_LIMIT;
 use super::failure::Adviser;
 use super::wire::{self, MESSAGE_LIMIT, Message, Reply, Report};
+use crate::base::links::collapse;
 use crate::host::audit::Via;
 use crate::host::gate::{Gate, Particulars};
-use crate::policy::{Action, Decision, Route, Verdict, collapse};
+use crate::policy::{Action, Decision, Route, Verdict};
+use crate::workers::shell;
 
 /// Calls served at once; others wait in the socket's queue.
 const CONCURRENT: usize = 16;
@@ -129,6 +131,7 @@ impl Server {
             "the call touches more than {ACTION_LIMIT} files; split it"
         );
         let previews = actions.into_iter().rev().filter_map(|action| {
+            let action = shell::with_analysis(action, self.gate.policy());
             let preview = self.gate.preview(&action);
             let deferred = preview.verdict == Verdict::Hold && self.proxy_will_ask(&action);
             (!self.cage_decides(&action, &preview) && !self.deletes_own_files(&action, &preview))
@@ -168,18 +171,17 @@ impl Server {
         };
         let (policy, state) = (self.gate.policy(), self.gate.state());
         decision.verdict == Verdict::Hold
-            && matches!(action, Action::Shell { command, cwd } if policy.deletes_only(command, cwd, &state, is_new))
+            && matches!(action, Action::Shell(shell) if policy.deletes_only(shell, &state, is_new))
     }
 
     /// The proxy asks about the exact request, so the hook's question would be the second one.
     fn proxy_will_ask(&self, action: &Action) -> bool {
         match action {
             Action::Request { endpoint, .. } => self.gate.route(endpoint) == Route::Inspect,
-            Action::Shell { command, cwd } => {
-                self.gate
-                    .policy()
-                    .leaves_to_proxy(command, cwd, &self.gate.state())
-            }
+            Action::Shell(shell) => self
+                .gate
+                .policy()
+                .leaves_to_proxy(shell, &self.gate.state()),
             _ => false,
         }
     }

@@ -17,8 +17,8 @@ use super::inventory::Listed;
 use crate::base::dirs::Dirs;
 use crate::base::text;
 use crate::host::mcp::Scope;
+use crate::host::config::trust;
 use crate::policy::sections::mcp::Server;
-use crate::policy::trust;
 
 /// While this file exists, Claude Code starts the servers in it and no others.
 pub const MANAGED: &str = "/etc/claude-code/managed-mcp.json";

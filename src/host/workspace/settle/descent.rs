@@ -6,17 +6,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
+use rustix::fs::OFlags;
 use rustix::io::{Errno, Result, fcntl_dupfd_cloexec};
+
+use crate::base::handles::step;
 
 /// A long path is opened in parts of at most this length, which holds the longest name.
 const LONGEST_PART: usize = 256;
 const FOLDER: OFlags = OFlags::PATH.union(OFlags::DIRECTORY);
-
-pub fn step(from: BorrowedFd, path: &OsStr, flags: OFlags) -> Result<OwnedFd> {
-    let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
-    openat2(from, path, flags | OFlags::CLOEXEC, Mode::empty(), resolve)
-}
 
 /// Keeps the parts of the last long path open. Without them, a tree would take time by the square
 /// of its depth.

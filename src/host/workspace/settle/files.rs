@@ -13,8 +13,10 @@ use anyhow::Context;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
-use super::descent::{Descent, step};
+use super::descent::Descent;
 use super::node::{Body, Node};
+use crate::base::handles::step;
+pub use crate::base::handles::{names, set_mode};
 use crate::base::text::printable_path;
 
 /// A folder whose path is longer is reported and not entered.
@@ -262,25 +264,4 @@ pub fn look_at_all(folder: BorrowedFd, names: Vec<OsString>) -> Result<Vec<(OsSt
         }
     }
     Ok(entries)
-}
-
-/// The names in a folder that was just opened, sorted.
-pub fn names(folder: BorrowedFd) -> Result<Vec<OsString>> {
-    let mut buffer = [std::mem::MaybeUninit::uninit(); 16 * 1024];
-    let mut entries = fs::RawDir::new(folder, &mut buffer);
-    let mut names = Vec::new();
-    while let Some(entry) = entries.next() {
-        match entry?.file_name().to_bytes() {
-            b"." | b".." => {}
-            name => names.push(OsStr::from_bytes(name).to_owned()),
-        }
-    }
-    names.sort_unstable();
-    Ok(names)
-}
-
-/// `fchmod` refuses an `O_PATH` handle; its name under /proc leads to that very inode.
-pub fn set_mode(inode: BorrowedFd, mode: u32) -> Result<()> {
-    let name = format!("/proc/self/fd/{}", inode.as_raw_fd());
-    Ok(fs::chmod(name, Mode::from_raw_mode(mode))?)
 }

@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::classify::{self, Facts};
-use super::erase::erase;
 use super::files::Files;
 use super::ledger::{Ledger, Lock};
 use super::live;
@@ -20,6 +19,7 @@ use super::snapshot::{Skipped, Snapshot};
 use super::store::Store;
 use super::stored;
 use super::upper::Layer;
+use crate::base::erase::erase;
 use crate::host::runs::Run;
 use crate::host::workspace::view;
 use crate::policy::Policy;

@@ -8,7 +8,6 @@
 mod classify;
 mod descent;
 mod diff;
-mod erase;
 mod files;
 mod gather;
 mod ledger;
@@ -32,7 +31,6 @@ mod upper;
 mod work;
 
 pub use diff::{Form, unified_diff};
-pub use erase::{Transient, erase};
 pub use past::Past;
 pub use pending::{Flags, Pending};
 pub use recovery::{abandon, needs_recovery, recover};

@@ -8,8 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::files::{Files, names};
+use crate::host::git::{Repo, index};
 use crate::policy::Policy;
-use crate::workers::git::{Repo, index};
 
 pub struct Output<'a> {
     policy: &'a Policy,

@@ -15,10 +15,10 @@ use super::snapshot::Snapshot;
 use super::stored::{self, Flush};
 use super::{live, prune};
 use crate::base::text;
+use crate::host::config::read_secrets;
 use crate::host::runs::Run;
 use crate::host::workspace::view::{Kind, View};
 use crate::policy::Policy;
-use crate::policy::secrets::Known;
 use crate::policy::sections::workspace::Snapshot as Extent;
 
 /// The flags of `run` that concern settling.
@@ -83,7 +83,7 @@ impl Pending {
         } else {
             pending.memory.index = StartingIndex::of(&start.project);
         }
-        pending.memory.secrets = Known::from_files(&start.allowed_secrets);
+        pending.memory.secrets = read_secrets(&start.allowed_secrets);
         stored::write(&ledger.marker(run), &start, Flush::No)?;
         pending.start = Some(start);
         Ok(pending)

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::erase::erase;
 use super::ledger::Ledger;
 use super::record::{Change, Record, Summary};
 use super::snapshot::Snapshot;
 use super::{live, stored};
+use crate::base::erase::erase;
 use crate::host::runs::Run;
 use crate::policy::Policy;
 use crate::policy::sections::workspace::Workspace;

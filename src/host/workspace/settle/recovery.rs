@@ -10,9 +10,9 @@ use super::record::Record;
 use super::{report, stored};
 use crate::base::dirs::Dirs;
 use crate::base::text;
+use crate::host::config::read_secrets;
 use crate::host::runs::Run;
 use crate::policy::Policy;
-use crate::policy::secrets::Known;
 
 /// Finishes or rolls back what a killed command left half done. Called before the view is made.
 pub fn recover(dirs: &Dirs, policy: &Policy) -> Result<()> {
@@ -60,7 +60,7 @@ fn salvage(lock: &Lock, run: &Run, policy: &Policy) -> Result<()> {
     let record = match Record::load(run)? {
         Some(record) => Some(record),
         None => {
-            let secrets = Known::from_files(&start.allowed_secrets);
+            let secrets = read_secrets(&start.allowed_secrets);
             start.gather(
                 lock,
                 run,

@@ -9,7 +9,7 @@ use super::files::{Files, contents};
 use super::node::Node;
 use super::record::{Change, Record, find};
 use super::store::Store;
-use crate::workers::git::{Repo, index};
+use crate::host::git::{Repo, index};
 
 pub const INDEX_LIMIT: u64 = 256 << 20;
 /// What in a git folder can name an object.

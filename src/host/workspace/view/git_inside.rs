@@ -10,12 +10,12 @@ use rustix::fs::{CWD, OFlags};
 use super::repos::{self, Repos};
 use super::survey::Survey;
 use super::walk::open_plain;
+use crate::base::git_config::{self as config, Entry};
 use crate::base::text;
 use crate::cage::mounts::{Access, Mount};
+use crate::host::git::Repo;
+use crate::host::git::settings::{self, Settings};
 use crate::policy::secrets::git_config::scrub_entry;
-use crate::workers::git::Repo;
-use crate::workers::git::config::{self, Entry};
-use crate::workers::git::settings::{self, Settings};
 
 const FOLDER: &str = "/run/blindado/git";
 

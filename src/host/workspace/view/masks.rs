@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use rustix::fs::XattrFlags;
 
-use crate::workers::git::index::Tracked;
+use crate::host::git::index::Tracked;
 
 const NOTICE: &[u8] = b"# blindado hides this file. Its owner can show it with --allow-secret.\n";
 

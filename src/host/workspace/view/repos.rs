@@ -9,12 +9,13 @@ use anyhow::Result;
 
 use super::survey::{Cause, Survey};
 use crate::base::dirs::Dirs;
+use crate::base::git_config as config;
 use crate::base::links::resolve;
 use crate::base::text;
+use crate::host::git::Repo;
+use crate::host::git::index::{self, Tracked};
+use crate::host::git::settings::Settings;
 use crate::policy::secrets::git_config;
-use crate::workers::git::index::{self, Tracked};
-use crate::workers::git::settings::Settings;
-use crate::workers::git::{Repo, config};
 
 /// The hooks that git runs on a client, for a `core.hooksPath` that is the project itself.
 const HOOKS: &str = "applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit \

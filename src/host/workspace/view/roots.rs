@@ -10,8 +10,8 @@ use crate::base::dirs::Dirs;
 use crate::base::links::resolve;
 use crate::base::text::printable_path;
 use crate::cage::mounts::Access;
+use crate::host::git::Repo;
 use crate::policy::{Policy, Treatment};
-use crate::workers::git::Repo;
 
 /// The trees first, starting with the project.
 pub fn choose(

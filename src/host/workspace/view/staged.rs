@@ -9,9 +9,9 @@ use rustix::fs::XattrFlags;
 
 use super::masks::{self, Layer};
 use super::survey::Survey;
+use crate::base::git_config as config;
 use crate::base::text::{self, printable_path};
 use crate::policy::secrets::git_config;
-use crate::workers::git::config;
 
 const INSTEAD: &str = "use --live, which needs no overlay";
 

@@ -13,9 +13,9 @@ use super::walk::{Notable, Walk, Walked};
 use crate::base::dirs::Dirs;
 use crate::base::{links, text};
 use crate::cage::mounts::Access;
+use crate::host::git::Repo;
 use crate::policy::secrets;
 use crate::policy::{Policy, Treatment};
-use crate::workers::git::Repo;
 
 /// A host file or folder that the cage shows.
 #[derive(Clone, Debug)]

@@ -34,7 +34,7 @@ pub struct Certificates {
 }
 
 #[derive(Clone)]
-struct Site {
+struct WebServer {
     name: &'static str,
     heard: Heard,
     owner: Owner,
@@ -70,27 +70,27 @@ pub fn start(certificates: &Certificates, heard: &Heard, owner: &Owner) -> Resul
     for (name, address) in SITES {
         for (port, tls) in [(80, None), (443, Some(certificates.acceptor.clone()))] {
             let listener = runtime.block_on(tokio::net::TcpListener::bind((address, port)))?;
-            let site = Site {
+            let server = WebServer {
                 name,
                 heard: heard.clone(),
                 owner: owner.clone(),
             };
-            runtime.spawn(site.listen(listener, tls));
+            runtime.spawn(server.listen(listener, tls));
         }
     }
     std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
     Ok(())
 }
 
-impl Site {
+impl WebServer {
     async fn listen(self, listener: tokio::net::TcpListener, tls: Option<TlsAcceptor>) {
         while let Ok((stream, _)) = listener.accept().await {
-            let (site, tls) = (self.clone(), tls.clone());
+            let (server, tls) = (self.clone(), tls.clone());
             tokio::spawn(async move {
                 stream.set_nodelay(true)?;
                 match tls {
-                    Some(tls) => site.serve(tls.accept(stream).await?).await,
-                    None => site.serve(stream).await,
+                    Some(tls) => server.serve(tls.accept(stream).await?).await,
+                    None => server.serve(stream).await,
                 }
             });
         }
@@ -105,7 +105,7 @@ impl Site {
 
     async fn answer(&self, request: Request<Incoming>) -> Result<Response<Full<Bytes>>> {
         let (head, body) = request.into_parts();
-        // As on a shared front, the Host header chooses the site.
+        // As on a shared front, the Host header chooses the server.
         let mut names = SITES.iter().map(|(name, _)| *name);
         let name = names
             .find(|name| {

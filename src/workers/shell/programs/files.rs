@@ -133,7 +133,8 @@ fn synchronise(shell: &mut Shell<'_>, call: Call<'_>) -> Output {
             .is_some_and(|start| start.contains(':'))
     };
     if is_remote(target) {
-        shell.flag(Class::Send, format!("copies files to {target}"));
+        let host = super::network::ssh_target(target);
+        shell.flag_target(Class::Send, &format!("copies files to {target}"), host);
     } else {
         shell.write(&format!("{target}/{}", base_name(options.first())));
         if options.has("del delete-before delete-during delete-delay delete-after delete-excluded")

@@ -7,7 +7,7 @@ use crate::workers::shell::value::{
     CONTENT, ENVIRONMENT, FETCHED, HOLES, SECRET, among, base_name, derived, is_known,
 };
 use crate::workers::shell::walk::Shell;
-use crate::workers::shell::{Class, Request};
+use crate::workers::shell::{Class, Request, Target};
 
 pub const FAMILY: Family = &[
     ("curl curlie", curl),
@@ -148,7 +148,11 @@ pub fn request(shell: &mut Shell<'_>, method: &str, address: &str, carries_data:
     } else if !is_local(host) {
         let what = format!("sends {method} to {host}");
         let request = url.filter(|_| !leaks).map(|url| Request { method, url });
-        shell.flag_request(Class::Send, &what, request);
+        shell.flag_target(
+            Class::Send,
+            &what,
+            request.map_or(Target::Unknown, Target::Request),
+        );
     }
 }
 
@@ -203,12 +207,26 @@ fn ssh(shell: &mut Shell<'_>, call: Call<'_>) -> Output {
     if options.has("G V") || only_greets {
         return None;
     }
-    shell.flag(Class::Send, format!("opens a remote shell on {host}"));
+    // With jump hosts, the connection goes to the first of them.
+    let jump = options.value("J").and_then(|hosts| hosts.split(',').next());
+    let target = ssh_target(jump.unwrap_or(host));
+    shell.flag_target(
+        Class::Send,
+        &format!("opens a remote shell on {host}"),
+        target,
+    );
     containers::elsewhere(shell, |shell| match command {
         [] => run_script(shell, call.stdin, ""),
         words => run_script(shell, &words.join(" "), call.stdin),
     });
     Some(FETCHED.into())
+}
+
+/// The host in `[user@]host[:path]`.
+pub fn ssh_target(word: &str) -> Target {
+    let login = word.split_once(':').map_or(word, |(login, _)| login);
+    let host = login.rsplit_once('@').map_or(login, |(_, host)| host);
+    host.parse().map_or(Target::Unknown, Target::Host)
 }
 
 /// A name can carry data to whoever serves it.

@@ -101,10 +101,7 @@ fn follows(terms: &[&str], args: &[String]) -> bool {
 
 fn is_one_of(arg: &str, choices: &str) -> bool {
     choices.split('|').any(|choice| match choice.as_bytes() {
-        [b'*', .., b'*'] => arg.contains(choice.trim_matches('*')),
-        _ if let Some((start, end)) = choice.split_once('*') => arg
-            .strip_prefix(start)
-            .is_some_and(|rest| rest.ends_with(end)),
+        _ if choice.contains('*') => glob::matches_as(Syntax::Name, choice, arg),
         // One letter, also among others as in `-af`.
         [b'-', letter] => {
             arg.len() < 6

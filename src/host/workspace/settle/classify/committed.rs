@@ -10,8 +10,8 @@ use super::losses::DELETES;
 use super::probe::Probe;
 use super::{Facts, When};
 use crate::base::{text, token};
+use crate::host::git::Repo;
 use crate::host::workspace::settle::record::{Change, Hold};
-use crate::workers::git::Repo;
 
 pub fn release(changes: &mut [Change], facts: &Facts) {
     match restorable(changes, facts) {

@@ -5,12 +5,13 @@ use std::io::Read;
 
 use super::Facts;
 use super::git_folders::hold_together;
+use crate::host::config::read_secrets;
 use crate::host::workspace::settle::node::Node;
 use crate::host::workspace::settle::record::Change;
 use crate::host::workspace::settle::repository::is_object_file;
 use crate::host::workspace::settle::store::for_each_block;
 use crate::policy::Treatment;
-use crate::policy::secrets::{self, Known};
+use crate::policy::secrets;
 
 /// A value of up to this length is found across the border of two blocks.
 const OVERLAP: usize = 8 * 1024;
@@ -27,7 +28,7 @@ pub fn hold(changes: &mut [Change], facts: &Facts) {
         return;
     }
     // A masked value can still reach the agent, from git's history or a mask that the host dropped.
-    let hidden = Known::from_files(&facts.start.masked);
+    let hidden = read_secrets(&facts.start.masked);
     let found_in = |bytes: &[u8]| facts.secrets.found_in(bytes) || hidden.found_in(bytes);
     let old = |secret: bool| -> HashSet<_> {
         let changes = changes.iter().filter(|change| change.secret == secret);

@@ -4,12 +4,13 @@ use std::path::Path;
 
 use super::git_folders::{Role, role};
 use super::{Facts, links};
+use crate::base::git_config::{self as config, Config};
 use crate::host::workspace::settle::node::{Body, Node};
 use crate::host::workspace::settle::record::Change;
 use crate::host::workspace::settle::report::shortened;
 use crate::host::workspace::settle::repository::is_stale_lock;
 use crate::policy::Treatment;
-use crate::workers::git::config::{self, Config};
+use crate::policy::git_config::risky_change;
 
 const PROTECTED: &str = "the host would run it, or an agent obey it, later";
 const UNCHECKED: &str = "cannot be checked for install scripts";
@@ -134,7 +135,7 @@ fn risky_setting(change: &Change, facts: &Facts) -> Option<String> {
     };
     // A worktree's config overrides the shared one, so even a new one can redirect a remote.
     let is_first = change.before.is_none() && change.path.ends_with("config");
-    let setting = config::risky_change((!is_first).then_some(&old), &new)?;
+    let setting = risky_change((!is_first).then_some(&old), &new)?;
     Some(format!("changes the git setting {}", shortened(&setting)))
 }
 

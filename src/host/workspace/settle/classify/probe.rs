@@ -12,12 +12,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::{Facts, When};
+use crate::base::erase::{Transient, erase};
+use crate::base::git_config::{self as config, Config, Entry};
 use crate::cage::confined::Confined;
 use crate::cage::mounts::{Access, Mount};
-use crate::host::workspace::settle::erase::{Transient, erase};
 use crate::host::workspace::settle::node::Node;
 use crate::host::workspace::settle::record::{Change, below, find};
-use crate::workers::git::config::{self, Config, Entry};
 
 const REFS: [&str; 6] = [
     "HEAD",

@@ -12,6 +12,7 @@ use rustix::fs::{AtFlags, CWD, OFlags, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
 
 use super::Cage;
+use crate::base::git_config::{self as config, Config};
 use crate::base::text::printable_path;
 use crate::base::{dirs, token};
 use crate::host::audit::{Event, Via};
@@ -20,10 +21,10 @@ use crate::host::workspace::view::plan::Cover;
 use crate::host::workspace::view::walk::open_plain;
 use crate::host::workspace::view::{View, repos};
 use crate::policy::Treatment;
+use crate::policy::git_config::risky_change;
 use crate::policy::secrets::git_config;
 use crate::sys::notify::Answer;
 use crate::sys::remount;
-use crate::workers::git::config::{self, Config};
 
 /// How long an editor may take between removing a file and writing it anew.
 const SAVING: Duration = Duration::from_secs(2);
@@ -187,7 +188,7 @@ impl Covers {
         let read = |path: &Path| config::read_open(self.cage.open(path, OFlags::NONBLOCK)?.into());
         let (shown, edited) = (read(path)?, read(&lock)?);
         let (old, new) = (Config::parse(&shown)?, Config::parse(&edited)?);
-        if let Some(name) = config::risky_change(Some(&old), &new) {
+        if let Some(name) = risky_change(Some(&old), &new) {
             bail!("the git setting {name} cannot be changed in a live run");
         }
         let open =

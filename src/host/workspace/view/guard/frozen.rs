@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use crate::host::git::Repo;
+use crate::host::git::index::{self, Tracked};
 use crate::host::workspace::view::View;
 use crate::host::workspace::view::plan::Cover;
-use crate::workers::git::Repo;
-use crate::workers::git::index::{self, Tracked};
 
 /// The tracked files that a live view makes read-only, as git's index had them at the start.
 pub struct Frozen {

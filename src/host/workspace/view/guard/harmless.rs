@@ -4,10 +4,11 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use crate::base::git_config::Config;
 use crate::base::links::resolve;
+use crate::host::git::Repo;
 use crate::host::workspace::view::plan::is_operation;
-use crate::workers::git::Repo;
-use crate::workers::git::config::{Config, risky_change};
+use crate::policy::git_config::risky_change;
 
 /// git runs no sample hook, and only lists the path in a worktree's `gitdir`.
 pub fn by_name(path: &Path) -> bool {

@@ -17,6 +17,7 @@ use rustix::io::Errno;
 use super::aside::Shelf;
 use super::covers::Covers;
 use super::harmless;
+use crate::base::git_config as config;
 use crate::base::text::{self, printable_path};
 use crate::host::audit::Event;
 use crate::host::gate::Gate;
@@ -25,7 +26,6 @@ use crate::host::workspace::view::survey::{Survey, in_build};
 use crate::host::workspace::view::walk::{self, open_plain};
 use crate::host::workspace::view::{Kind, View};
 use crate::policy::Treatment;
-use crate::workers::git::config;
 
 const RETRY: Duration = Duration::from_millis(250);
 const NEW_NAMES: WatchFlags = WatchFlags::CREATE.union(WatchFlags::MOVED_TO);

@@ -4,7 +4,6 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
-use super::super::layer::Layer;
 use super::*;
 
 fn seeded(cases: u32) -> ProptestConfig {
@@ -151,9 +150,9 @@ proptest! {
             text.splice(at..text.len().min(at + removed), added.chars());
         }
         let roots = path::Roots { project: "/p".into(), home: "/h".into() };
-        match Layer::parse(&String::from_iter(text), "file") {
+        match ConfigFile::parse(&String::from_iter(text), "file") {
             Err(error) => prop_assert!(error.to_string().starts_with("file:"), "{error}"),
-            Ok(layer) => for (spec, source) in layer.rules {
+            Ok(config) => for (spec, source) in config.rules {
                 let verdict = spec.verdict;
                 prop_assert!(Rule::new(spec, source, &roots).ok().is_none_or(|rule| Some(rule.verdict) == verdict));
             },
@@ -162,7 +161,7 @@ proptest! {
 
     #[test]
     fn a_path_that_a_permit_matches_is_one_that_a_denial_matches(path in "/([a/.;ñ\\\\]|%[2u5][efF5]?){0,8}") {
-        let path = site::UrlPath::new(&path);
+        let path = url_pattern::UrlPath::new(&path);
         for pattern in ["/a/**", "/*", "/a/*/a"] {
             prop_assert!(!path.matches(pattern, true) || path.matches(pattern, false));
         }

@@ -26,10 +26,7 @@ fn fuzz_project_file(name: &str, sample: &str) {
         Action::Delete(owner.path("src/a.rs")),
         Action::Connect(Endpoint::parse("a.evil.test", 8443).unwrap()),
         Action::Connect(Endpoint::parse("docs.example.com", 443).unwrap()),
-        Action::Shell {
-            command: "git push --force".into(),
-            cwd: owner.project.clone(),
-        },
+        Action::shell("git push --force", &owner.project, Accesses::default()),
     ];
     let verdicts = |policy: &Policy| actions.clone().map(|action| verdict(policy, action));
     let plain = verdicts(&owner.load(""));
@@ -50,7 +47,7 @@ fn fuzz_project_toml() {
 
 #[test]
 fn fuzz_project_blocks() {
-    let sample = include_str!("../../../tests/policy/team.policy");
+    let sample = include_str!("../../../../tests/policy/team.policy");
     fuzz_project_file("team.policy", sample);
 }
 
@@ -75,6 +72,7 @@ fn fuzz_hook_questions() {
         let Ok(action) = serde_json::from_slice(bytes) else {
             return false;
         };
+        let action = with_analysis(action, &policy);
         let decision = policy.decide(&action, &wary);
         assert!(decision.verdict == Verdict::Permit || !decision.reason.is_empty());
         assert!(decision.verdict >= verdict(&policy, action));

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::Repo;
-use super::config::{self, Config, Entry};
+use crate::base::git_config::{self as config, Config, Entry};
 use crate::base::text;
+use crate::policy::glob::{self, Syntax};
 
 const INCLUDE_DEPTH: usize = 10;
 const FILE_LIMIT: usize = 200;
@@ -143,16 +144,5 @@ impl Scope<'_> {
 }
 
 fn glob_matches(pattern: &str, text: &str) -> bool {
-    // Most patterns are a plain folder, and compiling one would slow every launch.
-    match pattern.strip_suffix("**") {
-        Some(folder) if folder.ends_with('/') && !folder.contains(['*', '?', '[', '\\']) => {
-            text.starts_with(folder)
-        }
-        // A lone glob's matcher panics on a pattern that is too large; a set reports it.
-        _ => globset::GlobBuilder::new(pattern)
-            .literal_separator(true)
-            .build()
-            .and_then(|glob| globset::GlobSet::new([glob]))
-            .is_ok_and(|set| set.is_match(text)),
-    }
+    glob::matches_as(Syntax::Git, pattern, text)
 }

@@ -1,8 +1,8 @@
 use super::*;
 use Verdict::{Deny, Permit};
 
-pub const BLOCKS: &str = include_str!("../../../tests/policy/team.policy");
-pub const TOML: &str = include_str!("../../../tests/policy/team.toml");
+pub const BLOCKS: &str = include_str!("../../../../tests/policy/team.policy");
+pub const TOML: &str = include_str!("../../../../tests/policy/team.toml");
 
 #[track_caller]
 fn passes_its_tests(policy: &Policy) {
@@ -127,7 +127,7 @@ fn oversized_input_is_refused() {
 #[test]
 fn every_line_of_the_starting_file_can_be_switched_on() {
     let owner = Owner::new();
-    let lines = include_str!("../../../profiles/init.toml").lines();
+    let lines = include_str!("../../../../profiles/init.toml").lines();
     let settings = lines.filter(|line| line.contains(" = ") || line.starts_with("# ["));
     let settings: Vec<_> = settings.map(|line| line.trim_start_matches("# ")).collect();
     owner

@@ -13,13 +13,7 @@ fn call(tool: &str, arguments: serde_json::Value) -> Action {
 
 fn command(policy: &Policy, command: &str) -> Verdict {
     let cwd = policy.subject.project.clone();
-    verdict(
-        policy,
-        Action::Shell {
-            command: command.to_owned(),
-            cwd,
-        },
-    )
+    verdict(policy, Action::shell(command, &cwd, Accesses::default()))
 }
 
 #[test]
@@ -148,10 +142,57 @@ fn a_command_may_send_where_the_owner_allowed_it() {
         ("curl -d x=1 https://a.test/in", Permit),
         ("ssh me@c.test uptime", Permit),
         ("ssh me@c.test uptime; scp notes b.test:", Deny),
+        ("scp notes me@c.test:in; ssh -J c.test inner uptime", Permit),
+        ("ssh b.test c.test", Deny),
         ("curl -d x=1 https://b.test/in", Deny),
         ("curl -d x=1 https://a.test/in https://b.test/in", Deny),
         ("curl -d x=1 https://a.test/in; scp notes b.test:", Deny),
     ] {
         assert_eq!(command(&policy, text), expected, "{text}");
+    }
+}
+
+#[test]
+fn a_command_without_its_analysis_is_denied() {
+    let policy = Owner::new().load("");
+    let sent = json!({"shell": {"command": "ls", "cwd": "/", "analysis": {"findings": []}}});
+    let action = serde_json::from_value(sent).unwrap();
+    assert_eq!(policy.decide(&action, &State::default()).verdict, Deny);
+    assert_eq!(verdict(&policy, action), Permit);
+}
+
+#[test]
+fn deleting_new_files_is_excused_however_they_are_spelled() {
+    let owner = Owner::new();
+    let policy = owner.load("");
+    let is_excused = |command: &str| {
+        let action = Action::shell(command, &owner.project, Accesses::default());
+        let Action::Shell(shell) = with_analysis(action, &policy) else {
+            unreachable!("the kind of action stays");
+        };
+        let is_new = |path: &Path| path.extension() == Some("new".as_ref());
+        policy.deletes_only(&shell, &State::default(), is_new)
+    };
+    let many: String = (0..40).map(|n| format!(" {n}.new")).collect();
+    for command in [
+        "cd sub && rm ../a.new".to_owned(),
+        "rm sub/.././a.new".to_owned(),
+        format!("rm {}.new", "n".repeat(200)),
+        format!("rm{many}"),
+    ] {
+        assert_eq!(self::command(&policy, &command), Hold, "{command}");
+        assert!(is_excused(&command), "{command}");
+        for more in [
+            "rm old",
+            "rm *.new",
+            "rm \"$X\"",
+            "cd \"$X\"; rm a.new",
+            "git reset --hard",
+        ] {
+            assert!(
+                !is_excused(&format!("{command}; {more}")),
+                "{command}; {more}"
+            );
+        }
     }
 }

@@ -71,7 +71,7 @@ fn trust_ends_when_any_of_the_files_changes() {
 }
 
 #[test]
-fn layers_join_lists_and_the_later_value_wins() {
+fn files_join_lists_and_the_later_value_wins() {
     let owner = Owner::new();
     let server = |args| format!("[mcp.servers.a]\nargs = ['{args}']\nallow_host = ['{args}.test']");
     owner.configure(&format!(

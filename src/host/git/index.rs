@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::Repo;
-use super::config::{self, Config};
+use crate::base::git_config::{self as config, Config};
 use crate::base::{text, token};
 
 const SIZE_LIMIT: u64 = 1 << 30;

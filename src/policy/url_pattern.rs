@@ -12,7 +12,7 @@ const WEB_PORTS: [u16; 2] = [443, 80];
 
 /// `HOST[:PORT]`, or a URL, with wildcards.
 #[derive(Clone, Debug)]
-pub struct Site {
+pub struct UrlPattern {
     host: HostPattern,
     port: Port,
     pub path: Option<String>,
@@ -33,22 +33,22 @@ enum Port {
     Any,
 }
 
-impl Site {
+impl UrlPattern {
     /// What `--allow-host` takes: a host or `*.domain`, with or without a port.
     pub fn of_host(text: &str) -> Result<Self> {
-        let site = Self::parse(text)?;
+        let urls = Self::parse(text)?;
         ensure!(
-            site.path.is_none(),
+            urls.path.is_none(),
             "`{text}` has a path; name the host alone, or write a rule with a `url`"
         );
-        if let HostPattern::Wild(pattern) = &site.host {
+        if let HostPattern::Wild(pattern) = &urls.host {
             let domain = pattern.strip_prefix("*.");
             ensure!(
                 pattern == "*" || domain.is_some_and(|domain| !glob::is_wild(domain)),
                 "`{text}`: a wildcard stands first, as in *.example.com"
             );
         }
-        Ok(site)
+        Ok(urls)
     }
 
     pub fn parse(text: &str) -> Result<Self> {
@@ -95,7 +95,7 @@ impl Site {
     }
 }
 
-impl Site {
+impl UrlPattern {
     /// An endpoint and a path that it matches, and that no other rule is likely to single out.
     pub fn sample(&self) -> Option<(Endpoint, Option<String>)> {
         let host = match &self.host {
@@ -117,7 +117,7 @@ impl Site {
     }
 }
 
-impl fmt::Display for Site {
+impl fmt::Display for UrlPattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let port = match self.port {
             Port::Named(port) => format!(":{port}"),

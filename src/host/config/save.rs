@@ -5,25 +5,25 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use toml_edit::{Array, DocumentMut, value};
 
-use super::layer::{Layer, MAX_BYTES};
-use super::site::Site;
 use crate::base::dirs::{self, Dirs};
-use crate::base::text;
+use crate::base::{links, text};
+use crate::policy::config_file::{ConfigFile, MAX_BYTES};
+use crate::policy::url_pattern::UrlPattern;
 
 /// Adds a host to `allow_host` in the owner's config, and returns that file's path.
 pub fn save_host(dirs: &Dirs, host: &str) -> Result<PathBuf> {
-    Site::of_host(host)?;
+    UrlPattern::of_host(host)?;
     dirs::create_private(&dirs.config)?;
     let lock = std::fs::File::open(&dirs.config)?;
     lock.lock()?;
     // The file is often a link into a repository of dotfiles.
-    let path = super::disk::real_path(&dirs.config.join("config.toml"));
+    let path = links::resolve(&dirs.config.join("config.toml"));
     let before = match text::read(&path, MAX_BYTES) {
         Err(error) if text::is_not_found(&error) => String::new(),
         text => text?,
     };
-    let layer = Layer::parse(&before, &text::printable_path(&path))?;
-    if layer.flags.allow_host.iter().any(|known| known == host) {
+    let config = ConfigFile::parse(&before, &text::printable_path(&path))?;
+    if config.flags.allow_host.iter().any(|known| known == host) {
         return Ok(path);
     }
     let mut document: DocumentMut = before.parse()?;
@@ -34,6 +34,6 @@ pub fn save_host(dirs: &Dirs, host: &str) -> Result<PathBuf> {
     if before.contains("\r\n") {
         after = after.replace("\r\n", "\n").replace('\n', "\r\n");
     }
-    dirs::write_private(&path, after.as_bytes())?;
+    dirs::save_private(&path, after.as_bytes())?;
     Ok(path)
 }

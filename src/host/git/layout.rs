@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::config::{self, Config};
+use crate::base::git_config::{self as config, Config};
 use crate::base::text;
 
 /// The root of the project that holds the canonical folder `cwd`: its work tree's top, else itself.

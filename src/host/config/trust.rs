@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::layer::{Layer, MAX_BYTES};
-use super::path::collapse;
-use super::{Verdict, profile};
 use crate::base::dirs::{self, Dirs};
+use crate::base::links::{self, collapse};
 use crate::base::{text, token};
+use crate::policy::config_file::{ConfigFile, MAX_BYTES};
 
 pub const PROJECT_FILE: &str = "blindado.toml";
 /// The project's other files that can start programs or widen a run.
@@ -59,7 +58,7 @@ pub fn record(dirs: &Dirs, project: &Path, files: &[(PathBuf, Vec<u8>)]) -> Resu
         files: files.iter().map(hashed).collect(),
     };
     dirs::create_private(&dirs.project_state(project))?;
-    dirs::write_private(
+    dirs::save_private(
         &record_path(dirs, project),
         &serde_json::to_vec_pretty(&record)?,
     )
@@ -69,7 +68,7 @@ pub fn record(dirs: &Dirs, project: &Path, files: &[(PathBuf, Vec<u8>)]) -> Resu
 pub(super) struct ProjectFile {
     pub path: PathBuf,
     pub bytes: Vec<u8>,
-    pub layer: Layer,
+    pub config: ConfigFile,
 }
 
 /// The project's blindado.toml and the policy files that it names.
@@ -77,21 +76,25 @@ pub(super) fn policy_files(project: &Path) -> Result<Vec<ProjectFile>> {
     let read = |path: PathBuf| -> Result<ProjectFile> {
         let origin = text::printable_path(&path);
         let bytes = text::read_bytes(&path, MAX_BYTES)?;
-        let layer = Layer::parse(&text::decode(&bytes).context(origin.clone())?, &origin)?;
-        Ok(ProjectFile { path, bytes, layer })
+        let config = ConfigFile::parse(&text::decode(&bytes).context(origin.clone())?, &origin)?;
+        Ok(ProjectFile {
+            path,
+            bytes,
+            config,
+        })
     };
     let mut main = match read(project.join(PROJECT_FILE)) {
         Err(error) if text::is_not_found(&error) => return Ok(Vec::new()),
         main => main?,
     };
-    let source = main.layer.source("policy");
-    let named = std::mem::take(&mut main.layer.flags.policy);
+    let source = main.config.source("policy");
+    let named = std::mem::take(&mut main.config.flags.policy);
     ensure!(named.len() <= 16, "{source}: more than 16 policy files");
     let mut files = vec![main];
     for path in named {
         let path = collapse(project, &path);
         ensure!(
-            super::disk::real_path(&path).starts_with(project),
+            links::resolve(&path).starts_with(project),
             "{source}: a project can name only policy files of its own"
         );
         files.push(read(path).context(source.clone())?);
@@ -111,63 +114,4 @@ pub fn project_files(project: &Path) -> Result<Vec<(PathBuf, Vec<u8>)>> {
         }
     }
     Ok(files)
-}
-
-/// What is left of an untrusted layer, which is only what tightens, and the names of the rest.
-pub(super) fn only_tighten(mut layer: Layer, current: &str) -> (Layer, Vec<String>) {
-    let mut kept = Layer::named(&layer.origin);
-    let harmless = [
-        "version", "profile", "extends", "policy", "names", "rule", "test",
-    ];
-    let keys = layer.keys().filter(|key| !harmless.contains(key));
-    let mut ignored: Vec<_> = keys.map(str::to_owned).collect();
-    ignored.extend(layer.sections.keys().map(|name| format!("[{name}]")));
-
-    let rank = |name| (profile::BUILT_IN.iter()).position(|p| *p == profile::canonical(name));
-    if let Some(wanted) = &layer.flags.profile {
-        match rank(wanted).zip(rank(current)) {
-            Some((new, old)) if new <= old => kept.flags.profile = Some(wanted.clone()),
-            _ => ignored.push(format!("profile {wanted}")),
-        }
-    }
-
-    let names = &mut layer.names;
-    let mut loosens = !names.build.is_empty() || !names.public.is_empty();
-    for (list, kept) in [
-        (&mut names.secret, &mut kept.names.secret),
-        (&mut names.key, &mut kept.names.key),
-        (&mut names.protected, &mut kept.names.protected),
-    ] {
-        // Hiding one of the system's own files could switch off the hook.
-        kept.extend(list.extract_if(.., |name| !name.starts_with('!') && stays_near(name)));
-        loosens |= !list.is_empty();
-    }
-    ignored.extend(loosens.then(|| "part of [names]".to_owned()));
-
-    for (mut spec, source) in layer.rules {
-        if spec.verdict == Some(Verdict::Permit) {
-            ignored.push(format!("the permit {}", spec.name.unwrap_or(source)));
-            continue;
-        }
-        if !spec.approvers.is_empty() {
-            ignored.push("approvers".to_owned());
-        }
-        // A remedy is advice that the owner might follow, so it needs trust too.
-        (spec.approvers, spec.remediation) = Default::default();
-        kept.rules.push((spec, format!("{source} (untrusted)")));
-    }
-    kept.tests = layer.tests;
-    ignored.dedup();
-    (kept, ignored)
-}
-
-/// Whether a name matches at any depth, or at a place in the project or the home.
-fn stays_near(name: &str) -> bool {
-    let near = |name: &str| !name.starts_with('/') && !name.contains("..");
-    let mut all_near = true;
-    let expanded = super::glob::for_alternatives(name, |name| {
-        all_near &= near(name);
-        Ok(())
-    });
-    expanded.is_ok() && all_near
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::config::{Config, Entry};
+use crate::base::git_config::{Config, Entry};
 
 /// Keys that only describe the repository or tune git, by section.
 const PLAIN: &[(&str, &str)] = &[

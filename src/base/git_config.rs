@@ -10,8 +10,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-pub use super::harmless::risky_change;
 use crate::base::text;
+pub use crate::policy::git_config::risky_change;
 
 pub const SIZE_LIMIT: u64 = 4 << 20;
 

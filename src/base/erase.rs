@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, OFlags, renameat, unlinkat};
 use rustix::io::Errno;
 
-use super::descent::step;
-use super::files::{names, set_mode};
+use crate::host::workspace::settle::descent::step;
+use crate::host::workspace::settle::files::{names, set_mode};
 
 /// A folder that is erased when this is dropped. If that fails, it goes with the run's folder.
 pub struct Transient(pub PathBuf);

@@ -1,6 +1,6 @@
 //! One file of configuration: a profile, a config file or a policy file.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use serde::Deserialize;
@@ -10,8 +10,7 @@ use toml::de::DeTable;
 
 use super::sections::Sections;
 use super::spec::{Spec, Test};
-use super::{Flags, blocks};
-use crate::base::text;
+use super::{FlagValues, blocks};
 
 pub const MAX_BYTES: u64 = 1 << 20;
 const VERSION: u32 = 1;
@@ -25,12 +24,15 @@ const SECTIONS: [&str; 7] = [
     "workspace",
 ];
 
+/// The command line's flags are treated as one more such file, with an empty origin.
 #[derive(Debug, Default)]
-pub struct Layer {
-    /// Its file, or what else it came from.
+pub struct ConfigFile {
+    /// How messages name it.
     pub origin: String,
+    /// Where it was read from, if it is on the disk.
+    pub path: Option<PathBuf>,
     /// The keys that mirror the flags.
-    pub flags: Flags,
+    pub flags: FlagValues,
     /// The line of each of those keys.
     lines: Vec<(String, usize)>,
     pub disable: Vec<String>,
@@ -79,7 +81,7 @@ struct File {
     test: Vec<Spanned<Test>>,
 }
 
-impl Layer {
+impl ConfigFile {
     pub fn named(origin: &str) -> Self {
         Self {
             origin: origin.to_owned(),
@@ -87,18 +89,7 @@ impl Layer {
         }
     }
 
-    pub fn read(path: &Path) -> Result<Self> {
-        Self::parse(&text::read(path, MAX_BYTES)?, &text::printable_path(path))
-    }
-
-    pub fn read_if_present(path: &Path) -> Result<Option<Self>> {
-        match Self::read(path) {
-            Err(error) if text::is_not_found(&error) && !path.is_symlink() => Ok(None),
-            layer => layer.map(Some),
-        }
-    }
-
-    /// Either format, told by the content.
+    /// Parses TOML or the block format, whichever the text is in.
     pub fn parse(text: &str, origin: &str) -> Result<Self> {
         let text = match text.contains('\r') {
             true => &text.replace("\r\n", "\n").replace('\r', "\n"),
@@ -139,24 +130,24 @@ impl Layer {
                 settings.get_mut().insert(key, value);
             }
         }
-        let mut layer = Self::named(origin);
+        let mut config = Self::named(origin);
         if !settings.get_ref().is_empty() {
             Sections::deserialize(settings.clone().into_deserializer()).map_err(located)?;
-            layer.sections =
+            config.sections =
                 toml::Table::deserialize(settings.into_deserializer()).map_err(located)?;
         }
         let keys = table.get_ref().keys();
-        layer.lines = keys
+        config.lines = keys
             .map(|key| (key.get_ref().to_string(), line(key.span().start)))
             .collect();
         let file = File::deserialize(table.into_deserializer()).map_err(located)?;
-        layer.fill(file, source)?;
-        Ok(layer)
+        config.fill(file, source)?;
+        Ok(config)
     }
 
     fn fill(&mut self, file: File, source: impl Fn(usize) -> String) -> Result<()> {
         debug_assert!(file.version.is_none_or(|version| version == VERSION));
-        self.flags = Flags {
+        self.flags = FlagValues {
             profile: file.profile,
             policy: file.policy,
             allow_host: file.allow_host,

@@ -1,15 +1,19 @@
 mod files;
 mod formats;
 mod fuzz;
-mod layers;
+mod loading;
 mod network;
 mod properties;
 mod tools;
 
 use std::fs;
+use std::path::PathBuf;
 
 use super::*;
 use crate::base::dirs::Dirs;
+use crate::policy::findings::Accesses;
+use crate::policy::*;
+use crate::workers::shell::with_analysis;
 
 /// A scratch home with a project in it.
 struct Owner {
@@ -80,7 +84,7 @@ impl Owner {
                 path: "/team/app.git".to_owned(),
             }],
         };
-        Policy::load(&self.dirs, &command.flags, subject)
+        load(&self.dirs, &command.flags, subject)
     }
 
     #[track_caller]
@@ -95,5 +99,7 @@ impl Owner {
 }
 
 fn verdict(policy: &Policy, action: Action) -> Verdict {
-    policy.decide(&action, &State::default()).verdict
+    policy
+        .decide(&with_analysis(action, policy), &State::default())
+        .verdict
 }
