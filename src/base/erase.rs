@@ -9,8 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, OFlags, renameat, unlinkat};
 use rustix::io::Errno;
 
-use crate::host::workspace::settle::descent::step;
-use crate::host::workspace::settle::files::{names, set_mode};
+use super::handles::{names, set_mode, step};
 
 /// A folder that is erased when this is dropped. If that fails, it goes with the run's folder.
 pub struct Transient(pub PathBuf);

@@ -11,7 +11,6 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::base::text;
-pub use crate::policy::git_config::risky_change;
 
 pub const SIZE_LIMIT: u64 = 4 << 20;
 

@@ -5,9 +5,9 @@ pub mod dirs;
 pub mod erase;
 #[cfg(test)]
 pub mod fuzz;
-pub mod invisible;
 pub mod git_config;
 pub mod handles;
+pub mod invisible;
 pub mod json;
 pub mod links;
 pub mod marking;

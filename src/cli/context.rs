@@ -6,9 +6,9 @@ use anyhow::{Context as _, Result};
 
 use crate::base::dirs::Dirs;
 use crate::host::agents::Agent;
+use crate::host::config::{self, Flags};
 use crate::host::credentials;
 use crate::host::git;
-use crate::host::config::{self, Flags};
 use crate::policy::{Policy, Subject};
 
 pub struct Context {

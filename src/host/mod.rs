@@ -2,12 +2,12 @@
 
 pub mod agents;
 pub mod audit;
+pub mod config;
 pub mod credentials;
 pub mod egress;
-pub mod config;
 pub mod gate;
-pub mod mcp;
 pub mod git;
+pub mod mcp;
 pub mod runs;
 pub mod supervisor;
 pub mod terminal;

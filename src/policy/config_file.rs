@@ -216,9 +216,9 @@ fn hint(text: &str, offset: usize) -> &'static str {
     let line = rest.lines().next().unwrap_or_default();
     if line.contains(['“', '”', '‘', '’']) {
         " (the line has curly quotes; use straight ones)"
-    } else if line
-        .contains(|c| c == '\u{a0}' || !c.is_ascii() && crate::base::invisible::is_invisible(c))
-    {
+    } else if line.contains(|c: char| {
+        c == '\u{a0}' || !c.is_ascii() && crate::base::invisible::is_invisible(c)
+    }) {
         " (the line has a no-break or zero-width space; use a plain one)"
     } else {
         ""

@@ -6,8 +6,8 @@ use anyhow::{Context as _, Result, ensure};
 
 use crate::base::text;
 use crate::cli::context::Context;
-use crate::host::mcp::{self, Entry};
 use crate::host::config::Flags;
+use crate::host::mcp::{self, Entry};
 use crate::policy::Policy;
 use crate::policy::sections::mcp::{ProjectAccess, Server};
 

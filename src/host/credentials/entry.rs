@@ -11,6 +11,7 @@ use super::login::Login;
 use super::placeholder::placeholder;
 use super::source::{Source, Supply};
 use crate::base::dirs::Dirs;
+use crate::host::config::OnDisk;
 use crate::policy::sections::network;
 use crate::policy::{Policy, Route, Treatment};
 use crate::workers::net::Origin;

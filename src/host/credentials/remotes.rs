@@ -8,9 +8,9 @@ use url::Url;
 use super::entry::Entry;
 use super::placeholder::placeholder;
 use super::source::{Source, Supply};
+use crate::host::git;
 use crate::policy::{Action, Endpoint, Intent, Policy, Route, State, Verdict};
 use crate::workers::egress::privileged::Secret;
-use crate::host::git;
 use crate::workers::net::Origin;
 
 pub struct Remote {

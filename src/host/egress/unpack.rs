@@ -8,8 +8,8 @@ use anyhow::{Result, ensure};
 
 use crate::cage::confined::Confined;
 use crate::cage::mounts::{Access, Mount};
+use crate::host::git::Repo;
 use crate::host::runs::Run;
-use crate::workers::git::Repo;
 use crate::workers::git::wire::Push;
 
 const COMMIT_LIMIT: usize = 50_000;

@@ -88,7 +88,7 @@ impl Gate {
         self.is_open(endpoint)
     }
 
-    pub(super) async fn unpaused(&self) {
+    pub async fn unpaused(&self) {
         self.wait_for(|now| now.pauses == 0).await;
     }
 

@@ -191,7 +191,7 @@ fn digest(action: &Action, payload_digest: &str) -> String {
     let bytes = |path: &Path| path.as_os_str().as_bytes().to_vec();
     let what = match action {
         Action::Read(path) | Action::Write(path) | Action::Delete(path) => json!(bytes(path)),
-        Action::Shell { command, cwd } => json!([command, bytes(cwd)]),
+        Action::Shell(shell) => json!([shell.command, bytes(&shell.cwd)]),
         Action::Connect(_) | Action::Request { .. } | Action::Tool { .. } => json!(action),
     };
     let whole = json!([classify(action).0, what, payload_digest]);

@@ -65,7 +65,7 @@ impl Gate {
         &self.run
     }
 
-    fn extended(&self) -> Arc<Policy> {
+    pub fn extended(&self) -> Arc<Policy> {
         lock(&self.extended).clone()
     }
 

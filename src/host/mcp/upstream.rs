@@ -8,8 +8,9 @@ use super::variables::Expander;
 use super::{Entry, Launch, local};
 use crate::base::dirs::Dirs;
 use crate::host::audit::Via;
+use crate::host::config::{self, Flags};
 use crate::host::gate::Gate;
-use crate::policy::{Flags, Policy};
+use crate::policy::Policy;
 use crate::workers::mcp::Redactor;
 use crate::workers::mcp::upstream::{Channels, Client, remote};
 use crate::workers::net::{Connector, Origin, Roots};
@@ -93,7 +94,7 @@ fn remote_client(
     let host = &origin.endpoint.host;
     let pinned = match resolve.is_empty() {
         true => policy.pinned(host),
-        false => Policy::of_server(dirs, &flags, policy.subject.clone())?.pinned(host),
+        false => config::load_for_server(dirs, &flags, policy.subject.clone())?.pinned(host),
     };
     let connector = Connector::new(Roots::new(dirs, &policy.sections.network.ca_files)?);
     if let Some(password) = connector.secrets_sent_to(&origin) {

@@ -12,18 +12,19 @@ use tracing::debug;
 use super::attend::Attendance;
 use super::stdio::Streams;
 use super::{Launch, Service, Summary, ports, summary};
+use crate::base::erase::Transient;
 use crate::base::text::{say, warn};
 use crate::cage::mounts::Mount;
 use crate::cage::{Cage, Counter};
 use crate::host::agents::{Agent, hook};
 use crate::host::audit::{Event, Via};
+use crate::host::egress::Egress;
 use crate::host::gate::{Asking, Gate};
 use crate::host::runs::{Active, Run};
 use crate::host::terminal::Terminal;
 use crate::host::toolchains::caches::Set;
-use crate::host::workspace::settle::{self, Outcome, Pending, Transient};
+use crate::host::workspace::settle::{self, Outcome, Pending};
 use crate::host::workspace::view::{Guard, Inside, View, WorkFolders};
-use crate::host::egress::Egress;
 
 /// What a run holds on the host's disk. It must outlast the cage, whose mounts use it.
 struct Prepared {

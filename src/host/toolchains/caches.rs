@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use super::path::entries;
 use crate::base::dirs::{Dirs, create_private, try_lock, unlock_overlay_work};
-use crate::base::erase;
+use crate::base::erase::erase;
 use crate::cage::mounts::{Access, Mount};
 use crate::policy::Policy;
 use crate::policy::sections::cage::Caches;

@@ -9,8 +9,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UdpSocket};
 use tokio::time::timeout;
 
-use super::listen::PATIENCE;
 use super::Proxy;
+use super::listen::PATIENCE;
 use crate::cage::net::SYNTHETIC;
 use crate::policy::Host;
 use crate::workers::monitor::Report;

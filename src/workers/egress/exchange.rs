@@ -16,7 +16,7 @@ use super::broker::Scrubber;
 use super::refusal::Refusal;
 use super::relay::pump;
 use super::upstream::Link;
-use super::{Origin, Proxy, guard, head};
+use super::{Proxy, guard, head};
 use crate::policy::Endpoint;
 use crate::workers::net::Origin;
 

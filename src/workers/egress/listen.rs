@@ -17,7 +17,7 @@ use super::body::{self, Body};
 use super::exchange::Client;
 use super::refusal::Refusal;
 use super::upstream::Upstream;
-use super::{Listeners, Origin, Proxy, dns, inspect, tunnel};
+use super::{Listeners, Proxy, dns, inspect, tunnel};
 use crate::policy::{Action, Endpoint, Route, Verdict};
 use crate::workers::monitor::Particulars;
 use crate::workers::net::{Origin, Stream};

@@ -35,8 +35,8 @@ pub use upstream::Unreachable;
 use self::privileged::Privileged;
 use super::monitor::Monitor;
 use super::net::{Connector, Origin};
-use crate::policy::{Endpoint, Policy};
 use crate::cage::net::Listeners;
+use crate::policy::{Endpoint, Policy};
 
 /// What the proxy is given at the start of a run. It holds no real credential.
 pub struct Setup {

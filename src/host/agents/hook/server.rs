@@ -177,7 +177,9 @@ impl Server {
     /// The proxy asks about the exact request, so the hook's question would be the second one.
     fn proxy_will_ask(&self, action: &Action) -> bool {
         match action {
-            Action::Request { endpoint, .. } => self.gate.route(endpoint) == Route::Inspect,
+            Action::Request { endpoint, .. } => {
+                self.gate.extended().route(endpoint) == Route::Inspect
+            }
             Action::Shell(shell) => self
                 .gate
                 .policy()

@@ -16,8 +16,8 @@ pub use plugins::plugin_warnings;
 use super::inventory::Listed;
 use crate::base::dirs::Dirs;
 use crate::base::text;
-use crate::host::mcp::Scope;
 use crate::host::config::trust;
+use crate::host::mcp::Scope;
 use crate::policy::sections::mcp::Server;
 
 /// While this file exists, Claude Code starts the servers in it and no others.

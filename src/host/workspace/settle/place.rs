@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, RenameFlags, Timestamps, Uid};
 use rustix::io::Errno;
 
-use super::descent::step;
 use super::files::{self, Files, look_in, split};
 use super::node::{Body, Digest, Node};
 use super::store::{Store, read_through};
+use crate::base::handles::step;
 
 pub struct Placer<'a> {
     pub files: &'a Files,

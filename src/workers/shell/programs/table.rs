@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 
 use super::Call;
+use crate::policy::glob::{self, Syntax};
 use crate::workers::shell::Class;
 use crate::workers::shell::walk::Shell;
 
