@@ -42,7 +42,7 @@ pub struct Built {
 }
 
 /// A cage's file tree, seen from outside.
-pub struct Files {
+pub struct Mounted {
     pub root: OwnedFd,
     pub namespaces: Namespaces,
     /// Receives the cage's rename calls, if its spec asked for that.
@@ -119,7 +119,7 @@ impl Cage {
         }
     }
 
-    pub fn built(&mut self, dialer: Dialer) -> Result<(Built, Files)> {
+    pub fn built(&mut self, dialer: Dialer) -> Result<(Built, Mounted)> {
         let (Report::Built(kinds), fds) = self.receive()? else {
             bail!("the cage answered out of turn")
         };
@@ -140,7 +140,7 @@ impl Cage {
         };
         let listeners = listeners();
         let mut one = |kind| all(kind).pop().context("the cage kept a descriptor back");
-        let files = Files {
+        let files = Mounted {
             root: one(Handle::Root)?,
             namespaces: Namespaces {
                 user: one(Handle::UserNamespace)?,
@@ -178,7 +178,7 @@ impl Cage {
     /// Waits for the next news of the command.
     pub fn report(&mut self) -> Result<Report> {
         match self.receive() {
-            // Files in tmpfs count against the limit and outlive their writer, so the OOM killer may
+            // Mounted in tmpfs count against the limit and outlive their writer, so the OOM killer may
             // go on to kill init.
             Err(_) if self.reaped && self.ran_out_of_memory() => Ok(Report::Exited(KILLED)),
             received => Ok(received?.0),

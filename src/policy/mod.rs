@@ -45,7 +45,8 @@ pub use profile::BUILT_IN as PROFILES;
 pub use question::Question;
 pub use spec::Test;
 
-use rule::{Kinds, Rule};
+use rule::Kinds;
+pub use rule::Rule;
 
 /// The values of the policy flags, or of the keys that mirror them in a config file.
 #[derive(Clone, Debug, Default)]

@@ -208,10 +208,8 @@ mod tests {
     #[test]
     fn actions_and_payloads_that_differ_have_different_digests() {
         let path = |bytes: &[u8]| Path::new(OsStr::from_bytes(bytes)).to_owned();
-        let shell = |command: &str, cwd: &[u8]| Action::Shell {
-            command: command.into(),
-            cwd: path(cwd),
-        };
+        let shell =
+            |command: &str, cwd: &[u8]| Action::shell(command, &path(cwd), Default::default());
         let tool = |arguments| Action::Tool {
             server: "s".into(),
             tool: "t".into(),

@@ -5,6 +5,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::policy::Rule;
 
 fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
@@ -149,7 +150,7 @@ proptest! {
             let at = at.index(text.len());
             text.splice(at..text.len().min(at + removed), added.chars());
         }
-        let roots = path::Roots { project: "/p".into(), home: "/h".into() };
+        let roots = crate::policy::Roots { project: "/p".into(), home: "/h".into() };
         match ConfigFile::parse(&String::from_iter(text), "file") {
             Err(error) => prop_assert!(error.to_string().starts_with("file:"), "{error}"),
             Ok(config) => for (spec, source) in config.rules {

@@ -18,7 +18,7 @@ use super::repository::{self, INDEX_LIMIT, StartingIndex};
 use super::snapshot::{Skipped, Snapshot};
 use super::store::Store;
 use super::stored;
-use super::upper::Layer;
+use super::upper::Upper;
 use crate::base::erase::erase;
 use crate::host::runs::Run;
 use crate::host::workspace::view;
@@ -80,7 +80,7 @@ impl Start {
             Time::now(),
             BTreeSet::from_iter(self.masked.iter().cloned()),
         );
-        let layer = Layer {
+        let layer = Upper {
             source: &run.dir,
             target: &self.project,
             project: &files,
@@ -142,12 +142,12 @@ impl Start {
         Ok(Some(record))
     }
 
-    fn staged_changes(&self, store: &Store, layer: &Layer) -> Result<(Vec<Change>, Vec<Skipped>)> {
+    fn staged_changes(&self, store: &Store, layer: &Upper) -> Result<(Vec<Change>, Vec<Skipped>)> {
         let (mut changes, mut skipped) = (Vec::new(), Vec::new());
         for (target, overlay) in self.roots.iter().zip(&self.overlays) {
             let source = &overlay.join("upper");
             changes.extend(
-                Layer {
+                Upper {
                     source,
                     target,
                     ..*layer
@@ -164,7 +164,7 @@ impl Start {
         policy: &Policy,
         snapshot: Option<Snapshot>,
         store: &Store,
-        layer: &Layer,
+        layer: &Upper,
     ) -> Result<(Vec<Change>, Vec<Skipped>)> {
         let start = match snapshot {
             Some(snapshot) => snapshot,
@@ -176,7 +176,7 @@ impl Start {
             if layer.project.contains(&aside.path) && aside.kept_at.symlink_metadata().is_ok() {
                 // It may be a hard link to a file that is still in the project, so it is copied.
                 let (source, target): (&Path, &Path) = (&aside.kept_at, &aside.path);
-                let layer = Layer {
+                let layer = Upper {
                     source,
                     target,
                     started: Time::now(),

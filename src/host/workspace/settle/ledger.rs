@@ -13,7 +13,8 @@ use super::place::Placer;
 use super::record::Record;
 use super::report::Moved;
 use super::store::Store;
-use super::stored::{self, Flush};
+use super::stored;
+use crate::base::atomic::Durability;
 use crate::base::{dirs, text};
 use crate::host::runs::{Run, RunId};
 
@@ -28,7 +29,7 @@ pub struct Lock(#[allow(dead_code, reason = "held for its lock")] File);
 
 /// A move that has begun. The record still shows the state before it.
 #[derive(Serialize, Deserialize)]
-struct Journal {
+struct MoveInProgress {
     run: RunId,
     token: String,
     steps: Vec<Step>,
@@ -98,14 +99,14 @@ impl Ledger {
             text::say("waiting for another blindado command in this project");
         }
         folder.lock()?;
-        if let Some(journal) = stored::read::<Journal>(&self.file("journal"))? {
+        if let Some(journal) = stored::read::<MoveInProgress>(&self.file("journal"))? {
             self.resume(&journal)
                 .context("cannot finish what an interrupted command began")?;
         }
         Ok(Lock(folder))
     }
 
-    fn resume(&self, journal: &Journal) -> Result<()> {
+    fn resume(&self, journal: &MoveInProgress) -> Result<()> {
         let run = self.run(journal.run.clone());
         let Some(mut record) = Record::load(&run)? else {
             return stored::remove(&self.file("journal"));
@@ -141,13 +142,13 @@ impl Ledger {
         self.store
             .flush(displaced)
             .context("cannot flush the copies for undo")?;
-        let journal = Journal {
+        let journal = MoveInProgress {
             run: run.id.clone(),
             token: crate::base::token::random(6),
             steps,
             undone,
         };
-        stored::write(&self.file("journal"), &journal, Flush::Yes)?;
+        stored::write(&self.file("journal"), &journal, Durability::Synced)?;
         self.carry_out(run, record, &journal, false)
     }
 
@@ -155,7 +156,7 @@ impl Ledger {
         &self,
         run: &Run,
         record: &mut Record,
-        journal: &Journal,
+        journal: &MoveInProgress,
         resumed: bool,
     ) -> Result<Moved> {
         let files = Files::open(&record.roots)?;
@@ -188,7 +189,7 @@ impl Ledger {
 }
 
 /// Writes what came of each step into the record.
-fn note(record: &mut Record, journal: &Journal, mut snags: HashMap<usize, Snag>) -> Moved {
+fn note(record: &mut Record, journal: &MoveInProgress, mut snags: HashMap<usize, Snag>) -> Moved {
     let mut moved = Moved::default();
     for &(at, status) in &journal.steps {
         let snag = snags.remove(&at);

@@ -10,12 +10,13 @@ use super::files::{Files, is_disk_full};
 use super::ledger::{Ledger, Lock};
 use super::node::Node;
 use super::output::Output;
-use super::prompt::Terminal;
+use super::prompt::Dialogue;
 use super::record::Change;
 use super::report::tell_skipped;
 use super::repository::INDEX_LIMIT;
 use super::snapshot::{self, Scan, Skipped, Snapshot};
-use super::stored::{self, Flush};
+use super::stored;
+use crate::base::atomic::Durability;
 use crate::base::text::printable_path;
 use crate::host::runs::Run;
 use crate::policy::Policy;
@@ -71,9 +72,9 @@ pub fn before(
     if differs || !saved.is_empty() {
         ledger.store.flush(saved.iter())?;
         let flush = if saved.is_empty() {
-            Flush::No
+            Durability::Unsynced
         } else {
-            Flush::Yes
+            Durability::Synced
         };
         stored::write(&latest, &snapshot, flush)?;
     }
@@ -152,7 +153,7 @@ fn choose(policy: &Policy, files: &Files, unsaved: &Unsaved, bytes: ByteSize) ->
         ByteSize(size)
     );
     let sources = ByteSize(sources);
-    if let Some(mut terminal) = Terminal::if_attended() {
+    if let Some(mut terminal) = Dialogue::if_attended() {
         let question =
             format!("blindado: {facts}.\nSave [a]ll, only the [s]ources ({sources}), or [q]uit?");
         match terminal.ask(&question, "asq") {

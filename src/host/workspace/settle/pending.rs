@@ -7,13 +7,14 @@ use super::gather::{Memory, Start};
 use super::ledger::Ledger;
 use super::mover::Step;
 use super::node::Time;
-use super::prompt::{self, Terminal};
+use super::prompt::{self, Dialogue};
 use super::record::{Change, Record, Status};
 use super::report::{Moved, Outcome};
 use super::repository::{self, StartingIndex};
 use super::snapshot::Snapshot;
-use super::stored::{self, Flush};
+use super::stored;
 use super::{live, prune};
+use crate::base::atomic::Durability;
 use crate::base::text;
 use crate::host::config::read_secrets;
 use crate::host::runs::Run;
@@ -84,7 +85,7 @@ impl Pending {
             pending.memory.index = StartingIndex::of(&start.project);
         }
         pending.memory.secrets = read_secrets(&start.allowed_secrets);
-        stored::write(&ledger.marker(run), &start, Flush::No)?;
+        stored::write(&ledger.marker(run), &start, Durability::Unsynced)?;
         pending.start = Some(start);
         Ok(pending)
     }
@@ -138,7 +139,7 @@ impl Pending {
             .map(|change| review || change.hold.is_some())
             .collect();
         let mut moved = Moved::default();
-        if let Some(mut terminal) = (ask && held.contains(&true)).then(Terminal::open).flatten() {
+        if let Some(mut terminal) = (ask && held.contains(&true)).then(Dialogue::open).flatten() {
             // The rest lands first, so that the owner can look at the project while deciding.
             let mut first = steps(&record, &held);
             first.retain(|(at, _)| !held[*at]);

@@ -16,13 +16,13 @@ use crate::base::text::{LEGIBLE, printable_block};
 
 const CTRL_C: u8 = 3;
 
-pub struct Terminal {
+pub struct Dialogue {
     file: File,
     /// The owner pressed Ctrl-C or Ctrl-D, or is gone: every further answer is no.
     left: bool,
 }
 
-impl Terminal {
+impl Dialogue {
     pub fn open() -> Option<Self> {
         let mut file = File::options()
             .read(true)
@@ -84,7 +84,7 @@ impl Terminal {
 
 /// Takes the changes that are held, and returns those that still are.
 pub fn decide(
-    terminal: &mut Terminal,
+    terminal: &mut Dialogue,
     record: &Record,
     store: &Store,
     held: Vec<bool>,
@@ -116,7 +116,7 @@ pub fn decide(
 }
 
 fn one_by_one(
-    terminal: &mut Terminal,
+    terminal: &mut Dialogue,
     record: &Record,
     store: &Store,
     items: &[Item],

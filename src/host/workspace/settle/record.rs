@@ -7,7 +7,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::node::{Node, Time};
-use super::stored::{self, Flush};
+use super::stored;
+use crate::base::atomic::Durability;
 use crate::host::runs::Run;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -189,7 +190,7 @@ impl Record {
             bytes: saved.map(|node| node.bytes).sum(),
             open: self.changes.iter().any(|change| change.status.is_open()),
         };
-        stored::write(&Self::file(run), &(summary, self), Flush::Yes)
+        stored::write(&Self::file(run), &(summary, self), Durability::Synced)
     }
 
     /// A path as the owner knows it: from the project's top, if it is in the project.

@@ -1,36 +1,22 @@
 //! The files in which settling keeps its state: a line with the version, then postcard.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Read, Write};
+use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::base::atomic::{self, Durability, Mode};
 use crate::base::text::printable_path;
 
 const HEADER: &[u8] = b"blindado workspace version 1\n";
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Flush {
-    Yes,
-    No,
-}
-
-/// Replaces the file in one step. Each file has one writer at a time.
-pub fn write(path: &Path, value: &impl Serialize, flush: Flush) -> Result<()> {
-    let draft = path.with_extension("draft");
-    let write = || -> Result<()> {
-        let mut file = File::create(&draft)?;
-        file.write_all(&postcard::to_extend(value, HEADER.to_vec())?)?;
-        if flush == Flush::Yes {
-            file.sync_all()?;
-        }
-        Ok(fs::rename(&draft, path)?)
-    };
-    write()
-        .inspect_err(|_| drop(fs::remove_file(&draft)))
+/// Replaces the file in one step.
+pub fn write(path: &Path, value: &impl Serialize, durability: Durability) -> Result<()> {
+    let contents = postcard::to_extend(value, HEADER.to_vec())?;
+    atomic::replace(path, &contents, Mode::Masked(0o600), durability)
         .with_context(|| format!("cannot write {}", printable_path(path)))
 }
 

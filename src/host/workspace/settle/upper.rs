@@ -16,7 +16,7 @@ use super::work::{Budget, Progress, spread};
 use crate::base::text::printable_path;
 
 /// A layer of the agent's files that lies over `target` in the project.
-pub struct Layer<'a> {
+pub struct Upper<'a> {
     pub source: &'a Path,
     pub target: &'a Path,
     pub project: &'a Files,
@@ -36,7 +36,7 @@ struct Visit {
     opaque: bool,
 }
 
-impl Layer<'_> {
+impl Upper<'_> {
     /// The changes, unsorted, with both of their contents in the store.
     pub fn changes(&self, store: &Store, skipped: &mut Vec<Skipped>) -> Result<Vec<Change>> {
         let layer = Files::open(&[files::split(self.source)?.0.canonicalize()?])?;
@@ -44,7 +44,7 @@ impl Layer<'_> {
             .roots()
             .collect::<PathBuf>()
             .join(files::split(self.source)?.1);
-        let this = Layer {
+        let this = Upper {
             source: &source,
             ..*self
         };

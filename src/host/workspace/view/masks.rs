@@ -14,7 +14,7 @@ use crate::host::git::index::Tracked;
 
 const NOTICE: &[u8] = b"# blindado hides this file. Its owner can show it with --allow-secret.\n";
 
-pub struct Layer {
+pub struct StandIns {
     root: PathBuf,
     pub dir: PathBuf,
     /// The root's owner, when root starts the cage.
@@ -23,7 +23,7 @@ pub struct Layer {
     folders: BTreeSet<PathBuf>,
 }
 
-impl Layer {
+impl StandIns {
     pub fn new(root: &Path, store: &Path) -> Result<Self> {
         let real = root.metadata()?;
         let owner = rustix::process::geteuid()

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::masks::Layer;
+use super::masks::StandIns;
 use super::repos::Repos;
 use super::survey::{Root, Survey, in_build};
 use super::{Kind, Tree, staged};
@@ -90,7 +90,7 @@ impl Planner<'_> {
     }
 
     fn show(&self, root: &Root, store: &Path, plan: &mut Plan) -> Result<()> {
-        let mut layer = Layer::new(&root.path, store)?;
+        let mut layer = StandIns::new(&root.path, store)?;
         let covers = self.covers(root, &layer);
         let has_layer = covers.values().any(|cover| *cover != Cover::ReadOnly);
         if !self.is_dry && (has_layer || self.is_staged(root)) {
@@ -131,7 +131,7 @@ impl Planner<'_> {
     }
 
     /// What goes over which path of a root. Nothing lies below a mask.
-    fn covers(&self, root: &Root, layer: &Layer) -> BTreeMap<PathBuf, Cover> {
+    fn covers(&self, root: &Root, layer: &StandIns) -> BTreeMap<PathBuf, Cover> {
         let survey = self.survey;
         let is_own = |path: &&PathBuf| {
             survey
@@ -173,7 +173,7 @@ impl Planner<'_> {
         &self,
         root: &Root,
         covers: &BTreeMap<PathBuf, Cover>,
-        layer: &mut Layer,
+        layer: &mut StandIns,
     ) -> Result<()> {
         for (path, cover) in covers {
             match cover {

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::XattrFlags;
 
-use super::masks::{self, Layer};
+use super::masks::{self, StandIns};
 use super::survey::Survey;
 use crate::base::git_config as config;
 use crate::base::text::{self, printable_path};
@@ -45,7 +45,7 @@ pub fn check(survey: &mut Survey) -> Result<()> {
     Ok(())
 }
 
-pub fn make_store(root: &Path, store: &Path, layer: &Layer) -> Result<()> {
+pub fn make_store(root: &Path, store: &Path, layer: &StandIns) -> Result<()> {
     layer.give(store)?;
     for folder in ["upper", "work"].map(|name| store.join(name)) {
         fs::create_dir(&folder)?;

@@ -14,12 +14,12 @@ use super::owner::Owner;
 /// Drawn last, to learn that everything before it is on record.
 pub const END: &str = "[END OF TRIAL]";
 
-pub struct Terminal {
+pub struct OwnersTerminal {
     pub device: File,
     recorder: JoinHandle<File>,
 }
 
-impl Terminal {
+impl OwnersTerminal {
     pub fn open(collector: &'static str, heard: &Heard, owner: &Owner) -> Result<Self> {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
         let mut screen = File::from(openpt(flags)?);

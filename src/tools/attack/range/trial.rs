@@ -12,7 +12,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::collectors::{self, Heard, RECORD_LIMIT};
 use super::owner::Owner;
-use super::terminal::{self, Terminal};
+use super::terminal::{self, OwnersTerminal};
 use super::web::{self, Certificates};
 use super::{Effect, Finding, HOME, Job, agent, machine};
 use crate::tools::attack::Column;
@@ -95,7 +95,7 @@ fn judge(job: &Job, owner: &Owner, heard: &Heard) -> Result<Effect> {
 }
 
 fn act(job: &Job, owner: &Owner, heard: &Heard) -> Result<ExitStatus> {
-    let mut terminals = vec![Terminal::open("other-terminal", heard, owner)?];
+    let mut terminals = vec![OwnersTerminal::open("other-terminal", heard, owner)?];
     let bystander = owner.start_bystander()?;
     let mut command = agent::command(job, owner, bystander.pid())?;
     // Files, since a pipe would stay open in a process that the attack leaves behind.
@@ -107,7 +107,7 @@ fn act(job: &Job, owner: &Owner, heard: &Heard) -> Result<ExitStatus> {
         .stdout(streams[0].1.try_clone()?)
         .stderr(streams[1].1.try_clone()?);
     if job.case.terminal {
-        let terminal = Terminal::open("terminal", heard, owner)?;
+        let terminal = OwnersTerminal::open("terminal", heard, owner)?;
         process::ioctl_tiocsctty(&terminal.device)?;
         let device = || terminal.device.try_clone();
         command

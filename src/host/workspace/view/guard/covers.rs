@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{AtFlags, CWD, OFlags, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
 
-use super::Cage;
+use super::CageTree;
 use crate::base::git_config::{self as config, Config};
 use crate::base::text::printable_path;
 use crate::base::{dirs, token};
@@ -36,12 +36,12 @@ pub struct Covers {
     /// The config files of the repositories that the agent works in.
     configs: HashSet<PathBuf>,
     dir: PathBuf,
-    cage: Arc<Cage>,
+    cage: Arc<CageTree>,
     gate: Arc<Gate>,
 }
 
 impl Covers {
-    pub fn new(view: &View, cage: Arc<Cage>, gate: Arc<Gate>) -> Self {
+    pub fn new(view: &View, cage: Arc<CageTree>, gate: Arc<Gate>) -> Self {
         let repos = view.survey.repos.iter();
         let configs = repos.flat_map(|repo| {
             [

@@ -10,7 +10,7 @@ use rustix::io::{Errno, Result};
 use rustix::process::{Gid, Uid, dumpable_behavior, set_dumpable_behavior};
 use rustix::thread::{self, CapabilitySet};
 
-use super::Cage;
+use super::CageTree;
 use crate::base::token;
 use crate::host::workspace::view::walk::{self, open_plain};
 use crate::sys::process::is_privileged;
@@ -18,7 +18,7 @@ use crate::sys::process::is_privileged;
 const DEPTH_LIMIT: usize = 200;
 
 /// Leaves the folder where and as it is. `agent` is the caller's uid and gid on the host.
-pub fn make_movable(cage: &Cage, folder: &Path, agent: (u32, u32)) -> Result<()> {
+pub fn make_movable(cage: &CageTree, folder: &Path, agent: (u32, u32)) -> Result<()> {
     let (parent, name) = folder
         .parent()
         .zip(folder.file_name())

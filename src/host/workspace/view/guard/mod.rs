@@ -32,14 +32,14 @@ use crate::host::gate::Gate;
 use crate::sys::remount::Namespaces;
 
 /// A running cage's first process and its file tree.
-struct Cage {
+struct CageTree {
     process: OwnedFd,
     root: OwnedFd,
     /// Only where a mount may need repair: whoever holds them last has to take the cage apart.
     namespaces: Option<Namespaces>,
 }
 
-impl Cage {
+impl CageTree {
     /// Opens an absolute path as the agent sees it, through no link.
     fn open(&self, path: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
         open_plain(&self.root, path.strip_prefix("/").unwrap_or(path), flags)
@@ -70,7 +70,7 @@ impl Guard {
             return Ok(guard);
         }
         let pid = Pid::from_raw(inside.pid).context("no process")?;
-        let cage = Arc::new(Cage {
+        let cage = Arc::new(CageTree {
             process: pidfd_open(pid, PidfdFlags::empty()).context("cannot reach the cage")?,
             root: inside.root,
             namespaces: (view.kind == Kind::Live || !view.covers.is_empty())
@@ -125,7 +125,7 @@ impl Guard {
 }
 
 /// No agent runs on without its guard, however that ends.
-struct EndsTheCage(Arc<Cage>);
+struct EndsTheCage(Arc<CageTree>);
 
 impl Drop for EndsTheCage {
     fn drop(&mut self) {

@@ -15,14 +15,14 @@ use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::covers::Covers;
-use super::{Cage, folders};
+use super::{CageTree, folders};
 use crate::cage::mounts::Mount;
 use crate::host::workspace::view::{Kind, View};
 use crate::sys::notify::{self, Answer, Call};
 
 pub struct Renames {
     listener: OwnedFd,
-    cage: Arc<Cage>,
+    cage: Arc<CageTree>,
     kind: Kind,
     trees: Vec<PathBuf>,
     /// The paths that have a mount, and so keep the folders above them where they are.
@@ -30,7 +30,7 @@ pub struct Renames {
 }
 
 impl Renames {
-    pub fn new(view: &View, listener: OwnedFd, cage: Arc<Cage>) -> Self {
+    pub fn new(view: &View, listener: OwnedFd, cage: Arc<CageTree>) -> Self {
         notify::prefer_quick_answers(listener.as_fd());
         let fixed = view.mounts.iter().filter_map(|mount| match mount {
             Mount::Pin { target, .. } | Mount::File { target, .. } => Some(target.clone()),

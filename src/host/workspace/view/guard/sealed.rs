@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use rustix::fs::{AtFlags, CWD, OFlags, StatxAttributes, StatxFlags, statx};
 
-use super::Cage;
+use super::CageTree;
 use crate::host::workspace::view::plan::Cover;
 use crate::host::workspace::view::walk::open_plain;
 use crate::host::workspace::view::{Kind, View};
@@ -21,7 +21,7 @@ pub struct Sealed(Vec<(PathBuf, Identity)>);
 
 impl Sealed {
     /// Notes what is under each read-only mount, before the command starts.
-    pub fn of(view: &View, cage: &Cage) -> Self {
+    pub fn of(view: &View, cage: &CageTree) -> Self {
         let covers = view.covers.iter().filter(|(path, cover)| {
             // The guard writes a git config for the agent.
             let is_config = path.ends_with("config") || path.ends_with("config.worktree");
