@@ -154,7 +154,7 @@ impl Confined {
             network: None,
             sockets: Vec::new(),
             waived: Vec::new(),
-            notify_renames: false,
+            watch: super::Watch::Nothing,
             limits: Limits {
                 processes: 256,
                 memory: Some(self.memory),

@@ -45,8 +45,10 @@ pub struct Built {
 pub struct Mounted {
     pub root: OwnedFd,
     pub namespaces: Namespaces,
-    /// Receives the cage's rename calls, if its spec asked for that.
-    pub renames: Option<OwnedFd>,
+    /// Receives the calls that the spec's [`Watch`](super::Watch) names.
+    pub calls: Option<OwnedFd>,
+    /// The writable twin of the brokered mounts.
+    pub twin: Option<OwnedFd>,
 }
 
 /// Hands out TCP sockets that belong to the cage's network.
@@ -146,7 +148,8 @@ impl Cage {
                 user: one(Handle::UserNamespace)?,
                 mount: one(Handle::MountNamespace)?,
             },
-            renames: all(Handle::Renames).pop(),
+            calls: all(Handle::Calls).pop(),
+            twin: all(Handle::Twin).pop(),
         };
         let built = Built {
             listeners,
@@ -178,7 +181,7 @@ impl Cage {
     /// Waits for the next news of the command.
     pub fn report(&mut self) -> Result<Report> {
         match self.receive() {
-            // Mounted in tmpfs count against the limit and outlive their writer, so the OOM killer may
+            // Files in tmpfs count against the limit and outlive their writer, so the OOM killer may
             // go on to kill init.
             Err(_) if self.reaped && self.ran_out_of_memory() => Ok(Report::Exited(KILLED)),
             received => Ok(received?.0),

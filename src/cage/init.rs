@@ -13,6 +13,7 @@ use rustix::process::{self, Resource, Rlimit, Signal};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::thread::UnshareFlags;
 
+use super::Watch;
 use super::channel::{Channel, Handle, Order, Report};
 use super::job::{self, Job};
 use super::tree::Tree;
@@ -112,6 +113,9 @@ fn build(spec: &CageSpec, channel: &Channel) -> Result<(Handles, Option<OwnedFd>
     for path in &spec.sockets {
         handles.push((Handle::Socket, tree.listen(path)?));
     }
+    if spec.watch == Watch::Changes {
+        handles.push((Handle::Twin, tree.twin(&spec.mounts)?));
+    }
     // Once this process is not dumpable, the supervisor cannot reach these through /proc.
     let open = |path| File::open(path).map(OwnedFd::from);
     handles.push((Handle::UserNamespace, open("/proc/self/ns/user")?));
@@ -137,10 +141,10 @@ fn build(spec: &CageSpec, channel: &Channel) -> Result<(Handles, Option<OwnedFd>
         step(channel, "seccomp", || {
             seccomp::install(spec.user.dedicated.is_some())
         })?;
-        if spec.notify_renames {
-            let listener = seccomp::notify::install(seccomp::notify::RENAMES)?;
-            handles.push((Handle::Renames, listener));
-        }
+    }
+    // Renames are only helped along, whereas no change can be made without the supervisor.
+    if spec.watch == Watch::Changes || spec.watch == Watch::Renames && spec.has(Layer::Seccomp) {
+        handles.push((Handle::Calls, seccomp::notify::watch(spec.watch)?));
     }
     Ok((handles, terminal))
 }

@@ -80,6 +80,11 @@ fn rights(mount: &Mount) -> Option<BitFlags<AccessFs>> {
             AccessFs::from_all(NEWEST)
                 & !(AccessFs::ResolveUnix | AccessFs::IoctlDev | AccessFs::MakeBlock),
         ),
+        // A descriptor from the supervisor lies in the twin, which is not below the cage's root.
+        Mount::Bind {
+            access: Access::Brokered,
+            ..
+        } => Some(AccessFs::from_read(NEWEST)),
         Mount::Device { .. } | Mount::Terminals => Some(overwrite | AccessFs::IoctlDev),
         Mount::Proc => Some(overwrite),
         _ => None,

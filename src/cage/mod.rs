@@ -31,7 +31,7 @@ pub use channel::{Order, Report};
 pub use handle::{Built, Cage, Dialer};
 pub use net::raise_loopback;
 pub use nftables::Counter;
-pub use spec::{CageSpec, Layer, Limits, Network};
+pub use spec::{CageSpec, Layer, Limits, Network, Watch};
 pub use subordinate::Subordinate;
 pub use tree::Tree;
 pub use user::User;

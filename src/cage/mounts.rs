@@ -12,6 +12,9 @@ use crate::base::{os_path, os_paths};
 pub enum Access {
     ReadOnly,
     ReadWrite,
+    /// Read-only for the kernel. The supervisor makes the agent's changes, through a writable twin
+    /// of the mount that the cage cannot reach.
+    Brokered,
 }
 
 /// One step. A `target` is a path in the cage, and is never reached through a link. A missing one
@@ -110,13 +113,9 @@ impl fmt::Display for Mount {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = match self {
             Self::Bind {
-                access: Access::ReadWrite,
+                access: Access::ReadWrite | Access::Brokered,
                 ..
             } => "writable",
-            Self::Pin {
-                access: Access::ReadWrite,
-                ..
-            } => "pinned",
             Self::System { .. } | Self::Bind { .. } | Self::Pin { .. } | Self::Etc => "read-only",
             Self::Overlay { .. } => "overlay",
             Self::Scratch { .. } => "scratch",

@@ -94,7 +94,7 @@ fn try_cage(only: Option<Layer>, mounts: Vec<Mount>) -> Result<()> {
             .into_iter()
             .filter(|layer| Some(*layer) != only)
             .collect(),
-        notify_renames: true,
+        watch: super::Watch::Renames,
         limits: Limits::default(),
         on_terminal: [false; 3],
         command: vec![base::EXECUTABLE.into(), "--version".into()],

@@ -37,8 +37,7 @@ pub struct CageSpec {
     /// Unix sockets to listen on, under /run/blindado.
     pub sockets: Vec<String>,
     pub waived: Vec<Layer>,
-    /// Whether rename calls wait for the supervisor.
-    pub notify_renames: bool,
+    pub watch: Watch,
     pub limits: Limits,
     /// Whether stdin, stdout and stderr are the cage's own terminal.
     pub on_terminal: [bool; 3],
@@ -46,6 +45,15 @@ pub struct CageSpec {
     pub env: Vec<(OsString, OsString)>,
     #[serde(with = "os_path")]
     pub cwd: PathBuf,
+}
+
+/// Which of the cage's system calls wait for the supervisor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Watch {
+    Nothing,
+    Renames,
+    /// Every call that changes a file, as brokered mounts need.
+    Changes,
 }
 
 impl CageSpec {

@@ -2,6 +2,7 @@
 
 pub mod alarm;
 pub mod confine;
+pub mod lease;
 pub mod notify;
 pub mod process;
 pub mod reactor;

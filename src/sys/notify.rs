@@ -1,7 +1,7 @@
 //! The listening end of a seccomp filter.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use rustix::io::Errno;
 
@@ -16,7 +16,8 @@ pub struct Call {
 pub enum Answer {
     /// The kernel carries the call out, with the caller's own rights.
     Proceed,
-    Done,
+    /// The call has been carried out, with this result.
+    Value(i64),
     Fail(Errno),
 }
 
@@ -67,16 +68,51 @@ impl Call {
         }
     }
 
+    /// Gives the caller a copy of `file` as the call's result.
+    ///
+    /// `in_one_step` is quicker, but the caller then runs on before the supervisor's own copy is
+    /// closed, and until then the file is too busy to be executed.
+    pub fn answer_with(
+        self,
+        listener: BorrowedFd<'_>,
+        file: OwnedFd,
+        close_on_exec: bool,
+        in_one_step: bool,
+    ) {
+        let request = libc::seccomp_notif_addfd {
+            id: self.id,
+            flags: u32::from(in_one_step) * libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+            srcfd: file.as_raw_fd().cast_unsigned(),
+            newfd: 0,
+            newfd_flags: u32::from(close_on_exec) * libc::O_CLOEXEC as u32,
+        };
+        // SAFETY: the structure is the one that this request takes, and the kernel only reads it.
+        let number = unsafe {
+            libc::ioctl(
+                listener.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_ADDFD,
+                &raw const request,
+            )
+        };
+        let error = Errno::from_io_error(&io::Error::last_os_error());
+        drop(file);
+        match number {
+            ..0 => self.answer(listener, Answer::Fail(error.unwrap_or(Errno::IO))),
+            _ if in_one_step => {}
+            _ => self.answer(listener, Answer::Value(number.into())),
+        }
+    }
+
     /// A caller that was killed meanwhile needs no answer.
     pub fn answer(self, listener: BorrowedFd<'_>, answer: Answer) {
-        let (error, flags) = match answer {
-            Answer::Proceed => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-            Answer::Done => (0, 0),
-            Answer::Fail(error) => (-error.raw_os_error(), 0),
+        let (val, error, flags) = match answer {
+            Answer::Proceed => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            Answer::Value(value) => (value, 0, 0),
+            Answer::Fail(error) => (0, -error.raw_os_error(), 0),
         };
         let mut reply = libc::seccomp_notif_resp {
             id: self.id,
-            val: 0,
+            val,
             error,
             flags,
         };

@@ -91,6 +91,10 @@ const ALLOWED: &[c_long] = &[
     SYS_uname, SYS_sysinfo, SYS_getrandom,
 ];
 
+pub const FCHMODAT2: c_long = 452;
+pub const SETXATTRAT: c_long = 463;
+pub const REMOVEXATTRAT: c_long = 466;
+
 /// Allowed calls that the libc crate does not name yet. Every architecture numbers them alike.
 const RECENT: &[c_long] = &[
     451, // cachestat
@@ -103,10 +107,10 @@ const RECENT: &[c_long] = &[
     459, // lsm_get_self_attr
     460, // lsm_set_self_attr
     461, // lsm_list_modules
-    463, // setxattrat
+    SETXATTRAT,
     464, // getxattrat
     465, // listxattrat
-    466, // removexattrat
+    REMOVEXATTRAT,
 ];
 
 #[rustfmt::skip]

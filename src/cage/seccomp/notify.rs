@@ -6,21 +6,22 @@ use std::os::fd::OwnedFd;
 
 use anyhow::{Context, Result, ensure};
 use libc::c_long;
-use seccompiler::SeccompAction::{Allow, Trace};
+use seccompiler::SeccompAction::{Allow, Errno, Trace};
 
 use super::{FAILED, Rules, any_bit, calls, compile};
+use crate::cage::Watch;
 use crate::sys::confine::install_listener;
 
 /// A call that goes to the supervisor.
 #[derive(Clone, Copy)]
-pub struct Watched {
-    pub call: c_long,
+struct Watched {
+    call: c_long,
     /// An argument's index, and bits of which it must have at least one.
-    pub only_if: Option<(u8, u32)>,
+    only_if: Option<(u8, u32)>,
 }
 
 impl Watched {
-    pub const fn always(call: c_long) -> Self {
+    const fn always(call: c_long) -> Self {
         Self {
             call,
             only_if: None,
@@ -28,15 +29,64 @@ impl Watched {
     }
 }
 
-pub const RENAMES: &[Watched] = &[
+const RENAMES: &[Watched] = &[
     #[cfg(target_arch = "x86_64")]
     Watched::always(libc::SYS_rename),
     Watched::always(calls::RENAMEAT),
     Watched::always(libc::SYS_renameat2),
 ];
 
-/// Installs the filter on this thread, and returns its listener. A thread can have only one.
-pub fn install(table: &[Watched]) -> Result<OwnedFd> {
+const WRITING: u32 = (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) as u32;
+
+/// The calls that change a file, other than renames, and those that ask whether one could.
+#[rustfmt::skip]
+fn changes() -> Vec<Watched> {
+    use libc::*;
+    let when = |call, argument, bits| Watched { call, only_if: Some((argument, bits)) };
+    let mut table = vec![
+        when(SYS_openat, 2, WRITING),
+        when(SYS_faccessat, 2, W_OK as u32),
+        when(SYS_faccessat2, 2, W_OK as u32),
+    ];
+    table.extend([
+        SYS_mkdirat, SYS_mknodat, SYS_unlinkat, SYS_linkat, SYS_symlinkat, SYS_truncate, SYS_fchmod,
+        SYS_fchmodat, calls::FCHMODAT2, SYS_fchown, SYS_fchownat, SYS_utimensat, SYS_setxattr,
+        SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr, SYS_bind,
+        SYS_umask,
+    ].map(Watched::always));
+    #[cfg(target_arch = "x86_64")]
+    {
+        table.extend([when(SYS_open, 1, WRITING), when(SYS_access, 1, W_OK as u32)]);
+        table.extend([
+            SYS_creat, SYS_mkdir, SYS_rmdir, SYS_mknod, SYS_link, SYS_symlink, SYS_unlink, SYS_chmod,
+            SYS_chown, SYS_lchown, SYS_utime, SYS_utimes, SYS_futimesat,
+        ].map(Watched::always));
+    }
+    table
+}
+
+/// Installs the filter on this thread, and returns its listener.
+pub fn watch(what: Watch) -> Result<OwnedFd> {
+    if what != Watch::Changes {
+        return install(RENAMES).context(FAILED);
+    }
+    let install = || -> Result<OwnedFd> {
+        // These keep their flags in memory, where a filter cannot look. Programs that are told of
+        // an older kernel use the calls above.
+        let opaque = [libc::SYS_openat2, calls::SETXATTRAT, calls::REMOVEXATTRAT];
+        let rules = opaque.map(|call| (call, Vec::new())).into();
+        let unknown = Errno(libc::ENOSYS.cast_unsigned());
+        seccompiler::apply_filter(&compile(rules, unknown, Allow)?)?;
+        install(&[RENAMES, &changes()].concat())
+    };
+    install().context(
+        "the supervisor cannot receive the agent's changes, as a live view and --allow-write need. \
+         Another sandbox around this one may already take its system calls. Fix: use --staged",
+    )
+}
+
+/// A thread can have only one listener.
+fn install(table: &[Watched]) -> Result<OwnedFd> {
     let mut rules = Rules::new();
     for &Watched { call, only_if } in table {
         let tests = only_if.map(|(argument, bits)| any_bit(argument, bits));
@@ -51,7 +101,7 @@ pub fn install(table: &[Watched]) -> Result<OwnedFd> {
             step.k = libc::SECCOMP_RET_USER_NOTIF;
         }
     }
-    install_listener(&program).context(FAILED)
+    Ok(install_listener(&program)?)
 }
 
 #[cfg(test)]

@@ -200,6 +200,28 @@ impl Tree {
         self.pieces.to_string()
     }
 
+    /// The brokered mounts once more, writable and at the same paths, in a tree that is attached
+    /// nowhere. Only a holder of the descriptor can reach it.
+    pub fn twin(&mut self, mounts: &[Mount]) -> Result<OwnedFd> {
+        let top = self.next_piece();
+        fs::create_dir(&top)?;
+        let root = clone_tree(CWD, &top, false)?;
+        attach_at(&root, &top)?;
+        let mut targets = Targets::new(root, &fs::File::open("scratch")?.into())?;
+        for step in mounts {
+            if let Mount::Bind {
+                source,
+                target,
+                access: Access::Brokered,
+            } = step
+            {
+                let tree = self.sources.owned(source, INERT, true)?;
+                targets.attach(tree, target).with_context(|| failed(step))?;
+            }
+        }
+        Ok(clone_tree(CWD, &top, true)?)
+    }
+
     /// Listens on a Unix socket at this path of the cage.
     pub fn listen(&mut self, path: &str) -> Result<OwnedFd> {
         self.targets
@@ -242,7 +264,7 @@ fn failed(step: &Mount) -> String {
 
 fn attributes(access: Access) -> u64 {
     match access {
-        Access::ReadOnly => INERT | MOUNT_ATTR_RDONLY,
+        Access::ReadOnly | Access::Brokered => INERT | MOUNT_ATTR_RDONLY,
         Access::ReadWrite => INERT,
     }
 }

@@ -18,6 +18,11 @@ use crate::base::atomic::Durability;
 use crate::base::{dirs, text};
 use crate::host::runs::{Run, RunId};
 
+use super::record::Area;
+
+/// The most build output that is kept for bringing an undone run back.
+const OUTPUT_KEPT: u64 = 1 << 30;
+
 /// The folder `workspace`, beside a project's `runs`.
 pub struct Ledger {
     dir: PathBuf,
@@ -46,7 +51,11 @@ impl Ledger {
     }
 
     pub fn of(run: &Run) -> Self {
-        Self::at(run.dir.ancestors().nth(2).unwrap_or(&run.dir).to_owned())
+        let ledger = Self::at(run.dir.ancestors().nth(2).unwrap_or(&run.dir).to_owned());
+        Self {
+            store: ledger.store.with_pack(run),
+            ..ledger
+        }
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
@@ -111,7 +120,7 @@ impl Ledger {
         let Some(mut record) = Record::load(&run)? else {
             return stored::remove(&self.file("journal"));
         };
-        match self.carry_out(&run, &mut record, journal, true) {
+        match Self::of(&run).carry_out(&run, &mut record, journal, true) {
             Ok(moved) => {
                 text::say(format!("finished the interrupted work on run {}", run.id));
                 moved.tell_snags();
@@ -134,6 +143,7 @@ impl Ledger {
         if steps.is_empty() {
             return Ok(Moved::default());
         }
+        self.save_what_leaves(run, record, &steps)?;
         let displaced = steps.iter().filter_map(|(at, status)| {
             let change = &record.changes[*at];
             let moves = change.status.is_in_project() != status.is_in_project();
@@ -150,6 +160,30 @@ impl Ledger {
         };
         stored::write(&self.file("journal"), &journal, Durability::Synced)?;
         self.carry_out(run, record, &journal, false)
+    }
+
+    /// A run takes no copy of the build output and the git objects that it makes. One is needed once
+    /// they leave the project, to bring them back.
+    fn save_what_leaves(&self, run: &Run, record: &mut Record, steps: &[Step]) -> Result<()> {
+        let (files, mut room, mut saved) = (Files::open(&record.roots)?, OUTPUT_KEPT, false);
+        for (at, status) in steps {
+            let change = &mut record.changes[*at];
+            let leaves = change.status.is_in_project() && !status.is_in_project();
+            let Some(node) = change.after.as_mut().filter(|node| leaves && node.is_unsaved()) else {
+                continue;
+            };
+            if change.area == Area::BuildOutput {
+                let Some(left) = room.checked_sub(node.bytes) else {
+                    continue;
+                };
+                room = left;
+            }
+            saved |= self.store.keep_if_untouched(&files, &change.path, node).is_ok();
+        }
+        if saved {
+            record.save(run)?;
+        }
+        Ok(())
     }
 
     fn carry_out(

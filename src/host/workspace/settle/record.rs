@@ -39,6 +39,9 @@ pub enum Area {
     BuildOutput,
     /// This git folder, or something in it.
     Git(OsString),
+    /// A version that the agent replaced before the owner, too, changed the file. It merges with
+    /// nothing, so `undo` puts it beside the file. It is no change of its own.
+    Earlier,
 }
 
 /// Why a change needs a yes.

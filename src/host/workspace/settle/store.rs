@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Result};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, SeekFrom};
@@ -14,20 +15,70 @@ use super::files::{Files, contents, split};
 use super::node::{Body, Digest, Node};
 use crate::base::token::hex;
 
+use super::pack::{self, Pack};
+use crate::host::runs::Run;
+
 const BLOCK: u64 = 64 * 1024;
 /// Beyond this many files, one flush of the file system is quicker than one for each.
 const MOST_SINGLE_FLUSHES: usize = 128;
 
 pub struct Store {
     dir: PathBuf,
+    /// One run's pack, read when it is first needed.
+    pack: Option<(PathBuf, OnceLock<Mutex<Pack>>)>,
 }
 
 impl Store {
     pub fn at(dir: PathBuf) -> Self {
-        Self { dir }
+        Self { dir, pack: None }
     }
 
-    pub fn path(&self, digest: &Digest) -> PathBuf {
+    /// This store, and the pack of `run`.
+    pub fn with_pack(&self, run: &Run) -> Self {
+        Self {
+            dir: self.dir.clone(),
+            pack: Some((pack_file(run), OnceLock::new())),
+        }
+    }
+
+    fn pack(&self) -> Option<MutexGuard<'_, Pack>> {
+        let (path, pack) = self.pack.as_ref()?;
+        let pack = pack.get_or_init(|| Mutex::new(Pack::open(path)));
+        Some(pack.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Saves an open file: in the pack, if it is small.
+    pub fn keep(&self, file: &File, size: u64) -> Result<Body> {
+        let Some(mut pack) = self.pack().filter(|_| size <= pack::LARGEST) else {
+            return self.copy_in(file);
+        };
+        let mut content = vec![0; size as usize];
+        file.read_exact_at(&mut content, 0)?;
+        let digest = digest_of(&content);
+        pack.add(digest, &content)?;
+        Ok(Body::File {
+            size,
+            digest: Some(digest),
+        })
+    }
+
+    /// Saves the file at `path` if it is still the one that `node` describes, and notes the digest.
+    pub fn keep_if_untouched(&self, files: &Files, path: &Path, node: &mut Node) -> Result<()> {
+        if files.look(path)?.is_some_and(|now| now.is_untouched(node)) {
+            node.body = self.keep(&files.read(path)?, node.size())?;
+        }
+        Ok(())
+    }
+
+    /// Gives a content a further name, in the state folder.
+    pub fn link(&self, digest: &Digest, to: &Path) -> Result<()> {
+        match self.pack().and_then(|pack| pack.get(digest)) {
+            Some(content) => io::copy(&mut content?, &mut File::create(to)?).map(drop),
+            None => fs::hard_link(self.path(digest), to),
+        }
+    }
+
+    fn path(&self, digest: &Digest) -> PathBuf {
         self.dir.join(hex(&digest[..1])).join(hex(&digest[1..]))
     }
 
@@ -98,7 +149,8 @@ impl Store {
         let digest = node
             .digest()
             .ok_or_else(|| io::Error::other("no copy of it was kept"))?;
-        File::open(self.path(digest))
+        let packed = self.pack().and_then(|pack| pack.get(digest));
+        packed.unwrap_or_else(|| File::open(self.path(digest)))
     }
 
     /// The content of a file of at most `limit` bytes.
@@ -115,7 +167,11 @@ impl Store {
 
     /// Makes these contents last through a power cut.
     pub fn flush<'a>(&self, digests: impl Iterator<Item = &'a Digest>) -> Result<()> {
-        let digests: HashSet<_> = digests.collect();
+        let mut digests: HashSet<_> = digests.collect();
+        if let Some(pack) = self.pack().filter(|_| !digests.is_empty()) {
+            digests.retain(|digest| !pack.has(digest));
+            pack.flush()?;
+        }
         if digests.len() > MOST_SINGLE_FLUSHES {
             return Ok(rustix::fs::syncfs(File::open(&self.dir)?)?);
         }
@@ -137,6 +193,22 @@ impl Store {
         }
         Ok(())
     }
+}
+
+pub fn pack_file(run: &Run) -> PathBuf {
+    run.dir.join("pack")
+}
+
+/// The digest that [`read_through`] gives a file with this content.
+fn digest_of(content: &[u8]) -> Digest {
+    let mut hasher = blake3::Hasher::new();
+    for (number, block) in (0..).zip(content.chunks(BLOCK as usize)) {
+        if block.iter().any(|byte| *byte != 0) {
+            hasher.update(&(number * BLOCK).to_le_bytes()).update(block);
+        }
+    }
+    let size = content.len() as u64;
+    hasher.update(&size.to_le_bytes()).finalize().into()
 }
 
 fn with_parent<T>(path: &Path, create: impl Fn(&Path) -> Result<T>) -> Result<T> {

@@ -1,0 +1,7 @@
+//! The cage's system calls, as the supervisor reads them.
+
+mod caller;
+mod request;
+
+pub use caller::{Caller, proc_name};
+pub use request::{Attribute, Named, New, Request, Subject, TimeForm};

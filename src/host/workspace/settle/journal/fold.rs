@@ -1,0 +1,199 @@
+//! From the journal's steps to one change for each path.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::recorder::{is_git_object, unknown};
+use super::{Draft, Step};
+use crate::host::runs::Run;
+use crate::host::workspace::settle::files::Files;
+use crate::host::workspace::settle::merge;
+use crate::host::workspace::settle::node::{Body, Node, Time};
+use crate::host::workspace::settle::place::Placer;
+use crate::host::workspace::settle::record::{Area, Change, Status};
+use crate::host::workspace::settle::store::Store;
+use crate::policy::Policy;
+
+#[derive(Default)]
+pub struct Folded {
+    /// Unsorted, and one for each path.
+    pub changes: Vec<Change>,
+    /// Changes that need no judging: those that landed before a draft of the same path that still
+    /// waits, and [`Area::Earlier`] versions.
+    pub settled: Vec<Change>,
+    /// The versions of protected files that the owner agreed to, or that are the owner's own.
+    pub accepted: Vec<(PathBuf, Option<Node>)>,
+}
+
+/// The agent's work on one path, between two changes by someone else.
+struct Stretch {
+    found: Option<Node>,
+    /// Nothing, if the run was killed in the middle of the change.
+    left: Option<Option<Node>>,
+}
+
+struct Folder<'a> {
+    run: &'a Run,
+    files: &'a Files,
+    store: &'a Store,
+    policy: &'a Policy,
+    /// When the journal was last written.
+    written: Time,
+}
+
+/// Also removes the placeholders of the drafts that still wait.
+pub fn fold(run: &Run, files: &Files, store: &Store, policy: &Policy) -> Result<Folded> {
+    let journal = super::file(run);
+    let bytes = std::fs::read(&journal).context("cannot read its journal")?;
+    let folder = Folder {
+        run,
+        files,
+        store,
+        policy,
+        written: Node::new(&rustix::fs::stat(&journal)?, Body::Folder).mtime,
+    };
+    let mut folded = Folded::default();
+    let mut stretches: HashMap<PathBuf, Vec<Stretch>> = HashMap::new();
+    let mut drafts = HashMap::new();
+    for super::Entry { path, step } in super::entries(&bytes)? {
+        match step {
+            Step::Found(found) => stretches.entry(path).or_default().push(Stretch { found, left: None }),
+            Step::Left(node) => {
+                if let Some(last) = stretches.get_mut(&path).and_then(|all| all.last_mut()) {
+                    last.left = Some(node);
+                }
+            }
+            Step::Draft(draft) => drop(drafts.insert(path, draft)),
+            Step::Settled => drop(drafts.remove(&path)),
+            Step::Accepted(node) => folded.accepted.push((path, node)),
+        }
+    }
+    let mut waiting = HashMap::new();
+    for (path, draft) in drafts {
+        let change = folder.draft(&path, draft).with_context(|| format!("cannot read the draft of {}", path.display()))?;
+        waiting.extend(change.map(|change| (path, change)));
+    }
+    for (path, stretches) in stretches {
+        let into_settled = waiting.contains_key(&path);
+        match folder.path(path, stretches, &mut folded.settled) {
+            Some(change) if into_settled => folded.settled.push(change),
+            change => folded.changes.extend(change),
+        }
+    }
+    folded.changes.extend(waiting.into_values());
+    Ok(folded)
+}
+
+impl Folder<'_> {
+    fn path(&self, path: PathBuf, stretches: Vec<Stretch>, earlier: &mut Vec<Change>) -> Option<Change> {
+        let mut stretches = stretches.into_iter();
+        let Stretch { found: mut before, mut left } = stretches.next()?;
+        let mut apart = Vec::new();
+        for next in stretches {
+            let between = left.unwrap_or_else(|| before.clone());
+            before = self.carry_over(&path, before, between, next.found, &mut apart);
+            left = next.left;
+        }
+        let mut after = left.unwrap_or_else(|| self.as_it_was_left(&path));
+        let is_cheap = self.policy.is_build_output(&path) && before.is_none() || is_git_object(&path);
+        if let Some(node) = after.as_mut().filter(|node| node.is_unsaved() && !is_cheap)
+            && (!self.policy.is_build_output(&path) || node.size() == before.as_ref().map_or(0, Node::size))
+        {
+            // Without a copy, the change is shown by name alone, and `undo` tries again.
+            let _ = self.store.keep_if_untouched(self.files, &path, node);
+        }
+        for (number, version) in apart.into_iter().enumerate() {
+            let name = format!("blindado-{}-{}", self.run.id.suffix(), number + 1);
+            let mut change = Change::new(path.with_added_extension(name), Some(version), None, Status::Applied);
+            change.area = Area::Earlier;
+            earlier.push(change);
+        }
+        (!is_same(&before, &after)).then(|| Change::new(path, before, after, Status::Applied))
+    }
+
+    /// The agent turned `before` into `between`, and the owner that into `owners`. Returns what the
+    /// path would hold without the agent's part. A version that cannot be merged goes to `apart`.
+    fn carry_over(
+        &self,
+        path: &Path,
+        before: Option<Node>,
+        between: Option<Node>,
+        owners: Option<Node>,
+        apart: &mut Vec<Node>,
+    ) -> Option<Node> {
+        if has_same_content(&between, &owners) {
+            return before;
+        }
+        let is_text = !path.iter().any(|name| name == ".git") && !self.policy.is_build_output(path);
+        let is_replaced = |old: &Node| old.digest().is_some() && !has_same_content(&before, &between);
+        if let Some(old) = before.as_ref().filter(|old| is_text && is_replaced(old))
+            && let Some(theirs) = owners.as_ref().filter(|theirs| !theirs.same_content(old))
+        {
+            let content = self.store.open(theirs).ok();
+            let merged = (between.as_ref().zip(content))
+                .and_then(|(base, content)| merge::rebase(self.store, base, old, theirs, content));
+            if merged.is_some() {
+                return merged;
+            }
+            apart.push(old.clone());
+        }
+        owners
+    }
+
+    /// What a killed run left at a path. A later change may as well be the owner's.
+    fn as_it_was_left(&self, path: &Path) -> Option<Node> {
+        let node = self.files.look(path).ok()??;
+        Some(match node.ctime <= self.written {
+            true => node,
+            false => unknown(node),
+        })
+    }
+
+    fn draft(&self, path: &Path, draft: Draft) -> Result<Option<Change>> {
+        let mut before = self.files.look(path)?;
+        if let Some((now, placeholder)) = before.as_ref().zip(draft.placeholder.as_ref())
+            && now.is_untouched(placeholder)
+        {
+            Placer::new(self.files, self.store, "").remove(path, now)?;
+            before = None;
+        }
+        if let Some(node) = &mut before {
+            self.store.save(self.files, path, node)?;
+        }
+        let mut after = None;
+        if let Some(number) = draft.file {
+            let drafts = super::drafts(self.run);
+            let (name, own) = (drafts.join(number.to_string()), Files::open(&[drafts])?);
+            let mut node = own.look(&name)?.context("it is gone")?;
+            if node.is_file() {
+                let file: File = own.read(&name)?;
+                node.body = self.store.keep(&file, node.size())?;
+            }
+            let like = path.ancestors().find_map(|above| self.files.look(above).ok()?);
+            node.owner = like.map_or(node.owner, |like| like.owner);
+            after = Some(node);
+        }
+        let contested = !has_same_content(&before, &draft.base);
+        Ok((!has_same_content(&before, &after)).then(|| Change {
+            contested,
+            ..Change::new(path.to_owned(), before, after, Status::Waiting)
+        }))
+    }
+}
+
+fn is_same(one: &Option<Node>, other: &Option<Node>) -> bool {
+    match (one, other) {
+        (Some(one), Some(other)) => one.same(other),
+        _ => one.is_none() && other.is_none(),
+    }
+}
+
+fn has_same_content(one: &Option<Node>, other: &Option<Node>) -> bool {
+    match (one, other) {
+        (Some(one), Some(other)) => one.same_content(other) && one.mode == other.mode,
+        _ => one.is_none() && other.is_none(),
+    }
+}

@@ -1,0 +1,393 @@
+//! Saves what the agent is about to change, and notes what it left.
+//!
+//! A path that no longer holds what the agent left there has been changed by someone else. That
+//! version is saved in turn, so that `undo` goes back to it and no further.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::{self, ErrorKind, Result};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, fstat, openat2};
+
+use super::aliases::Aliases;
+use super::writers::Writers;
+use super::{Journal, Step};
+use crate::host::runs::Run;
+use crate::host::workspace::settle::files::{Files, is_absent, look_in};
+use crate::host::workspace::settle::ledger::Ledger;
+use crate::host::workspace::settle::node::{Body, Node, Time};
+use crate::host::workspace::settle::output::Output;
+use crate::host::workspace::settle::repository::INDEX_LIMIT;
+use crate::host::workspace::settle::pack;
+use crate::host::workspace::settle::place::Placer;
+use crate::host::workspace::settle::record::{Change, Status};
+use crate::host::workspace::settle::store::Store;
+use crate::policy::Policy;
+
+const PATH_LIMIT: usize = 2_000_000;
+/// Beyond these, what the agent leaves is saved only when the run ends.
+const SAVED_FOR_A_PATH: u64 = 32 << 20;
+const SAVED_FOR_A_RUN: u64 = 1 << 30;
+
+struct Known {
+    found: Option<Node>,
+    left: Option<Node>,
+    saved: u64,
+}
+
+pub struct Recorder {
+    pub store: Store,
+    roots: Vec<PathBuf>,
+    policy: Arc<Policy>,
+    journal: Journal,
+    /// Sorted by their bytes, which is quicker than by their parts.
+    known: BTreeMap<std::ffi::OsString, Known>,
+    writers: Writers,
+    aliases: Aliases,
+    /// The contents of the files that are being moved, by inode.
+    moving: HashMap<u64, Node>,
+    saved: u64,
+    /// How much more of the old build output may be saved.
+    room_for_output: u64,
+}
+
+impl Recorder {
+    pub fn new(run: &Run, roots: Vec<PathBuf>, policy: Arc<Policy>, room_for_output: u64) -> Result<Self> {
+        Ok(Self {
+            store: Ledger::of(run).store,
+            roots,
+            policy,
+            journal: Journal::create(run)?,
+            known: BTreeMap::new(),
+            writers: Writers::default(),
+            aliases: Aliases::default(),
+            moving: HashMap::new(),
+            saved: 0,
+            room_for_output,
+        })
+    }
+
+    pub fn files(&self) -> Result<Files> {
+        Files::open(&self.roots).map_err(io::Error::other)
+    }
+
+    /// What the host has at `path`.
+    pub fn look(&self, path: &Path) -> Result<Option<Node>> {
+        match look_in(CWD, path.as_os_str()) {
+            Err(error) if is_absent(&error) => Ok(None),
+            // A folder on the way is closed, or the path is too long for one call.
+            Err(_) => self.files()?.look(path),
+            found => found,
+        }
+    }
+
+    pub fn read(&self, path: &Path) -> Result<File> {
+        let flags = OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        match openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+            Ok(file) => Ok(file.into()),
+            Err(_) => self.files()?.read(path),
+        }
+    }
+
+    /// As [`Self::look`], with a file's content saved.
+    pub fn look_and_save(&self, path: &Path) -> Result<Option<Node>> {
+        match self.look(path)? {
+            Some(node) if node.is_file() => self.save(&self.read(path)?).map(Some),
+            other => Ok(other),
+        }
+    }
+
+    /// Saves an open file. One that changes meanwhile is read again.
+    pub fn save(&self, file: &File) -> Result<Node> {
+        let mut tries = 3;
+        loop {
+            let mut node = node_of(file)?;
+            let body = self.store.keep(file, node.size());
+            tries -= 1;
+            if tries == 0 || node_of(file)?.is_untouched(&node) {
+                node.body = body?;
+                return Ok(node);
+            }
+        }
+    }
+
+    /// The names under which a change to the file at `path` would show.
+    pub fn names_of(&mut self, path: &Path) -> Vec<PathBuf> {
+        self.aliases.of(path, &self.roots)
+    }
+
+    /// Saves what is at `path`, unless the agent left it. The change may follow [`Self::flush`].
+    pub fn before(&mut self, path: &Path) -> Result<Option<Node>> {
+        let mut now = self.look(path)?;
+        if let Some(known) = self.known.get(path.as_os_str()) {
+            let (left, inode) = (known.left.clone(), known.left.as_ref().map(|node| node.inode));
+            let writer = inode.and_then(|inode| self.writers.get(inode));
+            match writer.filter(|writer| writer.paths.contains(path)) {
+                Some(writer) if !writer.was_shared() && now.as_ref().map(|node| node.inode) == inode => {
+                    return Ok(now);
+                }
+                Some(_) => self.leave_writer(inode.unwrap_or_default(), path)?,
+                None if is_same(now.as_ref(), left.as_ref()) => return Ok(left),
+                None => {}
+            }
+        } else if self.known.len() >= PATH_LIMIT {
+            return Err(io::Error::other("a run may change at most 2,000,000 paths"));
+        }
+        if let Some(node) = now.as_mut().filter(|node| node.is_file())
+            && self.is_worth_saving(path, node.bytes)
+        {
+            *node = self.save(&self.read(path)?)?;
+        }
+        self.journal.add(path, Step::Found(now.clone()))?;
+        let known = Known {
+            found: now.clone(),
+            left: now.clone(),
+            saved: 0,
+        };
+        self.known.insert(path.into(), known);
+        Ok(now)
+    }
+
+    /// Lets the next [`Self::after`] of this file, under any name, do without a new copy.
+    pub fn will_keep(&mut self, node: Option<Node>) {
+        self.moving.extend(node.filter(|node| node.digest().is_some()).map(|node| (node.inode, node)));
+    }
+
+    fn is_worth_saving(&mut self, path: &Path, bytes: u64) -> bool {
+        if !self.is_output(path) {
+            return true;
+        }
+        let left = self.room_for_output.checked_sub(bytes);
+        self.room_for_output = left.unwrap_or(self.room_for_output);
+        left.is_some() || self.policy.is_protected(path, false) || !self.is_untracked(path)
+    }
+
+    /// A folder with the name of build output may hold sources that git tracks.
+    fn is_untracked(&self, path: &Path) -> bool {
+        self.files().is_ok_and(|files| {
+            let index = |index: &Path| files.bytes(index, INDEX_LIMIT);
+            Output::among([path].into_iter(), &self.policy, &files, index).has_file(path)
+        })
+    }
+
+    fn is_output(&self, path: &Path) -> bool {
+        self.policy.is_build_output(path)
+    }
+
+    /// Notes what the agent's change has left at `path`.
+    pub fn after(&mut self, path: &Path) -> Result<()> {
+        let mut now = self.look(path)?;
+        if let Some(node) = now.as_mut().filter(|node| node.is_file()) {
+            if node.hard_linked {
+                self.aliases.note(node.inode, path);
+            }
+            if let Some(writer) = self.writers.get(node.inode) {
+                writer.paths.insert(path.to_owned());
+                self.known.entry(path.into()).and_modify(|known| known.left = now);
+                return Ok(());
+            }
+            match self.moving.get(&node.inode).filter(|old| old.size() == node.size()) {
+                Some(old) => node.body = old.body.clone(),
+                None if self.may_save_now(path, node) => {
+                    // Without a copy it is saved when the run ends.
+                    let saved = self.read(path).and_then(|file| self.save(&file));
+                    *node = saved.unwrap_or_else(|_| node.clone());
+                }
+                None => {}
+            }
+        }
+        self.left(path, now)
+    }
+
+    fn may_save_now(&mut self, path: &Path, node: &Node) -> bool {
+        if node.size() > pack::LARGEST || self.is_output(path) || is_git_object(path) {
+            return false;
+        }
+        let Some(known) = self.known.get_mut(path.as_os_str()) else {
+            return false;
+        };
+        known.saved += node.size();
+        self.saved += node.size() * u64::from(known.saved <= SAVED_FOR_A_PATH);
+        known.saved <= SAVED_FOR_A_PATH && self.saved <= SAVED_FOR_A_RUN
+    }
+
+    fn left(&mut self, path: &Path, node: Option<Node>) -> Result<()> {
+        let Some(known) = self.known.get_mut(path.as_os_str()) else {
+            return Ok(());
+        };
+        known.left = node.clone();
+        self.journal.add(path, Step::Left(node))
+    }
+
+    /// Follows a file that the agent gets for writing, until it is closed.
+    pub fn opened(&mut self, file: BorrowedFd) -> Result<()> {
+        let status = fstat(file)?;
+        self.writers.add(status.st_ino, || {
+            let name = format!("/proc/self/fd/{}", file.as_raw_fd());
+            match File::open(&name) {
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                    rustix::fs::fchmod(file, Mode::from_raw_mode(status.st_mode | 0o400))?;
+                    let reader = File::open(&name);
+                    rustix::fs::fchmod(file, Mode::from_raw_mode(status.st_mode))?;
+                    reader
+                }
+                reader => reader,
+            }
+        })
+    }
+
+    pub fn is_being_written(&mut self, inode: u64) -> bool {
+        self.writers.get(inode).is_some()
+    }
+
+    /// Readable when [`Self::attend`] has work.
+    pub fn events(&self) -> Option<BorrowedFd<'_>> {
+        self.writers.events()
+    }
+
+    /// Whether [`Self::attend`] should soon be called again, even without an event.
+    pub fn is_busy(&self) -> bool {
+        self.writers.has_closing()
+    }
+
+    /// Notes what is in the files that have been closed.
+    pub fn attend(&mut self, has_events: bool) -> Result<()> {
+        if has_events {
+            self.writers.read_events();
+        }
+        let closed = self.writers.closed();
+        self.close(closed)
+    }
+
+    /// Called when the cage has ended.
+    pub fn close_all(&mut self) -> Result<()> {
+        let all = self.writers.all();
+        self.close(all)
+    }
+
+    fn close(&mut self, inodes: Vec<u64>) -> Result<()> {
+        for inode in inodes {
+            let paths = self.writers.get(inode).map(|writer| writer.paths.clone());
+            for path in paths.into_iter().flatten() {
+                let left = self.known.get(path.as_os_str()).and_then(|known| known.left.as_ref());
+                if left.is_some_and(|left| left.inode == inode) {
+                    self.leave_writer(inode, &path)?;
+                }
+            }
+            self.writers.remove(inode);
+        }
+        self.flush()
+    }
+
+    /// Notes the content of a file that was open, even if the owner has replaced it at `path`.
+    fn leave_writer(&mut self, inode: u64, path: &Path) -> Result<()> {
+        let Some(writer) = self.writers.get(inode) else {
+            return Ok(());
+        };
+        writer.paths.remove(path);
+        let mut node = node_of(&writer.file)?;
+        if self.may_save_now(path, &node)
+            && let Some(writer) = self.writers.get(inode)
+            && let Ok(body) = self.store.keep(&writer.file, node.size())
+        {
+            node.body = body;
+        }
+        self.writers.read_events();
+        if self.writers.get(inode).is_some_and(|writer| writer.was_shared()) {
+            node = unknown(node);
+        }
+        self.left(path, Some(node))
+    }
+
+    pub fn note(&mut self, path: &Path, step: Step) -> Result<()> {
+        self.journal.add(path, step)?;
+        self.journal.flush()
+    }
+
+    /// Writes the journal out.
+    pub fn flush(&mut self) -> Result<()> {
+        self.journal.flush()
+    }
+
+    /// Ends one change of the agent's.
+    pub fn done(&mut self) -> Result<()> {
+        self.moving.clear();
+        self.journal.flush()
+    }
+
+    /// Puts a saved version at `path` as a change of the agent's, or removes what is there.
+    pub fn place(&mut self, path: &Path, version: Option<&Node>) -> Result<()> {
+        let now = self.before(path)?;
+        self.flush()?;
+        let files = self.files()?;
+        let mut placer = Placer::new(&files, &self.store, &crate::base::token::random(6));
+        let placed = match (version, &now) {
+            (Some(version), _) => placer.put(path, version, now.as_ref()),
+            (None, Some(now)) => placer.remove(path, now),
+            (None, None) => Ok(()),
+        };
+        drop(files);
+        self.after(path)?;
+        placed.and(self.done())
+    }
+
+    /// What stood at `path` before the agent's latest changes to it, if it made any.
+    pub fn found(&self, path: &Path) -> Option<Option<&Node>> {
+        Some(self.known.get(path.as_os_str())?.found.as_ref())
+    }
+
+    /// The changes so far at and below `folder`, sorted, without those that the owner has overwritten.
+    pub fn changes_below(&self, folder: &Path) -> Vec<Change> {
+        let from = self.known.range(folder.as_os_str().to_owned()..);
+        let prefix = folder.as_os_str().as_encoded_bytes();
+        let mut changes: Vec<_> = from
+            .take_while(|(path, _)| path.as_encoded_bytes().starts_with(prefix))
+            .filter(|(path, known)| Path::new(path).starts_with(folder) && known.found != known.left)
+            .map(|(path, known)| {
+                Change::new(path.into(), known.found.clone(), known.left.clone(), Status::Applied)
+            })
+            .collect();
+        changes.sort_by(|a, b| a.path.cmp(&b.path));
+        changes
+    }
+}
+
+fn node_of(file: &File) -> Result<Node> {
+    let status = fstat(file)?;
+    let size = status.st_size as u64;
+    match status.st_mode & libc::S_IFMT {
+        libc::S_IFREG => Ok(Node::new(&status, Body::File { size, digest: None })),
+        _ => Err(io::Error::other("not a regular file")),
+    }
+}
+
+/// A version in which the agent's work cannot be told from the owner's. No file is ever taken for it.
+pub fn unknown(node: Node) -> Node {
+    let body = match node.body {
+        Body::File { size, .. } => Body::File { size, digest: None },
+        other => other,
+    };
+    Node {
+        body,
+        ctime: Time::default(),
+        ..node
+    }
+}
+
+/// A folder's times change with its entries, which have a record of their own.
+fn is_same(now: Option<&Node>, left: Option<&Node>) -> bool {
+    match (now, left) {
+        (Some(now), Some(left)) if now.is_folder() => left.is_folder() && now.mode == left.mode,
+        (Some(now), Some(left)) => now.is_untouched(left),
+        (now, left) => now.is_none() && left.is_none(),
+    }
+}
+
+/// git never changes an object's file, so no one's edits can mingle with the agent's in it.
+pub fn is_git_object(path: &Path) -> bool {
+    let mut above = path.ancestors().skip(2);
+    above.next().is_some_and(|folder| folder.ends_with(".git/objects"))
+}

@@ -1,0 +1,131 @@
+//! The files that the agent has open for writing. Its writes pass the supervisor by, so what it left
+//! in a file is known only when it closes that file.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::File;
+use std::io::Result;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
+
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+
+use crate::sys::lease;
+
+pub struct Writer {
+    /// Open for reading.
+    pub file: File,
+    /// The names that the agent has changed it under.
+    pub paths: BTreeSet<PathBuf>,
+    watch: Option<i32>,
+    opens: u32,
+    closes: u32,
+}
+
+impl Writer {
+    /// Whether someone other than the agent has written it meanwhile.
+    pub fn was_shared(&self) -> bool {
+        self.closes > self.opens
+    }
+
+    fn is_closed(&self) -> bool {
+        // A file system without leases leaves only the count.
+        let is_open = lease::has_writer(self.file.as_fd());
+        !is_open.unwrap_or(self.closes < self.opens)
+    }
+}
+
+#[derive(Default)]
+pub struct Writers {
+    /// Made for the first file, since closing it takes the kernel some milliseconds.
+    events: Option<OwnedFd>,
+    by_inode: HashMap<u64, Writer>,
+    by_watch: HashMap<i32, u64>,
+    /// Those that may be closed. The kernel tells of a close just before it takes effect.
+    closing: BTreeSet<u64>,
+}
+
+impl Writers {
+    pub fn events(&self) -> Option<BorrowedFd<'_>> {
+        self.events.as_ref().map(AsFd::as_fd)
+    }
+
+    pub fn has_closing(&self) -> bool {
+        !self.closing.is_empty()
+    }
+
+    pub fn get(&mut self, inode: u64) -> Option<&mut Writer> {
+        self.by_inode.get_mut(&inode)
+    }
+
+    /// Counts one more open by the agent. `reader` is called for a file that is not yet known.
+    pub fn add(&mut self, inode: u64, reader: impl FnOnce() -> Result<File>) -> Result<()> {
+        if let Some(writer) = self.get(inode) {
+            writer.opens += 1;
+            return Ok(());
+        }
+        let file = reader()?;
+        if self.events.is_none() {
+            self.events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
+        }
+        // Two equal events in a row count as one, so the opens are watched to keep the closes apart.
+        let (name, wanted) = (
+            format!("/proc/self/fd/{}", file.as_raw_fd()),
+            WatchFlags::CLOSE_WRITE | WatchFlags::OPEN,
+        );
+        let watch = self.events().and_then(|events| inotify::add_watch(events, name, wanted).ok());
+        match watch {
+            Some(watch) => drop(self.by_watch.insert(watch, inode)),
+            // The user's watches are used up, so the file is looked at again and again.
+            None => drop(self.closing.insert(inode)),
+        }
+        let writer = Writer {
+            file,
+            paths: BTreeSet::new(),
+            watch,
+            opens: 1,
+            closes: 0,
+        };
+        self.by_inode.insert(inode, writer);
+        Ok(())
+    }
+
+    pub fn read_events(&mut self) {
+        let Some(events) = &self.events else {
+            return;
+        };
+        let mut buffer = [MaybeUninit::uninit(); 4096];
+        let mut reader = inotify::Reader::new(events, &mut buffer);
+        while let Ok(event) = reader.next() {
+            if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
+                self.closing.extend(self.by_inode.keys());
+            } else if event.events().contains(ReadFlags::CLOSE_WRITE)
+                && let Some(inode) = self.by_watch.get(&event.wd())
+                && let Some(writer) = self.by_inode.get_mut(inode)
+            {
+                writer.closes += 1;
+                self.closing.insert(*inode);
+            }
+        }
+    }
+
+    /// Those that no one has open for writing any more.
+    pub fn closed(&self) -> Vec<u64> {
+        let is_closed = |inode: &u64| self.by_inode.get(inode).is_some_and(Writer::is_closed);
+        self.closing.iter().copied().filter(is_closed).collect()
+    }
+
+    pub fn all(&self) -> Vec<u64> {
+        self.by_inode.keys().copied().collect()
+    }
+
+    pub fn remove(&mut self, inode: u64) -> Option<Writer> {
+        self.closing.remove(&inode);
+        let writer = self.by_inode.remove(&inode)?;
+        if let Some((events, watch)) = self.events.as_ref().zip(writer.watch) {
+            self.by_watch.remove(&watch);
+            let _ = inotify::remove_watch(events, watch);
+        }
+        Some(writer)
+    }
+}
