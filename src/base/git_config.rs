@@ -41,6 +41,10 @@ impl Entry {
         }
     }
 
+    pub fn is_in(&self, section: &str, subsection: Option<&str>, key: &str) -> bool {
+        self.section == section && self.subsection.as_deref() == subsection && self.key == key
+    }
+
     pub fn is(&self, section: &str, key: &str) -> bool {
         self.section == section && self.subsection.is_none() && self.key == key
     }

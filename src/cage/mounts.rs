@@ -37,12 +37,11 @@ pub enum Mount {
         target: PathBuf,
         access: Access,
     },
-    /// Binds what the cage already has at `target` onto itself, so that it cannot be renamed or
-    /// removed, nor changed if it is read-only.
+    /// Binds what the cage already has at `target` onto itself, so that it cannot be changed,
+    /// renamed or removed.
     Pin {
         #[serde(with = "os_path")]
         target: PathBuf,
-        access: Access,
     },
     /// An overlay (`userxattr`, `volatile`) of host folders, owned as for `Bind`. The first lower
     /// layer is on top. `store` holds the folders `upper` and `work`.

@@ -28,6 +28,11 @@ impl RunId {
             crate::base::token::random(2)
         ))
     }
+
+    /// Its last part, which is random.
+    pub fn suffix(&self) -> &str {
+        self.0.rsplit('-').next().unwrap_or(&self.0)
+    }
 }
 
 impl FromStr for RunId {

@@ -98,13 +98,13 @@ fn enter_and_mount(cage: &Namespaces, source: Option<&CStr>, target: &CStr) -> i
     let clone =
         OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_EMPTY_PATH | OpenTreeFlags::AT_RECURSIVE;
     let from_host = source
-        .map(|source| open_tree(CWD, source, clone))
+        .map(|source| open_tree(CWD, source, clone | OpenTreeFlags::AT_SYMLINK_NOFOLLOW))
         .transpose()?;
     move_into_link_name_space(cage.mount.as_fd(), Some(LinkNameSpaceType::Mount))?;
     let place = openat2(
         CWD,
         target,
-        OFlags::PATH,
+        OFlags::PATH | OFlags::NOFOLLOW,
         Mode::empty(),
         ResolveFlags::NO_SYMLINKS,
     )?;

@@ -76,6 +76,7 @@ pub enum Report {
         received: u64,
     },
     Note(String),
+    Fetched(Fetched),
 }
 
 /// What a held request or call carries, beyond its action.
@@ -85,4 +86,24 @@ pub struct Particulars {
     pub lines: Vec<String>,
     /// A digest of the payload, to which the approval is bound.
     pub payload_digest: String,
+}
+
+/// A branch, or `HEAD`, as a git server advertised it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fetched {
+    /// The host and the path of the repository, without `.git`.
+    pub repository: String,
+    pub name: String,
+    pub id: String,
+}
+
+impl Fetched {
+    /// The form of [`Self::repository`] for a remote's HTTP or HTTPS address.
+    pub fn repository_at(url: &str) -> Option<String> {
+        let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"))?;
+        let (authority, path) = rest.split_once('/')?;
+        let host = authority.rsplit('@').next()?.trim_end_matches(":443").trim_end_matches(":80");
+        let path = path.trim_end_matches('/').trim_end_matches(".git");
+        Some(format!("{}/{path}", host.to_ascii_lowercase()))
+    }
 }

@@ -112,9 +112,9 @@ impl Tree {
                 path,
                 MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC,
             )?,
-            Mount::Pin { access, .. } => {
+            Mount::Pin { .. } => {
                 let tree = clone_tree(self.targets.open(target)?, "", true)?;
-                set_mount_attributes(tree.as_fd(), attributes(*access), None, true)?;
+                set_mount_attributes(tree.as_fd(), attributes(Access::ReadOnly), None, true)?;
                 tree
             }
             Mount::Overlay { lowers, store, .. } => self.overlay(lowers, store)?,

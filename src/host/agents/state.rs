@@ -71,7 +71,6 @@ impl State {
         let fixed = self.preset.files.iter().filter(|file| file.read_only);
         mounts.extend(fixed.map(|file| Mount::Pin {
             target: self.in_cage.join(&file.name),
-            access: Access::ReadOnly,
         }));
         mounts
     }

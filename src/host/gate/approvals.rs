@@ -30,7 +30,17 @@ pub struct Asking {
 pub struct Question {
     pub id: String,
     pub lines: Vec<String>,
-    pub answer: oneshot::Sender<bool>,
+    /// Whether [`Choice::Later`] is on offer.
+    pub can_wait: bool,
+    pub answer: oneshot::Sender<Choice>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Choice {
+    Yes,
+    No,
+    /// Ask again when the run ends.
+    Later,
 }
 
 /// A hold as `pending`, the approver command and the webhook get it.
@@ -133,13 +143,14 @@ impl Approvals {
         Ok(hold)
     }
 
-    pub(super) async fn ask_terminal(&self, hold: &Hold) -> bool {
+    pub(super) async fn ask_terminal(&self, hold: &Hold) -> Choice {
         let terminal = lock(&self.terminal).clone();
         if let Some(terminal) = terminal.filter(|_| self.asks_owner(&hold.approvers)) {
             let (answer, answered) = oneshot::channel();
             let question = Question {
                 id: hold.id.clone(),
                 lines: hold.lines.clone(),
+                can_wait: hold.via == Via::Workspace && hold.action == "fs.write",
                 answer,
             };
             // A prompt that ends without an answer leaves the hold to the others.

@@ -19,10 +19,15 @@ use crate::policy::{Action, Endpoint, State, Verdict};
 pub(super) struct Condition {
     pub(super) state: State,
     pub(super) log_failure: Option<String>,
+    /// A secret was in the agent's view for a moment. Unlike a read, the owner can forgive that.
+    pub(super) exposed: bool,
     pauses: usize,
     watching: bool,
     has_project: bool,
 }
+
+/// Deals with what has happened to the host's secrets up to now.
+pub(super) type Sentry = Box<dyn Fn() -> Result<()> + Send + Sync>;
 
 /// Egress waits while one of these lives.
 pub struct Pause(Arc<Gate>);
@@ -36,6 +41,9 @@ impl Drop for Pause {
 impl Gate {
     /// The state, with every opening of a secret up to this moment taken into account.
     pub fn state(&self) -> State {
+        if let Some(Err(error)) = self.sentry.get().map(|sentry| sentry()) {
+            self.touch_secret(format!("{error:#}"));
+        }
         // The lock is held until the flag is set. Otherwise a second caller could find both the
         // queue empty and the flag clear.
         let mut watch = lock(&self.watch);
@@ -44,7 +52,15 @@ impl Gate {
         {
             self.touch_secret(cause);
         }
-        self.condition.borrow().state
+        let now = self.condition.borrow();
+        State {
+            touched_secret: now.state.touched_secret || now.exposed,
+            ..now.state
+        }
+    }
+
+    pub fn set_sentry(&self, sentry: impl Fn() -> Result<()> + Send + Sync + 'static) {
+        let _ = self.sentry.set(Box::new(sentry));
     }
 
     /// Says that the agent reads the project with tools of its own, which no gateway sees.
@@ -136,7 +152,7 @@ impl Gate {
         let queue = lock(&self.watch).as_ref().map(|w| w.queue.try_clone());
         if let Some(queue) = queue {
             let queue = Receiver::from_owned_fd_unchecked(queue?)?;
-            while !self.state().touched_secret {
+            while !(self.state().touched_secret && self.condition.borrow().state.touched_secret) {
                 queue.readable().await?;
                 // Clears the readiness; `state` does the reading.
                 let _ = queue.try_io(|| Err::<(), _>(ErrorKind::WouldBlock.into()));

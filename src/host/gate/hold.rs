@@ -12,7 +12,7 @@ use anyhow::Result;
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use super::approvals::{Hold, VERSION, WAITING_LIMIT, denial};
+use super::approvals::{Choice, Hold, VERSION, WAITING_LIMIT, denial};
 use super::approver::{self, Reply};
 use super::{Gate, Particulars, classify, lock, resource};
 use crate::base::{text, token};
@@ -61,7 +61,7 @@ impl Gate {
 
     async fn resolve(&self, hold: &Hold, action: &Action, held: Decision) -> Decision {
         let decision = match self.ask(hold).await {
-            Err(why) => denial(held, &why, None),
+            Err((_, why)) => denial(held, &why, None),
             // A secret may have been read while the hold waited.
             Ok(by) => match self.preview(action) {
                 now if now.verdict == Verdict::Deny => now,
@@ -77,39 +77,57 @@ impl Gate {
     }
 
     fn describe(&self, via: Via, action: &Action, about: &Particulars, held: &Decision) -> Hold {
-        let fit = |text: &str| text::printable(&self.journal.fit(text));
         let (kind, resource) = (classify(action).0, resource(action, held));
+        Hold {
+            digest: digest(action, &about.payload_digest),
+            rule: held.rule.clone(),
+            approvers: held.approvers.clone(),
+            ..self.hold(via, kind, &resource, &about.lines, &held.reason)
+        }
+    }
+
+    fn hold(&self, via: Via, kind: &str, resource: &str, about: &[String], reason: &str) -> Hold {
+        let fit = |text: &str| text::printable(&self.journal.fit(text));
         let mut lines = vec![fit(&format!("{kind} {resource}"))];
-        lines.extend(about.lines.iter().take(LINE_LIMIT).map(|line| fit(line)));
-        if let Some(more @ 1..) = about.lines.len().checked_sub(LINE_LIMIT) {
+        lines.extend(about.iter().take(LINE_LIMIT).map(|line| fit(line)));
+        if let Some(more @ 1..) = about.len().checked_sub(LINE_LIMIT) {
             lines.push(format!("({more} more lines are not shown)"));
         }
-        lines.push(fit(&held.reason));
+        lines.push(fit(reason));
         let expires = SystemTime::now() + self.policy.sections.approvals.timeout;
         Hold {
             version: VERSION,
             id: token::random(6),
-            digest: digest(action, &about.payload_digest),
+            digest: token::sha256(json!([kind, resource, about]).to_string().as_bytes()),
             run: self.run.id.to_string(),
             project: self.policy.subject.project.display().to_string(),
             via,
             action: kind.to_owned(),
-            resource: fit(&resource),
-            rule: held.rule.clone(),
-            reason: fit(&held.reason),
+            resource: fit(resource),
+            rule: None,
+            reason: fit(reason),
             lines,
-            approvers: held.approvers.clone(),
+            approvers: Vec::new(),
             expires: humantime::format_rfc3339_seconds(expires).to_string(),
         }
     }
 
+    /// Puts a question of the workspace's to the owner alone.
+    pub(super) async fn ask_owner(&self, kind: &str, resource: &str, lines: &[String], reason: &str) -> Choice {
+        match self.ask(&self.hold(Via::Workspace, kind, resource, lines, reason)).await {
+            Ok(_) => Choice::Yes,
+            Err((Answer::Denied, _)) => Choice::No,
+            Err(_) => Choice::Later,
+        }
+    }
+
     /// Who approved, or else why the hold is denied.
-    async fn ask(&self, hold: &Hold) -> Result<String, String> {
+    async fn ask(&self, hold: &Hold) -> Result<String, (Answer, String)> {
         let (answer, answered) = oneshot::channel();
         {
             let mut waiting = lock(&self.approvals.waiting);
             if waiting.len() >= WAITING_LIMIT {
-                return Err(format!("{WAITING_LIMIT} others are already waiting"));
+                return Err((Answer::Failed, format!("{WAITING_LIMIT} others are already waiting")));
             }
             waiting.push((hold.clone(), answer));
         }
@@ -124,21 +142,24 @@ impl Gate {
             biased;
             () = tokio::time::sleep(timeout) => {
                 waiting.end.0 = Answer::Expired;
-                return Err(format!("nobody answered in {}", humantime::format_duration(timeout)));
+                return Err((Answer::Expired, format!("nobody answered in {}", humantime::format_duration(timeout))));
             }
             Ok(approve) = answered => Reply::new(approve, "the owner (command line)"),
-            approve = self.approvals.ask_terminal(hold) => Reply::new(approve, "the owner (terminal)"),
-            reply = self.ask_approvers(hold) => match reply {
+            choice = self.approvals.ask_terminal(hold) => match choice {
+                Choice::Later => return Err((Answer::Withdrawn, "the owner put it off".into())),
+                choice => Reply::new(choice == Choice::Yes, "the owner (terminal)"),
+            },
+            reply = self.ask_approvers(hold), if hold.via != Via::Workspace => match reply {
                 Some(reply) => reply,
                 None => {
                     waiting.end.0 = Answer::Failed;
-                    return Err("the approver gave no valid answer; `blindado log` says why".into());
+                    return Err((Answer::Failed, "the approver gave no valid answer; `blindado log` says why".into()));
                 }
             },
         };
         let (answer, outcome) = match reply.approve {
             true => (Answer::Approved, Ok(reply.by.clone())),
-            false => (Answer::Denied, Err(format!("denied by {}", reply.by))),
+            false => (Answer::Denied, Err((Answer::Denied, format!("denied by {}", reply.by)))),
         };
         waiting.end = (answer, Some(reply.by));
         outcome

@@ -3,6 +3,7 @@
 mod approvals;
 mod approver;
 mod closing;
+mod errands;
 mod hold;
 mod journal;
 mod monitor;
@@ -15,10 +16,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, ensure};
 
-pub use approvals::{Asking, Hold, Question};
+pub use approvals::{Asking, Choice, Hold, Question};
+pub use errands::Ticket;
 pub use tally::{Denial, Tally};
 
-pub use crate::workers::monitor::Particulars;
+pub use crate::workers::monitor::{Fetched, Particulars};
 
 use self::journal::Tallied;
 use crate::host::audit::{Event, Via};
@@ -34,6 +36,10 @@ pub struct Gate {
     approvals: approvals::Approvals,
     condition: tokio::sync::watch::Sender<closing::Condition>,
     watch: Mutex<Option<watch::Watch>>,
+    sentry: std::sync::OnceLock<closing::Sentry>,
+    errands: errands::Errands,
+    /// The commits that the proxy saw a remote offer, each with the name of its ref.
+    fetched: Mutex<Vec<Fetched>>,
 }
 
 impl Gate {
@@ -47,13 +53,16 @@ impl Gate {
             run: run.clone(),
             condition: Default::default(),
             watch: Mutex::default(),
+            sentry: std::sync::OnceLock::new(),
+            errands: errands::Errands::default(),
+            fetched: Mutex::default(),
         }))
     }
 
     /// Serves `pending`, `approve`, `deny` and `allow`, and follows the watch on the secrets, until
     /// it is dropped.
     pub async fn serve_owner(self: Arc<Self>) -> Result<()> {
-        tokio::try_join!(owner::serve(&self), self.keep_watch()).map(drop)
+        tokio::try_join!(owner::serve(&self), self.keep_watch(), self.run_errands()).map(drop)
     }
 
     /// The policy that the run started with. For a verdict, ask the gate.
@@ -63,6 +72,10 @@ impl Gate {
 
     pub fn run(&self) -> &Run {
         &self.run
+    }
+
+    pub fn fetched(&self) -> Vec<Fetched> {
+        lock(&self.fetched).clone()
     }
 
     pub fn extended(&self) -> Arc<Policy> {

@@ -12,6 +12,8 @@ struct GateMonitor {
     via: Via,
 }
 
+const FETCHED_LIMIT: usize = 10_000;
+
 impl Gate {
     /// The monitor for one worker, whose decisions and refusals are logged as coming from `via`.
     pub fn monitor(self: &Arc<Self>, via: Via) -> Arc<dyn Monitor> {
@@ -71,6 +73,13 @@ impl Monitor for GateMonitor {
 
     fn report(&self, report: Report) {
         self.gate.record(match report {
+            Report::Fetched(tip) => {
+                let mut known = super::lock(&self.gate.fetched);
+                if known.len() < FETCHED_LIMIT && !known.contains(&tip) {
+                    known.push(tip);
+                }
+                return;
+            }
             Report::Refusal {
                 resource,
                 reason,

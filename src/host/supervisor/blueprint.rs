@@ -44,7 +44,7 @@ impl Launch {
             }),
             sockets: sockets.collect(),
             waived: self.waived.clone(),
-            notify_renames: view.repairs_renames(),
+            watch: view.watch(),
             limits,
             on_terminal: [false; 3],
             command: self.command.clone(),

@@ -24,7 +24,8 @@ use crate::host::runs::{Active, Run};
 use crate::host::terminal::Terminal;
 use crate::host::toolchains::caches::Set;
 use crate::host::workspace::settle::{self, Outcome, Pending};
-use crate::host::workspace::view::{Guard, Inside, View, WorkFolders};
+use crate::host::workspace::view::{CageTree, Guard, Renames, View, WorkFolders};
+use crate::host::workspace::live;
 
 /// What a run holds on the host's disk. It must outlast the cage, whose mounts use it.
 struct Prepared {
@@ -49,6 +50,7 @@ struct Ready {
 struct Settlement {
     gate: Arc<Gate>,
     guard: Guard,
+    broker: Option<live::Running>,
     pending: Pending,
     refused_packets: Option<Counter>,
     mounts: Vec<Mount>,
@@ -115,7 +117,7 @@ impl Launch {
         let (streams, passed) = Streams::new(spec.user.dedicated, self.auxiliary.is_some())?;
         spec.on_terminal = streams.on_terminal;
         spec.user.overlay_work = (prepared.lent_work.as_ref()).map(|work| work.0.clone().into());
-        let mounts = spec.mounts.clone();
+        let (mounts, agent) = (spec.mounts.clone(), spec.user.dedicated);
         let dialer = cage.build(spec, passed)?;
 
         // Init builds the cage meanwhile.
@@ -126,7 +128,8 @@ impl Launch {
         let gate = Gate::open(self.policy.clone(), run, asking)?;
         gate.learn_secrets(&[&view.secrets()[..], &self.policy.allowed_secrets].concat());
         gate.record(self.start_event(view, attended));
-        let pending = Pending::begin(&self.policy, run, view, &self.settle)?;
+        let names = view.names(&self.dirs, self.policy.clone());
+        let (pending, recorder) = Pending::begin(&self.policy, run, view, &names, &self.settle)?;
         raise_descriptor_limit()?;
         let (mut built, files) = cage.built(dialer)?;
 
@@ -134,19 +137,26 @@ impl Launch {
         let in_cage = |path: &PathBuf| root.join(path.strip_prefix("/").unwrap_or(path));
         let allowed_secrets: Vec<_> = self.policy.allowed_secrets.iter().map(in_cage).collect();
         gate.watch_secrets(&allowed_secrets)?;
-        let inside = Inside {
-            pid: cage.pid(),
-            root: files.root,
-            namespaces: files.namespaces,
-            renames: files.renames,
-        };
-        let guard = view.guard(inside, gate.clone())?;
+        let tree = CageTree::new(cage.pid(), files.root, files.namespaces)?;
+        let guard = Guard::start(view, tree.clone(), names.clone(), gate.clone())?;
+        let broker = files.calls.map(|calls| {
+            live::Running::start(live::Setting {
+                staged: Renames::of(view, tree.clone()),
+                cage: tree,
+                calls,
+                brokered: files.twin.zip(recorder),
+                names,
+                agent,
+                gate: gate.clone(),
+            })
+        });
         debug!("the cage is built");
         self.announce(view);
         Ok(Ready {
             settlement: Settlement {
                 gate: gate.clone(),
                 guard,
+                broker: broker.transpose()?,
                 pending,
                 refused_packets: built.refused_packets.take(),
                 mounts,
@@ -185,16 +195,16 @@ impl Launch {
     ) -> Result<Summary> {
         let (gate, view) = (settlement.gate, &prepared.view);
         debug!(status = ended.as_ref().ok(), "the cage has ended");
-        gate.stop_watching();
         if cage.ran_out_of_memory() {
             let text = "the cage ran out of memory, and the kernel killed processes in it";
             warn(format!("{text}; --memory sets the limit"));
             gate.record(Event::Note { text: text.into() });
         }
-        let sealed = settlement.guard.sealed();
-        let guarded = settlement.guard.finish();
+        let brokered = settlement.broker.map_or(Ok(()), live::Running::finish);
+        let guarded = settlement.guard.finish().and(brokered);
+        gate.stop_watching();
         let outcome = (settlement.pending)
-            .settle(&self.policy, prepared.attended, sealed)
+            .settle(&self.policy, prepared.attended, gate.fetched())
             .context("cannot settle the run's changes")?;
         debug!(held = outcome.held.len(), "settled the changes");
         record_refusals(&gate, settlement.refused_packets.as_ref(), &outcome)?;

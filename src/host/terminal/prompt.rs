@@ -4,12 +4,12 @@
 //! terminal type it, and no keys that were meant for something else spell it.
 
 use crate::base::text::{LEGIBLE, printable};
-use crate::host::gate::Question;
+use crate::host::gate::{Choice, Question};
 
 const CTRL_C: u8 = 0x03;
 const MAX_TYPED: usize = 16;
 /// Rows that the heading and the instructions take.
-const FRAME_ROWS: usize = 7;
+const FRAME_ROWS: usize = 8;
 
 pub struct Prompt {
     question: Question,
@@ -66,23 +66,29 @@ impl Prompt {
                 lines.len() - room
             ));
         }
+        let otherwise = match self.question.can_wait {
+            true => ".\r\nTo decide when the run ends, type later and Enter, or Ctrl-C",
+            false => ", or Ctrl-C",
+        };
         screen.push_str(&format!(
-            "\r\nTo approve, type {} and Enter. To refuse, type deny and Enter, or Ctrl-C.\r\n> ",
+            "\r\nTo approve, type {} and Enter. To refuse, type deny and Enter{otherwise}.\r\n> ",
             self.code
         ));
         screen.into_bytes()
     }
 
     /// Echoes into `echo`, and returns the answer once there is one.
-    pub fn take_keys(&mut self, keys: &[u8], echo: &mut Vec<u8>) -> Option<bool> {
+    pub fn take_keys(&mut self, keys: &[u8], echo: &mut Vec<u8>) -> Option<Choice> {
         for &key in keys {
             match (self.skipping, key) {
-                (_, CTRL_C) => return Some(false),
+                (_, CTRL_C) if self.question.can_wait => return Some(Choice::Later),
+                (_, CTRL_C) => return Some(Choice::No),
                 (_, 0x1b) => self.skipping = Some(0),
                 (Some(0), b'[' | b'O') | (Some(1..), 0x20..=0x3f) => self.skipping = Some(1),
                 (Some(1..), _) => self.skipping = None,
-                (_, b'\r' | b'\n') if self.typed == self.code => return Some(true),
-                (_, b'\r' | b'\n') if self.typed == "deny" => return Some(false),
+                (_, b'\r' | b'\n') if self.typed == self.code => return Some(Choice::Yes),
+                (_, b'\r' | b'\n') if self.typed == "deny" => return Some(Choice::No),
+                (_, b'\r' | b'\n') if self.typed == "later" && self.question.can_wait => return Some(Choice::Later),
                 _ => {
                     self.skipping = None;
                     self.edit(key);
@@ -109,7 +115,7 @@ impl Prompt {
     }
 
     /// Gives the answer, if there is one, and returns what takes the question off the screen.
-    pub fn close(self, answer: Option<bool>) -> Vec<u8> {
+    pub fn close(self, answer: Option<Choice>) -> Vec<u8> {
         if let Some(answer) = answer {
             let _ = self.question.answer.send(answer);
         }

@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::Terminal;
 use super::filter::Filter;
 use super::prompt::Prompt;
-use crate::host::gate::Question;
+use crate::host::gate::{Choice, Question};
 use crate::sys::reactor::register;
 
 const CHUNK: usize = 16 << 10;
@@ -123,7 +123,7 @@ impl Relay {
         }
     }
 
-    fn close_prompt(&mut self, answer: Option<bool>) {
+    fn close_prompt(&mut self, answer: Option<Choice>) {
         let Some(prompt) = self.prompt.take() else {
             return;
         };

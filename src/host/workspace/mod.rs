@@ -1,4 +1,6 @@
 //! The project as the agent sees it, and what becomes of its changes.
 
+mod calls;
+pub mod live;
 pub mod settle;
 pub mod view;

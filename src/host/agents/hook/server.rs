@@ -191,12 +191,11 @@ impl Server {
     fn take_report(&self, report: &Report) -> Reply {
         self.gate.scan_output(&report.output);
         self.gate.scan_output(&report.trouble);
-        if report.trouble.is_empty() {
-            return Reply::Nothing;
-        }
         let mut adviser = self.adviser.lock().unwrap_or_else(PoisonError::into_inner);
-        let advice = adviser.advise(&report.trouble, &self.gate.tally().denials);
-        advice.map_or(Reply::Nothing, Reply::Advice)
+        let advice = (!report.trouble.is_empty())
+            .then(|| adviser.advise(&report.trouble, &self.gate.tally().denials));
+        let all = advice.flatten().into_iter().chain(self.gate.take_news());
+        all.reduce(|advice, news| format!("{advice}\n{news}")).map_or(Reply::Nothing, Reply::Advice)
     }
 }
 

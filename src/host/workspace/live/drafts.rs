@@ -253,7 +253,7 @@ impl Broker {
             if let Some(earlier) = self.drafts.all.insert(path.clone(), Draft { number, record, stage }) {
                 self.uncover(path, earlier.number)?;
             }
-            remount::cover(self.cage.namespaces()?, Some(&self.drafts.file(number)), path)
+            remount::cover(&self.cage.namespaces, Some(&self.drafts.file(number)), path)
         };
         let mounted = mount();
         self.drafts.touch(path);
@@ -322,7 +322,7 @@ impl Broker {
     /// The host may have dropped the mount already, by replacing the file beneath it.
     fn uncover(&self, path: &Path, number: u32) -> std::io::Result<()> {
         if self.is_mounted(path, number) {
-            remount::uncover(self.cage.namespaces()?, path)?;
+            remount::uncover(&self.cage.namespaces, path)?;
         }
         std::fs::remove_file(self.drafts.file(number))
     }

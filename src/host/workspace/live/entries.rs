@@ -205,7 +205,7 @@ impl Broker {
         let address = SocketAddrUnix::new(name)?;
         self.prepare(place.paths(), false)?;
         let bound = self.identity.with_ids(|| {
-            let namespaces = self.cage.namespaces().map_err(|error| errno(&error))?;
+            let namespaces = &self.cage.namespaces;
             remount::bind(namespaces, (self.locator.twin(), start.as_fd()), socket.as_fd(), &address)
                 .map_err(|error| errno(&error))
         });

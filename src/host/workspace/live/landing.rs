@@ -175,7 +175,7 @@ impl Broker {
         if now.as_ref().map(Version::of) != expected.map(Version::of) {
             // The owner's save has dropped the mount, and the agent is to go on seeing its draft.
             if now.is_some() && !self.is_mounted(path, number) {
-                remount::cover(self.cage.namespaces()?, Some(&self.drafts.file(number)), path)?;
+                remount::cover(&self.cage.namespaces, Some(&self.drafts.file(number)), path)?;
             }
             return Err(std::io::Error::other("you have changed it too"));
         }

@@ -56,7 +56,7 @@ pub fn write(
         .changes
         .iter()
         .enumerate()
-        .filter(|(at, _)| picked(*at))
+        .filter(|(at, change)| picked(*at) && change.area != Area::Earlier)
     {
         let name = record.name(&change.path);
         let is_own_matter = matches!(change.hold, Some(Hold::Itself(_)));
@@ -64,7 +64,7 @@ pub fn write(
             _ if is_own_matter => None,
             Area::Git(folder) => Some(record.name(folder.as_ref())),
             Area::BuildOutput => Some("build output".to_owned()),
-            Area::Ordinary => None,
+            Area::Ordinary | Area::Earlier => None,
         };
         match (form, place) {
             (Form::Json, _) => writeln!(out, "{}", json(change, &name))?,
@@ -80,6 +80,14 @@ pub fn write(
         writeln!(out, "# {place}: {} ({standing})", count(files, "file"))?;
     }
     Ok(())
+}
+
+/// The hunks of a unified diff, for a question.
+pub fn changed_lines(old: &[u8], new: &[u8]) -> Vec<String> {
+    let (old, new) = (String::from_utf8_lossy(old), String::from_utf8_lossy(new));
+    let diff = similar::TextDiff::configure().timeout(PATIENCE).diff_lines(&*old, &*new);
+    let hunks = diff.unified_diff().context_radius(2).to_string();
+    hunks.lines().map(str::to_owned).collect()
 }
 
 fn kind(change: &Change) -> &'static str {
@@ -118,7 +126,7 @@ fn standing(change: &Change) -> String {
 
 fn json(change: &Change, name: &str) -> serde_json::Value {
     let area = match change.area {
-        Area::Ordinary => "project",
+        Area::Ordinary | Area::Earlier => "project",
         Area::BuildOutput => "build",
         Area::Git(_) => "git",
     };

@@ -1,7 +1,7 @@
 //! From what a run left behind to its record.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -9,19 +9,20 @@ use serde::{Deserialize, Serialize};
 use super::classify::{self, Facts};
 use super::files::Files;
 use super::ledger::{Ledger, Lock};
-use super::live;
+use super::journal::{self, Folded};
+use super::released;
 use super::node::Time;
 use super::output::Output;
 use super::record::{Change, Record, Status, find};
 use super::report::tell_skipped;
 use super::repository::{self, INDEX_LIMIT, StartingIndex};
-use super::snapshot::{Skipped, Snapshot};
+use super::snapshot::Skipped;
 use super::store::Store;
 use super::stored;
 use super::upper::Upper;
 use crate::base::erase::erase;
 use crate::host::runs::Run;
-use crate::host::workspace::view;
+use crate::host::gate::Fetched;
 use crate::policy::Policy;
 use crate::policy::secrets::Known;
 use crate::policy::sections::workspace::Snapshot as Extent;
@@ -33,7 +34,7 @@ pub struct Start {
     pub project: PathBuf,
     #[serde(with = "crate::base::os_paths")]
     pub roots: Vec<PathBuf>,
-    /// The overlay's store for each root. A live run has none.
+    /// The overlay's store for each of the first roots. The others are brokered.
     #[serde(with = "crate::base::os_paths")]
     pub overlays: Vec<PathBuf>,
     #[serde(with = "crate::base::os_paths")]
@@ -49,22 +50,37 @@ pub struct Start {
 /// What a run that lives to its end remembers beside its [`Start`].
 #[derive(Default)]
 pub struct Memory {
-    pub snapshot: Option<Snapshot>,
     pub index: Option<StartingIndex>,
     /// The values of the allowed secrets, before the agent could change their files.
     pub secrets: Known,
-    /// The paths that the agent could not write.
-    pub sealed: BTreeSet<PathBuf>,
+    pub fetched: Vec<Fetched>,
+    /// Whether the owner was at the terminal.
+    pub attended: bool,
 }
 
 impl Start {
-    /// Whether this is a staged run that wrote nothing.
-    pub fn left_no_trace(&self) -> bool {
+    /// Whether the agent wrote nothing.
+    pub fn left_no_trace(&self, run: &Run) -> bool {
+        let journal = journal::file(run).metadata();
+        self.has_empty_overlays() && journal.map_or(!self.overlays.is_empty(), |file| file.len() == 0)
+    }
+
+    /// Whether the agent's changes to `path` were made on the host, and not in an overlay.
+    pub fn is_brokered(&self, path: &std::path::Path) -> bool {
+        !self.roots.iter().take(self.overlays.len()).any(|root| path.starts_with(root))
+    }
+
+    /// Whether `path` is in the project, or in a git folder of it.
+    pub fn is_in_trees(&self, path: &std::path::Path) -> bool {
+        path.starts_with(&self.project) || path.iter().any(|name| name.as_encoded_bytes().ends_with(b".git"))
+    }
+
+    fn has_empty_overlays(&self) -> bool {
         let is_empty = |overlay: &PathBuf| {
             std::fs::read_dir(overlay.join("upper"))
                 .is_ok_and(|mut entries| entries.next().is_none())
         };
-        !self.overlays.is_empty() && self.overlays.iter().all(is_empty)
+        self.overlays.iter().all(is_empty)
     }
 
     /// Saves the run's record, if it changed anything. Nothing in the project moves yet.
@@ -88,16 +104,17 @@ impl Start {
             started: self.time,
             keep: Store::adopt,
         };
-        let (mut changes, skipped) = match self.overlays.is_empty() {
-            true => self.live_changes(run, policy, memory.snapshot, &store, &layer)?,
+        let has_journal = journal::file(run).exists();
+        let (mut changes, skipped) = match self.overlays.is_empty() && !has_journal {
+            true => released::changes(run, &store, &layer)?,
             false => self.staged_changes(&store, &layer)?,
         };
         tell_skipped("is left out of the run's changes", &skipped);
-        // A file with a second name may have been written under that one.
-        changes.retain(|change| {
-            !change.path.ancestors().any(|up| memory.sealed.contains(up))
-                || change.nodes().any(|node| node.hard_linked)
-        });
+        let folded = match has_journal {
+            true => journal::fold(run, &files, &store, policy)?,
+            false => Folded::default(),
+        };
+        changes.extend(folded.changes);
         // The sort is stable: of two changes to one path, the first stays.
         changes.sort_by(|a, b| a.path.cmp(&b.path));
         changes.dedup_by(|a, b| a.path == b.path);
@@ -117,9 +134,15 @@ impl Start {
             start: self,
             masked: &masked,
             secrets: &memory.secrets,
+            accepted: &folded.accepted,
+            fetched: &memory.fetched,
+            attended: memory.attended,
             run,
         };
         classify::classify(&mut changes, &facts);
+        // Of two changes to one path, the one that has landed comes first.
+        changes.splice(..0, folded.settled);
+        changes.sort_by(|a, b| a.path.cmp(&b.path));
         if changes.is_empty() {
             return Ok(None);
         }
@@ -134,7 +157,8 @@ impl Start {
         let record = Record {
             project: self.project.clone(),
             roots: self.roots.clone(),
-            ended,
+            // The owner works beside a live run from its start on.
+            ended: if self.overlays.is_empty() && has_journal { self.time } else { ended },
             undone: false,
             changes,
         };
@@ -158,41 +182,10 @@ impl Start {
         Ok((changes, skipped))
     }
 
-    fn live_changes(
-        &self,
-        run: &Run,
-        policy: &Policy,
-        snapshot: Option<Snapshot>,
-        store: &Store,
-        layer: &Upper,
-    ) -> Result<(Vec<Change>, Vec<Skipped>)> {
-        let start = match snapshot {
-            Some(snapshot) => snapshot,
-            None => stored::read(&live::starting_point(run))?.context("its snapshot is gone")?,
-        };
-        let (mut changes, mut skipped) =
-            live::changes(run, layer.project, &start, policy, self.extent)?;
-        for aside in view::set_aside(run)?.iter().rev() {
-            if layer.project.contains(&aside.path) && aside.kept_at.symlink_metadata().is_ok() {
-                // It may be a hard link to a file that is still in the project, so it is copied.
-                let (source, target): (&Path, &Path) = (&aside.kept_at, &aside.path);
-                let layer = Upper {
-                    source,
-                    target,
-                    started: Time::now(),
-                    keep: Store::save,
-                    ..*layer
-                };
-                changes.extend(layer.changes(store, &mut skipped)?);
-            }
-        }
-        Ok((changes, skipped))
-    }
-
     /// Removes what the record has made needless, and last the mark of an unsettled run.
     pub fn close(&self, run: &Run) -> Result<()> {
         // Empty ones are left to the next run, which spares a short run the time.
-        let used = !self.left_no_trace();
+        let used = !self.has_empty_overlays();
         for overlay in &self.overlays {
             if used {
                 erase(overlay).with_context(|| format!("cannot remove {}", overlay.display()))?;
@@ -201,6 +194,11 @@ impl Start {
             }
         }
         stored::remove(&Ledger::of(run).marker(run))?;
-        stored::remove(&live::starting_point(run))
+        stored::remove(&journal::file(run))?;
+        erase(&journal::drafts(run))?;
+        if !Record::file(run).exists() {
+            stored::remove(&super::store::pack_file(run))?;
+        }
+        stored::remove(&released::starting_point(run))
     }
 }

@@ -30,7 +30,11 @@ pub struct Ledger {
 }
 
 /// Whoever holds it is the only one to change the project's files and its ledger.
-pub struct Lock(#[allow(dead_code, reason = "held for its lock")] File);
+pub struct Lock {
+    _folder: File,
+    /// The run whose interrupted move was finished on the way to this lock.
+    pub resumed: Option<RunId>,
+}
 
 /// A move that has begun. The record still shows the state before it.
 #[derive(Serialize, Deserialize)]
@@ -85,7 +89,11 @@ impl Ledger {
 
     /// The runs that have a marker, oldest first.
     pub fn unsettled(&self) -> Vec<Run> {
-        let markers = fs::read_dir(self.dir.join("unsettled"))
+        self.marked("unsettled")
+    }
+
+    fn marked(&self, folder: &str) -> Vec<Run> {
+        let markers = fs::read_dir(self.dir.join(folder))
             .into_iter()
             .flatten()
             .flatten();
@@ -94,6 +102,23 @@ impl Ledger {
             .collect();
         ids.sort();
         ids.into_iter().map(|id| self.run(id)).collect()
+    }
+
+    /// The runs that have changes which wait for an answer, oldest first. A start asks this, so the
+    /// records are not searched: each such run leaves a mark.
+    pub fn waiting(&self) -> Vec<Run> {
+        let mut runs = self.marked("waiting");
+        runs.retain(|run| Record::summary(run).is_ok_and(|summary| summary.is_some_and(|summary| summary.open)));
+        runs
+    }
+
+    pub fn mark_waiting(&self, run: &Run, waits: bool) -> Result<()> {
+        let mark = self.dir.join("waiting").join(run.id.to_string());
+        if !waits {
+            return stored::remove(&mark);
+        }
+        dirs::create_private(&self.dir.join("waiting"))?;
+        Ok(fs::write(mark, "")?)
     }
 
     pub fn has_journal(&self) -> bool {
@@ -108,11 +133,21 @@ impl Ledger {
             text::say("waiting for another blindado command in this project");
         }
         folder.lock()?;
-        if let Some(journal) = stored::read::<MoveInProgress>(&self.file("journal"))? {
-            self.resume(&journal)
-                .context("cannot finish what an interrupted command began")?;
+        let journal = match stored::read::<MoveInProgress>(&self.file("journal")) {
+            Err(error) if !error.is::<stored::Later>() => {
+                // Each step looks before it acts, so the command can simply be given again.
+                fs::rename(self.file("journal"), self.file("journal.damaged"))?;
+                text::warn(format!(
+                    "{error:#}. An `apply`, `discard` or `undo` was cut short: give it again to finish it"
+                ));
+                None
+            }
+            journal => journal?,
+        };
+        if let Some(journal) = &journal {
+            self.resume(journal).context("cannot finish what an interrupted command began")?;
         }
-        Ok(Lock(folder))
+        Ok(Lock { _folder: folder, resumed: journal.map(|journal| journal.run) })
     }
 
     fn resume(&self, journal: &MoveInProgress) -> Result<()> {

@@ -1,20 +1,23 @@
 //! What becomes of a run's changes: they land, or are held for a yes, and can be undone.
 //!
-//! A staged run's changes come from the overlay (`upper`), a live run's from two snapshots
-//! (`snapshot`). Either way they become one `record`, with both versions of every file in the
-//! `store`. `classify` says which need a yes. From then on, landing, putting back, `apply` and
-//! `undo` are one operation: the `ledger` writes the steps to a journal, and the `mover` makes them.
+//! A staged run's changes come from the overlay (`upper`), a live run's from its `journal`. Either
+//! way they become one `record`, with both versions of every file in the `store`. `classify` says
+//! which need a yes. From then on, landing, putting back, `apply` and `undo` are one operation: the
+//! `ledger` writes the steps down, and the `mover` makes them.
 
+mod aside;
 mod classify;
 mod descent;
 mod diff;
 mod files;
 mod gather;
+mod journal;
 mod ledger;
-mod live;
+mod merge;
 mod mover;
 mod node;
 mod output;
+mod pack;
 mod past;
 mod pending;
 mod place;
@@ -22,6 +25,7 @@ mod prompt;
 mod prune;
 mod record;
 mod recovery;
+mod released;
 mod report;
 mod repository;
 mod snapshot;
@@ -30,8 +34,11 @@ mod stored;
 mod upper;
 mod work;
 
-pub use diff::{Form, unified_diff};
+pub use classify::committed;
+pub use diff::{Form, changed_lines, unified_diff};
+pub use journal::{Draft, Recorder, Step, drafts as drafts_folder};
+pub use node::{Body, Node};
 pub use past::Past;
 pub use pending::{Flags, Pending};
 pub use recovery::{abandon, needs_recovery, recover};
-pub use report::Outcome;
+pub use report::{Outcome, waiting_in};

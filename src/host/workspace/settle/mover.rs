@@ -11,6 +11,8 @@ use std::path::{Path, PathBuf};
 
 use super::files::is_disk_full;
 use super::node::Node;
+use super::merge;
+use super::node::Time;
 use super::place::Placer;
 use super::record::{Area, Change, Record, Status};
 use super::repository;
@@ -31,6 +33,8 @@ pub struct Mover<'a> {
     record: &'a Record,
     suffix: String,
     snags: HashMap<usize, Snag>,
+    /// The files that get a new time, so that build tools see that they changed.
+    times: HashMap<usize, Time>,
 }
 
 /// One change on its way from one version to the other.
@@ -44,6 +48,16 @@ struct Move<'a> {
 }
 
 impl Move<'_> {
+    fn leaves(&self) -> bool {
+        self.change.status.is_in_project()
+    }
+
+    /// Whether it gives a source file other content.
+    fn edits(&self) -> bool {
+        let is_edit = |(from, to): (&Node, &Node)| from.is_file() && to.is_file() && !from.same_content(to);
+        self.change.area == Area::Ordinary && self.from.zip(self.to).is_some_and(is_edit)
+    }
+
     /// The old version has to go before the new one can come.
     fn removes(&self) -> bool {
         self.from
@@ -53,19 +67,30 @@ impl Move<'_> {
 
 impl<'a> Mover<'a> {
     pub fn new(placer: Placer<'a>, record: &'a Record, run: &RunId) -> Self {
-        let id = run.to_string();
-        let suffix = format!(".blindado-{}", id.rsplit('-').next().unwrap_or(&id));
+        let suffix = format!(".blindado-{}", run.suffix());
         Self {
             placer,
             record,
             suffix,
             snags: HashMap::new(),
+            times: HashMap::new(),
         }
     }
 
     /// Makes the steps, which are sorted. Only a full disk is an error, and then they are rolled back.
     pub fn run(mut self, steps: &[Step], resumed: bool) -> Result<HashMap<usize, Snag>> {
-        let moves: Vec<_> = steps.iter().filter_map(|step| self.plan(*step)).collect();
+        let mut moves: Vec<_> = steps.iter().filter_map(|step| self.plan(*step)).collect();
+        // A path has two changes if a draft waited behind one that landed.
+        moves.dedup_by(|second, first| {
+            let is_same = second.change.path == first.change.path;
+            match second.leaves() {
+                true if is_same => first.from = second.from,
+                false if is_same => first.to = second.to,
+                _ => {}
+            }
+            is_same
+        });
+        self.times = fresh_times(&moves);
         if resumed {
             let folders: BTreeSet<_> = moves
                 .iter()
@@ -103,8 +128,9 @@ impl<'a> Mover<'a> {
             self.record,
             changes,
         );
-        let (withdrawn, moves): (Vec<_>, Vec<_>) =
+        let (withdrawn, mut moves): (Vec<_>, Vec<_>) =
             moves.iter().copied().partition(|step| step.change.beside);
+        moves.retain(|step| !(step.leaves() && repository::is_owners_place(self.placer.files, self.record, step.change)));
         let removals = moves.iter().rev().copied().filter(|step| {
             step.removes() && (step.to.is_some() || !repository::may_need(&in_use, step.change))
         });
@@ -142,6 +168,7 @@ impl<'a> Mover<'a> {
             }
         }
         self.suffix.clear();
+        self.times.clear();
         let removals: Vec<_> = back
             .iter()
             .rev()
@@ -197,8 +224,13 @@ impl<'a> Mover<'a> {
             return Ok(());
         };
         let found = self.placer.examine(path, &[step.from, step.to])?;
+        // The owner has deleted or moved what the agent left.
+        let is_gone = found.is_none() && step.leaves() && step.from.is_some() && !step.removes() && !self.suffix.is_empty();
+        let mtime = self.times.get(&step.at).copied().unwrap_or(to.mtime);
+        let to = &Node { mtime, ..to.clone() };
         if to.is_folder() {
             match found {
+                None if is_gone => return Ok(()),
                 None => self.placer.make_folder(path, to)?,
                 Some(found) if found.is_folder() => {}
                 Some(_) => return Err(io::Error::other("a file of yours is in its place")),
@@ -207,20 +239,34 @@ impl<'a> Mover<'a> {
             return Ok(());
         }
         match found {
+            None if is_gone => self.keep_both(step, to),
             None => self.placer.put(path, to, None),
-            Some(found) if is_version(&found, to) => match found.mtime == to.mtime {
+            Some(found) if is_version(&found, to) => match found.mtime == to.mtime || step.edits() {
                 true => Ok(()),
                 false => self.placer.set_time(path, to),
             },
             Some(found) if !found.is_folder() && self.is_expected(step, &found) => {
                 self.placer.put(path, to, Some(&found))
             }
-            Some(_) => self.keep_both(step, to),
+            Some(found) => match self.merged(step, &found) {
+                Some(merged) => self.placer.put(path, &Node { mtime, ..merged }, Some(&found)),
+                None => self.keep_both(step, to),
+            },
         }
     }
 
+    /// The owner's version with the agent's part taken out, or put back after an `undo`.
+    fn merged(&self, step: Move, found: &Node) -> Option<Node> {
+        let may_merge = step.leaves() || step.change.status == Status::Undone;
+        let (from, to) = step.from.zip(step.to).filter(|_| may_merge && step.edits() && !step.contested)?;
+        let content = self.placer.files.read(&step.change.path).ok()?;
+        merge::rebase(self.placer.store, from, to, found, content)
+    }
+
     fn keep_both(&mut self, step: Move, version: &Node) -> Result<()> {
-        let wanted = step.change.area != Area::BuildOutput && !step.change.is_touch();
+        // git would take a copy of one of its files for a ref, and has no use for an older index.
+        let is_gits = step.leaves() && step.change.in_git().is_some() && !step.change.path.ends_with("config");
+        let wanted = step.change.area != Area::BuildOutput && !step.change.is_touch() && !is_gits;
         let beside = self.beside(&step.change.path).filter(|_| wanted);
         if let Some(path) = &beside {
             match self.placer.examine(path, &[Some(version)])? {
@@ -267,6 +313,21 @@ impl<'a> Mover<'a> {
         let kept = &name[..name.len().min(255 - self.suffix.len())];
         Some(path.with_file_name(OsStr::from_bytes(&[kept, self.suffix.as_bytes()].concat())))
     }
+}
+
+/// An edited source gets the time of the move, since something may have been built from its other
+/// version meanwhile. What lands with it and was written later, such as its build, stays later.
+fn fresh_times(moves: &[Move]) -> HashMap<usize, Time> {
+    let mtime = |step: &Move| step.to.filter(|to| to.is_file()).map(|to| to.mtime);
+    let Some(first) = moves.iter().filter(|step| step.edits()).filter_map(mtime).min() else {
+        return HashMap::new();
+    };
+    let follows = |step: &Move| !step.leaves() && step.change.in_git().is_none() && mtime(step) >= Some(first);
+    let moved = moves.iter().filter(|step| step.edits() || follows(step));
+    let order: BTreeSet<_> = moved.clone().filter_map(mtime).collect();
+    let now = Time::now();
+    let fresh: HashMap<_, _> = (0..).zip(order).map(|(rank, time)| (time.parts(), now.plus_nanoseconds(rank))).collect();
+    moved.filter_map(|step| Some((step.at, fresh[&mtime(step)?.parts()]))).collect()
 }
 
 fn is_version(found: &Node, version: &Node) -> bool {

@@ -1,8 +1,9 @@
 //! A run from its start until its own process has settled it.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 
-use super::files::Files;
 use super::gather::{Memory, Start};
 use super::ledger::Ledger;
 use super::mover::Step;
@@ -11,9 +12,11 @@ use super::prompt::{self, Dialogue};
 use super::record::{Change, Record, Status};
 use super::report::{Moved, Outcome};
 use super::repository::{self, StartingIndex};
-use super::snapshot::Snapshot;
 use super::stored;
-use super::{live, prune};
+use super::journal::Recorder;
+use super::{prune, report};
+use crate::host::gate::Fetched;
+use crate::host::workspace::view::Names;
 use crate::base::atomic::Durability;
 use crate::base::text;
 use crate::host::config::read_secrets;
@@ -29,7 +32,7 @@ pub struct Flags {
     /// Hold every change for a yes
     #[arg(long)]
     pub review: bool,
-    /// What a live run saves for undo, whatever its size
+    /// Whether a live run saves the build output that it replaces, whatever its size
     #[arg(long, value_name = "WHAT")]
     pub snapshot: Option<Extent>,
 }
@@ -45,8 +48,8 @@ pub struct Pending {
 }
 
 impl Pending {
-    /// Records the starting point; for a live view that is a snapshot.
-    pub fn begin(policy: &Policy, run: &Run, view: &View, flags: &Flags) -> Result<Self> {
+    /// Marks the run as unsettled. If the view has brokered folders, also starts its journal.
+    pub fn begin(policy: &Arc<Policy>, run: &Run, view: &View, names: &Arc<Names>, flags: &Flags) -> Result<(Self, Option<Recorder>)> {
         let settings = &policy.sections.workspace;
         let ledger = Ledger::of(run);
         let mut pending = Self {
@@ -56,12 +59,19 @@ impl Pending {
             memory: Memory::default(),
             erasing: prune::erase_spent(&ledger),
         };
-        if view.kind == Kind::ReadOnly {
-            return Ok(pending);
+        report::tell_waiting(&ledger, run);
+        let mut roots: Vec<_> = view.trees.iter().map(|tree| tree.root.clone()).collect();
+        for root in view.brokered() {
+            // A single file is changed within its folder.
+            let folder = root.parent().filter(|_| !root.is_dir()).unwrap_or(&root).to_owned();
+            roots.extend((!roots.contains(&folder)).then_some(folder));
         }
-        let mut start = Start {
+        if roots.is_empty() {
+            return Ok((pending, None));
+        }
+        let start = Start {
             project: policy.subject.project.clone(),
-            roots: view.trees.iter().map(|tree| tree.root.clone()).collect(),
+            roots,
             overlays: view
                 .trees
                 .iter()
@@ -74,35 +84,36 @@ impl Pending {
             extent: flags.snapshot.or(settings.snapshot),
         };
         ledger.create()?;
-        let lock = (view.kind == Kind::Live)
-            .then(|| ledger.lock())
-            .transpose()?;
-        if let Some(lock) = &lock {
-            let files = Files::open(&start.roots)?;
-            pending.memory.snapshot =
-                Some(live::before(lock, run, &files, policy, &mut start.extent)?);
-        } else {
+        if view.kind == Kind::Staged {
             pending.memory.index = StartingIndex::of(&start.project);
         }
+        let room_for_output = match start.extent {
+            Some(Extent::All) => u64::MAX,
+            Some(Extent::Sources) => 0,
+            None => settings.snapshot_limit.as_u64(),
+        };
+        let recorder = (!view.brokered().is_empty())
+            .then(|| Recorder::new(run, start.roots.clone(), policy.clone(), names.clone(), room_for_output))
+            .transpose()
+            .context("cannot start the run's journal")?;
         pending.memory.secrets = read_secrets(&start.allowed_secrets);
         stored::write(&ledger.marker(run), &start, Durability::Unsynced)?;
         pending.start = Some(start);
-        Ok(pending)
+        Ok((pending, recorder))
     }
 
     /// Settles, once the cage is gone. With `ask`, held changes are put to the owner on /dev/tty.
-    /// What changed at the `sealed` paths is the owner's work.
     pub fn settle(
         mut self,
         policy: &Policy,
         ask: bool,
-        sealed: Vec<std::path::PathBuf>,
+        fetched: Vec<Fetched>,
     ) -> Result<Outcome> {
-        self.memory.sealed = sealed.into_iter().collect();
+        (self.memory.fetched, self.memory.attended) = (fetched, ask);
         let ledger = Ledger::of(&self.run);
         let mut outcome = Outcome::default();
         if let Some(start) = self.start.take() {
-            let changed = match start.left_no_trace() {
+            let changed = match start.left_no_trace(&self.run) {
                 true => None,
                 false => self
                     .decide(&ledger, &start, policy, ask)
@@ -157,14 +168,9 @@ impl Pending {
 /// A launch that fails after [`Pending::begin`] is not a run that was killed.
 impl Drop for Pending {
     fn drop(&mut self) {
-        let Some(start) = &self.start else {
-            return;
-        };
-        let is_as_it_was = |snapshot: &Snapshot| {
-            let later = Files::open(&start.roots).and_then(|files| snapshot.rescan(&files));
-            later.is_ok_and(|later| snapshot.changes(&later.snapshot, &start.roots).is_empty())
-        };
-        if start.left_no_trace() || self.memory.snapshot.as_ref().is_some_and(is_as_it_was) {
+        if let Some(start) = &self.start
+            && start.left_no_trace(&self.run)
+        {
             let _ = start.close(&self.run);
         }
     }

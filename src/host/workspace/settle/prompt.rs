@@ -9,7 +9,7 @@ use rustix::termios::{
 
 use super::classify::spread_holds;
 use super::diff::{self, Form};
-use super::record::{Record, Status};
+use super::record::Record;
 use super::report::{self, Item, count, shortened};
 use super::store::Store;
 use crate::base::text::{LEGIBLE, printable_block};
@@ -92,15 +92,8 @@ pub fn decide(
     let items = report::items(record, &|at| held[at]);
     let names: Vec<_> = items.iter().map(|item| item.held.clone()).collect();
     let list: Vec<_> = report::lines(&names, 0).collect();
-    let is_live = (record.changes.iter()).any(|change| change.status == Status::Unconfirmed);
-    let caution = match is_live {
-        true => {
-            "\nNo puts these back as they were, also any that you made yourself during the run."
-        }
-        false => "",
-    };
     let question = format!(
-        "blindado: your yes is needed for {}:\n{}{caution}\nApply? [y]es, [n]o (the default), [f]ile by file, [d]iff:",
+        "blindado: your yes is needed for {}:\n{}\nApply? [y]es, [n]o (the default), [f]ile by file, [d]iff:",
         count(items.len(), "change"),
         list.join("\n")
     );

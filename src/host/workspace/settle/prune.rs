@@ -11,7 +11,8 @@ use anyhow::Result;
 use super::ledger::Ledger;
 use super::record::{Change, Record, Summary};
 use super::snapshot::Snapshot;
-use super::{live, stored};
+use super::store::pack_file;
+use super::{journal, released, stored};
 use crate::base::erase::erase;
 use crate::host::runs::Run;
 use crate::policy::Policy;
@@ -26,7 +27,7 @@ pub fn tombstone(run: &Run) -> PathBuf {
 }
 
 /// Moves a settled run's masks and empty overlays out of its folder, for [`erase_spent`]. What a
-/// live run set aside stays, since the record may lack a file that could not be read.
+/// live run of blindado 0.1 set aside stays, since the record may lack a file that could not be read.
 pub fn retire_view(ledger: &Ledger, run: &Run) {
     let view = run.dir.join("view");
     if !view.join("aside").exists() {
@@ -57,22 +58,19 @@ pub fn when_due(policy: &Policy, ledger: &Ledger, latest: &Run) -> Result<()> {
     ledger.create()?;
     let _lock = ledger.lock()?;
     let runs = ledger.runs()?;
-    let (removable, mut bytes) = removable(&runs, ledger, settings);
-    let limit = settings.keep_size.as_u64();
-    // Going well below the limit spares the next runs the sweep.
-    let goal = if bytes > limit { limit / 5 * 4 } else { limit };
     let mut sweep = daily;
-    for (run, summary) in removable {
-        if daily && age(&run.dir).is_some_and(|age| age > DAY * settings.keep_days) {
-            erase(&run.dir)?;
-        } else if summary.is_some() && bytes > goal {
-            fs::rename(Record::file(run), tombstone(run))?;
-            fs::write(tombstone(run), "")?;
-            sweep = true;
-        } else {
-            continue;
-        }
-        bytes -= summary.map_or(0, |summary| summary.bytes);
+    for run in old(&runs, ledger, settings).filter(|_| daily) {
+        erase(&run.dir)?;
+    }
+    for run in beyond_the_size(&runs, ledger, settings.keep_size.as_u64()) {
+        fs::rename(Record::file(run), tombstone(run))?;
+        fs::write(tombstone(run), "")?;
+        stored::remove(&pack_file(run))?;
+        sweep = true;
+    }
+    // A journal refers to contents that no record does yet, so the sweep is left to a later run.
+    if sweep && ledger.unsettled().iter().any(|run| journal::file(run).exists()) {
+        return stored::remove(&stamp);
     }
     if daily {
         fs::write(stamp, "\n")?;
@@ -83,28 +81,49 @@ pub fn when_due(policy: &Policy, ledger: &Ledger, latest: &Run) -> Result<()> {
     Ok(())
 }
 
-/// The runs that may go, oldest first, and the size of all runs' changes.
-fn removable<'a>(
-    runs: &'a [Run],
-    ledger: &Ledger,
-    settings: &Workspace,
-) -> (Vec<(&'a Run, Option<Summary>)>, u64) {
-    let (mut removable, mut bytes, mut with_changes) = (Vec::new(), 0, 0);
-    let few = settings.keep_runs.get();
-    for (newer, run) in runs.iter().rev().enumerate() {
-        // What cannot be read may be unsettled.
-        let Ok(summary) = Record::summary(run) else {
+/// The summary of a run that may go. What cannot be read may be unsettled.
+fn settled(run: &Run, ledger: &Ledger) -> Option<Option<Summary>> {
+    let summary = Record::summary(run).ok()?;
+    let is_needed = summary.is_some_and(|summary| summary.open) || ledger.marker(run).exists() || run.is_active();
+    (!is_needed).then_some(summary)
+}
+
+/// The runs that are past their age, but for the last few, and the last few with changes.
+fn old<'a>(runs: &'a [Run], ledger: &'a Ledger, settings: &'a Workspace) -> impl Iterator<Item = &'a Run> {
+    let (few, mut with_changes) = (settings.keep_runs.get(), 0);
+    let is_old = move |(newer, run): &(usize, &Run)| {
+        let has_changes = Record::file(run).exists();
+        with_changes += usize::from(has_changes);
+        *newer >= few
+            && !(has_changes && with_changes <= few)
+            && age(&run.dir).is_some_and(|age| age > DAY * settings.keep_days)
+            && settled(run, ledger).is_some()
+    };
+    runs.iter().rev().enumerate().filter(is_old).map(|(_, run)| run)
+}
+
+/// The runs whose contents no longer fit, counted from the newest, which always stays. A content that
+/// several runs or names share takes its room once.
+fn beyond_the_size<'a>(runs: &'a [Run], ledger: &Ledger, limit: u64) -> Vec<&'a Run> {
+    let packed = |run: &Run| fs::metadata(pack_file(run)).map_or(0, |pack| pack.len());
+    let at_most = |run: &Run| Record::summary(run).ok().flatten().map_or(0, |summary| summary.bytes) + packed(run);
+    if runs.iter().map(at_most).sum::<u64>() <= limit {
+        return Vec::new();
+    }
+    let (mut counted, mut bytes, mut sizes) = (HashSet::new(), 0, Vec::new());
+    for run in runs.iter().rev() {
+        let Ok(Some(record)) = Record::load(run) else {
             continue;
         };
-        bytes += summary.map_or(0, |summary| summary.bytes);
-        with_changes += usize::from(summary.is_some());
-        let wanted = summary.is_some_and(|summary| summary.open || with_changes <= few);
-        if newer >= few && !wanted && !ledger.marker(run).exists() && !run.is_active() {
-            removable.push((run, summary));
-        }
+        let digests = record.changes.iter().flat_map(Change::nodes).filter_map(|node| node.digest());
+        let new = digests.filter(|digest| counted.insert(**digest));
+        bytes += packed(run) + new.map(|digest| ledger.store.room_of(digest)).sum::<u64>();
+        sizes.push((run, bytes));
     }
-    removable.reverse();
-    (removable, bytes)
+    // Going well below the limit spares the next runs the sweep.
+    let goal = if bytes > limit { limit / 5 * 4 } else { limit };
+    let beyond = sizes.into_iter().skip(1).filter(|(run, bytes)| *bytes > goal && settled(run, ledger).is_some());
+    beyond.map(|(run, _)| run).collect()
 }
 
 fn keep_only_used(ledger: &Ledger, runs: &[Run]) -> Result<()> {
@@ -120,11 +139,9 @@ fn keep_only_used(ledger: &Ledger, runs: &[Run]) -> Result<()> {
                 .filter_map(|node| node.digest()),
         );
     }
-    for path in runs
-        .iter()
-        .map(live::starting_point)
-        .chain([ledger.file("snapshot")])
-    {
+    // blindado 0.1 kept a snapshot of the project between its runs.
+    stored::remove(&ledger.file("snapshot"))?;
+    for path in runs.iter().map(released::starting_point) {
         used.extend(
             stored::read::<Snapshot>(&path)?
                 .iter()

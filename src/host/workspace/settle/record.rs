@@ -162,7 +162,7 @@ pub struct Record {
     pub project: PathBuf,
     #[serde(with = "crate::base::os_paths")]
     pub roots: Vec<PathBuf>,
-    /// When the changes were gathered.
+    /// What the owner changed from this time on is no part of the changes, but may rest on them.
     pub ended: Time,
     /// The next `undo` brings the changes back.
     pub undone: bool,
@@ -193,7 +193,8 @@ impl Record {
             bytes: saved.map(|node| node.bytes).sum(),
             open: self.changes.iter().any(|change| change.status.is_open()),
         };
-        stored::write(&Self::file(run), &(summary, self), Durability::Synced)
+        stored::write(&Self::file(run), &(summary, self), Durability::Synced)?;
+        super::ledger::Ledger::of(run).mark_waiting(run, summary.open)
     }
 
     /// A path as the owner knows it: from the project's top, if it is in the project.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use super::ledger::Ledger;
 use super::mover::Snag;
 use super::record::{Area, Change, Hold, Record, Status};
 use super::repository::is_stale_lock;
@@ -64,6 +65,10 @@ impl Moved {
                 .conflicts
                 .push((name(), beside.as_ref().map(|path| record.name(path)))),
             Some(Snag::Failed(error)) => self.failures.push(format!("{}: {error}", name())),
+            None if change.area == Area::Earlier && change.status.is_in_project() => {
+                let file = change.path.with_extension("");
+                self.conflicts.push((record.name(&file), Some(name())));
+            }
             // All that changed in one git folder counts as one change.
             None if change.in_git().is_some() => {
                 self.done += usize::from(self.last_repository.as_ref() != Some(&change.area));
@@ -82,7 +87,7 @@ impl Moved {
     pub fn tell_snags(&self) {
         say_some(self.conflicts.iter().map(|(path, beside)| match beside {
             Some(beside) => format!("conflict: you changed {path} meanwhile; yours stays, and the other version is {beside}"),
-            None => format!("conflict: you changed {path} meanwhile, so it was not removed"),
+            None => format!("conflict: you changed {path} meanwhile, so it stays as it is"),
         }));
         say_some(
             self.failures
@@ -101,7 +106,7 @@ pub fn stands_alone(record: &Record, at: usize) -> bool {
             .get(at + 1)
             .is_some_and(|next| next.path.starts_with(&change.path))
     };
-    !change.only_folders() || change.keeps_content() || !holds_changes()
+    change.area != Area::Earlier && (!change.only_folders() || change.keeps_content() || !holds_changes())
 }
 
 /// The picked changes, as the owner is asked about them: the reasons that are rarest come first.
@@ -234,6 +239,26 @@ pub fn tell_held(run: &Run, record: &Record) {
     list_held(run, &open_items(record), 0, state);
 }
 
+/// Reminds the owner of the earlier runs whose changes still wait for an answer.
+pub fn tell_waiting(ledger: &Ledger, present: &Run) {
+    let mut waiting = ledger.waiting();
+    waiting.retain(|run| run.id != present.id);
+    if let Some(last) = waiting.last() {
+        let others = match waiting.len() - 1 {
+            0 => String::new(),
+            more => format!(" and of {}", count(more, "earlier run")),
+        };
+        say(format!("changes of run {}{others} wait for your answer: see `blindado pending`", last.id));
+    }
+}
+
+/// What waits in a run that has ended.
+pub fn waiting_in(run: &Run) -> anyhow::Result<Vec<Held>> {
+    let is_open = Record::summary(run)?.is_some_and(|summary| summary.open);
+    let record = if is_open { Record::load(run)? } else { None };
+    Ok(record.as_ref().map(open_items).unwrap_or_default())
+}
+
 pub fn tell_interrupted(run: &Run, record: &Record) {
     match record
         .changes
@@ -241,7 +266,7 @@ pub fn tell_interrupted(run: &Run, record: &Record) {
         .any(|change| change.status.is_in_project())
     {
         true => say(format!(
-            "run {0} was interrupted; `blindado undo {0}` restores the state before it",
+            "run {0} was interrupted; `blindado undo {0}` takes its changes back",
             run.id
         )),
         false => say(format!(

@@ -94,6 +94,35 @@ impl StartingIndex {
     }
 }
 
+/// Whether the owner has written this file of git's since the run began, or between two of the
+/// agent's writes.
+fn is_owners_work(record: &Record, path: &Path, now: &Node) -> bool {
+    let change = find(&record.changes, path).map(|at| &record.changes[at]);
+    let agents = change.and_then(|change| change.after.as_ref());
+    let owners = match agents.is_some_and(|agents| agents.mtime == now.mtime) {
+        true => change.and_then(|change| change.before.as_ref()),
+        false => Some(now),
+    };
+    owners.is_some_and(|owners| owners.mtime > record.ended)
+}
+
+/// Whether this is `HEAD` or the index, and the owner has committed on the branch that is checked out.
+/// Putting either back would take the owner away from that work.
+pub fn is_owners_place(files: &Files, record: &Record, change: &Change) -> bool {
+    let is_place = change.path.ends_with("HEAD") || change.path.ends_with("index");
+    let Some((folder, _)) = change.in_git().filter(|_| is_place && change.before.is_some()) else {
+        return false;
+    };
+    let branch = || {
+        let head = String::from_utf8(files.bytes(&change.path.with_file_name("HEAD"), 4096)?).ok()?;
+        let branch = folder.join(head.strip_prefix("ref: ")?.trim_end());
+        let now = files.look(&branch).ok()??;
+        let agents = find(&record.changes, &branch).and_then(|at| record.changes[at].after.as_ref());
+        Some(now.mtime > record.ended && agents.is_none_or(|agents| agents.mtime != now.mtime))
+    };
+    branch().unwrap_or(false)
+}
+
 /// Of the git folders that these changes are in, those in which someone has worked since the run.
 pub fn used_since_the_run<'a>(
     files: &Files,
@@ -124,7 +153,7 @@ pub fn used_since_the_run<'a>(
                         .flatten()
                         .map(|(name, node)| (node, path.join(name))),
                 );
-            } else if node.mtime > record.ended && !is_refreshed_index(&path) {
+            } else if is_owners_work(record, &path, &node) && !is_refreshed_index(&path) {
                 return true;
             }
         }

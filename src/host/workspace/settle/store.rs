@@ -125,6 +125,12 @@ impl Store {
         Ok(())
     }
 
+    /// The bytes of the disk that a content takes outside any pack.
+    pub fn room_of(&self, digest: &Digest) -> u64 {
+        use std::os::unix::fs::MetadataExt;
+        fs::metadata(self.path(digest)).map_or(0, |kept| (kept.blocks() * 512).min(kept.len()))
+    }
+
     fn has(&self, size: u64, digest: &Digest) -> bool {
         fs::metadata(self.path(digest)).is_ok_and(|kept| kept.len() == size)
     }

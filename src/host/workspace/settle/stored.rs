@@ -13,6 +13,18 @@ use crate::base::text::printable_path;
 
 const HEADER: &[u8] = b"blindado workspace version 1\n";
 
+/// A file has a version that this program does not know.
+#[derive(Debug)]
+pub struct Later;
+
+impl std::fmt::Display for Later {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("another version of blindado wrote it")
+    }
+}
+
+impl std::error::Error for Later {}
+
 /// Replaces the file in one step.
 pub fn write(path: &Path, value: &impl Serialize, durability: Durability) -> Result<()> {
     let contents = postcard::to_extend(value, HEADER.to_vec())?;
@@ -33,9 +45,10 @@ pub fn read_start<T: DeserializeOwned>(path: &Path, limit: u64) -> Result<Option
         };
         let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit) as usize);
         file.take(limit).read_to_end(&mut bytes)?;
-        let body = bytes
-            .strip_prefix(HEADER)
-            .context("it is damaged, or another version of blindado wrote it")?;
+        let body = match bytes.strip_prefix(HEADER) {
+            None if bytes.starts_with(&HEADER[..HEADER.len() - 2]) => return Err(Later.into()),
+            body => body.context("it is damaged")?,
+        };
         Ok(Some(postcard::from_bytes(body).context("it is damaged")?))
     };
     read().with_context(|| format!("cannot read {}", printable_path(path)))

@@ -12,7 +12,7 @@ use super::survey::Survey;
 use super::walk::open_plain;
 use crate::base::git_config::{self as config, Entry};
 use crate::base::text;
-use crate::cage::mounts::{Access, Mount};
+use crate::cage::mounts::Mount;
 use crate::host::git::Repo;
 use crate::host::git::settings::{self, Settings};
 use crate::policy::secrets::git_config::scrub_entry;
@@ -137,7 +137,6 @@ impl GitInside {
         }
         self.mounts.push(Mount::Pin {
             target: info.to_owned(),
-            access: Access::ReadOnly,
         });
     }
 

@@ -3,7 +3,9 @@
 mod cache;
 mod git_inside;
 mod guard;
+mod harmless;
 mod masks;
+mod names;
 mod plan;
 mod repos;
 mod roots;
@@ -12,24 +14,24 @@ mod survey;
 mod walk;
 
 use std::collections::BTreeMap;
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
 
 use self::git_inside::GitInside;
-pub use self::guard::{Guard, set_aside};
+pub use self::guard::{CageTree, EndsTheCage, Guard, Renames};
+pub use self::names::{Authorship, Care, Names};
+pub use self::walk::open_plain;
 use self::plan::{Cover, Planner};
 use self::repos::Repos;
 use self::survey::{Cause, Survey};
 use crate::base::dirs::Dirs;
 use crate::base::text::printable_path;
-use crate::cage::mounts::Mount;
-use crate::host::gate::Gate;
+use crate::cage::Watch;
+use crate::cage::mounts::{Access, Mount};
 use crate::host::runs::Run;
 use crate::policy::Policy;
-use crate::sys::remount::Namespaces;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -45,17 +47,6 @@ pub struct Tree {
     pub root: PathBuf,
     /// In a staged run, the overlay's store; the agent's changes are in its `upper` folder.
     pub store: Option<PathBuf>,
-}
-
-/// A running cage, seen from outside.
-pub struct Inside {
-    /// The host's id of the cage's first process.
-    pub pid: i32,
-    /// The top of the cage's tree.
-    pub root: OwnedFd,
-    pub namespaces: Namespaces,
-    /// Receives the cage's rename calls, if [`View::repairs_renames`] asked for them.
-    pub renames: Option<OwnedFd>,
 }
 
 pub struct View {
@@ -131,14 +122,23 @@ impl View {
         WorkFolders(stores.map(|store| store.join("work")).collect())
     }
 
-    /// Whether the guard needs to see the cage's rename calls.
-    pub fn repairs_renames(&self) -> bool {
-        self.kind != Kind::ReadOnly
+    /// The host's files and folders in which the supervisor makes the agent's changes.
+    pub fn brokered(&self) -> Vec<PathBuf> {
+        let roots = self.survey.roots.iter().filter(|root| root.access == Access::Brokered);
+        roots.map(|root| root.path.clone()).collect()
     }
 
-    /// Starts to keep the view sound. Called when the cage is built, before the command starts.
-    pub fn guard(&self, inside: Inside, gate: Arc<Gate>) -> Result<Guard> {
-        Guard::start(self, inside, gate)
+    /// The cage's calls that the supervisor has to see.
+    pub fn watch(&self) -> Watch {
+        match self.kind {
+            _ if !self.brokered().is_empty() => Watch::Changes,
+            Kind::Staged => Watch::Renames,
+            _ => Watch::Nothing,
+        }
+    }
+
+    pub fn names(&self, dirs: &Dirs, policy: Arc<Policy>) -> Arc<Names> {
+        Arc::new(Names::new(policy, dirs.home.clone(), self.survey.clone(), self.covers.clone()))
     }
 }
 

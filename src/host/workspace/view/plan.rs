@@ -1,6 +1,6 @@
 //! From what the survey found to the mounts that show it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -28,6 +28,7 @@ pub enum Cover {
     Scrubbed(PathBuf),
     /// The copy of a secret that the agent may read.
     Allowed,
+    /// In a staged view, the file itself.
     ReadOnly,
 }
 
@@ -121,7 +122,7 @@ impl Planner<'_> {
                 covers
                     .into_iter()
                     .filter(is_fixed)
-                    .map(|(path, _)| read_only(path)),
+                    .map(|(target, _)| Mount::Pin { target }),
             );
         } else {
             plan.mounts.extend(self.bind(root, &covers));
@@ -139,12 +140,9 @@ impl Planner<'_> {
                 .is_some_and(|(_, found)| found.path == root.path)
         };
         let mut covers = BTreeMap::new();
-        if root.access == Access::ReadWrite {
-            let protected = survey.protected.iter().chain(&survey.implied);
-            let protected = protected.filter(|path| {
-                !self.is_staged(root) && !in_build(self.policy, path) && !is_operation(path)
-            });
-            let fixed: BTreeSet<_> = protected.chain(&survey.read_only).filter(is_own).collect();
+        // The broker needs no mount to refuse a change.
+        if self.is_staged(root) {
+            let fixed = survey.read_only.iter().filter(is_own);
             for path in fixed {
                 let is_covered = path.ancestors().any(|above| covers.contains_key(above));
                 let exists = || {
@@ -225,49 +223,13 @@ impl Planner<'_> {
             access,
         };
         let mut mounts = vec![bind(&root.path, &root.path, root.access)];
-        // Renaming a folder would carry a secret to a path that the next run does not mask. The
-        // kernel refuses to rename a mount point, even a covered one; and once these are covered,
-        // files still move in and out of them, as they could not across a mount.
-        let inner_roots = self.survey.roots.iter().map(|inner| &inner.path);
-        let above = covers
-            .keys()
-            .chain(inner_roots)
-            .flat_map(|path| path.ancestors().skip(1));
-        let anchors: BTreeSet<_> = above
-            .filter(|path| path.starts_with(&root.path) && *path != root.path)
-            .collect();
-        if root.access == Access::ReadWrite && !anchors.is_empty() {
-            let pin = |path: &Path| Mount::Pin {
-                target: path.to_owned(),
-                access: Access::ReadWrite,
-            };
-            mounts.extend(anchors.into_iter().map(pin));
-            mounts.push(mounts[0].clone());
-        }
         mounts.extend(covers.iter().filter_map(|(path, cover)| match cover {
             Cover::Mask(source) | Cover::Scrubbed(source) => {
                 Some(bind(source, path, Access::ReadOnly))
             }
-            Cover::ReadOnly => Some(read_only(path.clone())),
-            Cover::Allowed => None,
+            Cover::ReadOnly | Cover::Allowed => None,
         }));
         mounts
     }
 }
 
-fn read_only(target: PathBuf) -> Mount {
-    Mount::Pin {
-        target,
-        access: Access::ReadOnly,
-    }
-}
-
-/// Whether a path is part of a rebase or cherry-pick under way. git has to write these; what is
-/// left of them when the run ends is held.
-pub fn is_operation(path: &Path) -> bool {
-    let mut in_git = path.iter().skip_while(|name| *name != ".git");
-    in_git.nth(1).is_some()
-        && path
-            .parent()
-            .is_some_and(|folder| folder.ends_with("rebase-merge") || folder.ends_with("sequencer"))
-}

@@ -102,6 +102,7 @@ impl Repos {
             .for_each(|file| survey.imply(file));
         for other in other_worktrees(repo, &survey.roots[0].path) {
             survey.imply(&other);
+            survey.read_only.extend(survey.implied.get(&other).cloned());
         }
         let settings = Settings::of_repo(repo, home).unwrap_or_else(|error| {
             survey.warnings.push(format!("{error:#}"));
@@ -150,19 +151,16 @@ pub fn scrubbed(file: &Path) -> Result<Option<String>> {
 }
 
 fn protect_hooks(folders: &[PathBuf], work_tree: &Path, survey: &mut Survey) {
-    for folder in folders
-        .iter()
-        .filter(|folder| !folder.as_os_str().is_empty())
-    {
-        let folder = work_tree.join(folder);
-        if resolve(&folder) == work_tree {
-            HOOKS
-                .split(' ')
-                .for_each(|hook| survey.imply(&work_tree.join(hook)));
-        } else {
-            survey.imply(&folder);
-        }
-    }
+    hook_places(folders, work_tree).iter().for_each(|place| survey.imply(place));
+}
+
+pub fn hook_places(folders: &[PathBuf], work_tree: &Path) -> Vec<PathBuf> {
+    let named = folders.iter().filter(|folder| !folder.as_os_str().is_empty());
+    let places = |folder: PathBuf| match resolve(&folder) == work_tree {
+        true => HOOKS.split(' ').map(|hook| work_tree.join(hook)).collect(),
+        false => vec![folder],
+    };
+    named.map(|folder| work_tree.join(folder)).flat_map(places).collect()
 }
 
 /// The git folders of the worktrees outside the project. To git in the cage they look abandoned.

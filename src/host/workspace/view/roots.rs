@@ -21,10 +21,10 @@ pub fn choose(
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Root>> {
     let project = &policy.subject.project;
-    let access = if kind == Kind::ReadOnly {
-        Access::ReadOnly
-    } else {
-        Access::ReadWrite
+    let access = match kind {
+        Kind::ReadOnly => Access::ReadOnly,
+        Kind::Live => Access::Brokered,
+        Kind::Staged => Access::ReadWrite,
     };
     let mut trees = vec![project.clone()];
     match Repo::at(project) {
@@ -71,10 +71,14 @@ pub fn choose(
             Treatment::ReadOnly => access = Access::ReadOnly,
             _ => {}
         }
+        // A socket or a device holds nothing to undo.
+        if access == Access::ReadWrite && (path.is_dir() || path.is_file()) {
+            access = Access::Brokered;
+        }
         // What lies in a writable folder is writable, as it is for `check`.
         let in_writable =
-            |root: &Root| root.access == Access::ReadWrite && path.starts_with(&root.path);
-        if access == Access::ReadWrite || !roots.iter().any(in_writable) {
+            |root: &Root| root.access != Access::ReadOnly && path.starts_with(&root.path);
+        if access != Access::ReadOnly || !roots.iter().any(in_writable) {
             roots.push(Root {
                 path: path.clone(),
                 access,

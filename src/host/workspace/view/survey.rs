@@ -45,6 +45,8 @@ pub struct Survey {
     /// What is protected for what git's config or a link says of it. It need not exist.
     pub implied: BTreeSet<PathBuf>,
     pub read_only: BTreeSet<PathBuf>,
+    /// The files that have a key's name, and held none at the start.
+    pub key_like: Vec<PathBuf>,
     pub repos: Vec<Repo>,
     /// Every folder, and its stamp if that would show any later change.
     pub folders: Vec<(PathBuf, Option<Stamp>)>,
@@ -173,7 +175,11 @@ impl Survey {
             }
             _ => path.clone(),
         };
-        if let Some(cause) = cause(&real, treatment).filter(|_| self.is_inside(&real)) {
+        let cause = cause(&real, treatment).filter(|_| self.is_inside(&real));
+        if cause.is_none() && treatment == Treatment::MaskedIfSecret {
+            self.key_like.push(real.clone());
+        }
+        if let Some(cause) = cause {
             self.masked.insert(real, cause);
             // With one of these links changed, the next run would not know the file for a secret.
             if kind == FileType::Symlink {

@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::planted::{self, MANIFEST_LIMIT};
+use super::owners::{Blob, Owners};
+use crate::host::workspace::settle::node::Node;
 use super::probe::Probe;
 use super::{Facts, When, committed, links};
 use crate::host::workspace::settle::files::contents;
@@ -18,6 +20,8 @@ use crate::host::workspace::settle::record::Change;
 /// Reads tips, the old ones as `^ID`. Of a merge it lists what differs from every parent.
 const LIST: &str = r#"commits=$(after rev-list --ignore-missing --stdin)
 [ -z "$commits" ] || echo "$commits" | after diff-tree --stdin --root -r -c --raw -z --no-commit-id --no-renames"#;
+/// Each takes a walk through the history.
+const MOST_SOUGHT: usize = 1000;
 const LINK: &str = "120000";
 const ABSENT: &str = "000000";
 
@@ -44,7 +48,7 @@ pub fn first_planted(
     let top = own_top.filter(|top| top.starts_with(project));
     let listed = probe.ask_bytes(LIST, tips.as_bytes())?;
     let mut fields = listed.split(|&byte| byte == 0);
-    let mut by_content = Vec::new();
+    let (mut by_name, mut by_content) = (Vec::new(), Vec::new());
     while let Some((facts_of_entry, name)) = fields.next().zip(fields.next()) {
         let entry = Entry::parse(facts_of_entry, name, top.unwrap_or(project))
             .context("git lists a commit in an unknown form")?;
@@ -53,11 +57,14 @@ pub fn first_planted(
             || is_folder && planted::is_protected(&entry.path, true, facts)
         {
             if !entry.is_owners(changes, facts) {
-                return Ok(Some(entry.name.to_owned()));
+                by_name.push(entry);
             }
         } else if entry.mode == LINK || entry.is_manifest() && entry.mode != ABSENT {
             by_content.push(entry);
         }
+    }
+    if let Some(entry) = first_unknown(&by_name, facts, probe)? {
+        return Ok(Some(entry.name.to_owned()));
     }
     by_content.retain(|entry| {
         !facts.policy.is_build_output(&entry.path) && !entry.is_owners(changes, facts)
@@ -80,6 +87,16 @@ pub fn first_planted(
     Ok(None)
 }
 
+/// The first entry whose content no commit of the owner's has at that path. A rebase repeats those.
+fn first_unknown<'a>(entries: &'a [Entry<'a>], facts: &Facts, probe: &Probe) -> Result<Option<&'a Entry<'a>>> {
+    if entries.is_empty() || entries.len() > MOST_SOUGHT {
+        return Ok(entries.first());
+    }
+    let blob = |entry: &'a Entry| Blob { name: entry.name, mode: entry.mode, id: entry.id.to_owned() };
+    let known = Owners::of(probe, facts.run, facts.fetched)?.have(&Vec::from_iter(entries.iter().map(blob)))?;
+    Ok(entries.iter().zip(known).find(|(_, known)| !known).map(|(entry, _)| entry))
+}
+
 impl<'a> Entry<'a> {
     /// A colon for each parent, then the modes and the ids of the parents and of the commit.
     fn parse(line: &'a [u8], name: &'a [u8], top: &Path) -> Option<Self> {
@@ -100,9 +117,15 @@ impl<'a> Entry<'a> {
         self.name.ends_with("package.json")
     }
 
-    /// Whether it only records what the owner's work tree had before the run.
+    /// Whether it only records what the owner's work tree had before the run, or what they agreed to.
     fn is_owners(&self, changes: &[Change], facts: &Facts) -> bool {
-        let node = facts.node(changes, &self.path, When::Before);
+        let before = (facts.node(changes, &self.path, When::Before), facts.open_before(changes, &self.path));
+        let accepted = facts.accepted.iter().filter(|(path, _)| *path == self.path);
+        let accepted = accepted.map(|(_, node)| (node.clone(), node.as_ref().and_then(|node| facts.store.open(node).ok())));
+        std::iter::once(before).chain(accepted).any(|(node, file)| self.is(node, file))
+    }
+
+    fn is(&self, node: Option<Node>, file: Option<std::fs::File>) -> bool {
         let has_id = |size, content: &mut dyn std::io::Read| {
             committed::is_blob(size, content, self.id).unwrap_or(false)
         };
@@ -112,9 +135,7 @@ impl<'a> Entry<'a> {
                 let mut to = to.as_os_str().as_bytes();
                 has_id(to.len() as u64, &mut to)
             }),
-            (_, Some(node)) => facts
-                .open_before(changes, &self.path)
-                .is_some_and(|mut file| has_id(node.size(), &mut file)),
+            (_, Some(node)) => file.is_some_and(|mut file| has_id(node.size(), &mut file)),
         }
     }
 

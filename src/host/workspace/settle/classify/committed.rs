@@ -59,8 +59,13 @@ fn restorable(changes: &[Change], facts: &Facts) -> Result<Vec<usize>> {
 }
 
 /// Whether git gives this content the name `id`.
-pub fn is_blob(size: u64, mut content: impl Read, id: &str) -> std::io::Result<bool> {
-    let algorithm = if id.len() == 64 {
+pub fn is_blob(size: u64, content: impl Read, id: &str) -> std::io::Result<bool> {
+    Ok(blob_id(size, content, id.len())? == id)
+}
+
+/// The name that git gives this content, in a repository whose names have so many digits.
+pub fn blob_id(size: u64, mut content: impl Read, digits: usize) -> std::io::Result<String> {
+    let algorithm = if digits == 64 {
         &digest::SHA256
     } else {
         &digest::SHA1_FOR_LEGACY_USE_ONLY
@@ -71,5 +76,5 @@ pub fn is_blob(size: u64, mut content: impl Read, id: &str) -> std::io::Result<b
     while let length @ 1.. = content.read(&mut block)? {
         hash.update(&block[..length]);
     }
-    Ok(token::hex(hash.finish().as_ref()) == id)
+    Ok(token::hex(hash.finish().as_ref()))
 }

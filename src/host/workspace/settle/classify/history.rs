@@ -7,6 +7,11 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, ensure};
 
 use super::git_folders::{self, Role, hold_together, is_repository, role};
+use super::owners;
+use crate::host::workspace::settle::node::{Node, Time};
+use crate::host::workspace::settle::pack::in_memory;
+use crate::host::workspace::settle::record::{Area, Status};
+use anyhow::Context;
 use super::probe::{Probe, holds_objects};
 use super::{Facts, When, commits};
 use crate::base::text::printable_path;
@@ -56,7 +61,9 @@ enum Finding {
     LosesObjects,
 }
 
-pub fn hold(changes: &mut [Change], facts: &Facts) {
+/// Returns the refs to add, which keep the commits that an amend or a rebase took off a branch.
+pub fn hold(changes: &mut [Change], facts: &Facts) -> Vec<Change> {
+    let mut kept = Vec::new();
     for folder in git_folders::changed(changes) {
         let matters = |(change, inner): (&Change, &Path)| {
             let is_new_object = change.before.is_none()
@@ -69,7 +76,7 @@ pub fn hold(changes: &mut [Change], facts: &Facts) {
         {
             continue;
         }
-        match examine(changes, facts, &folder) {
+        match examine(changes, facts, &folder, &mut kept) {
             Ok(Finding::Sound) => {}
             Ok(Finding::Deletes(refs)) => hold_deleted(changes, &folder, &refs),
             Ok(Finding::Rewrites(name)) => hold_together(
@@ -104,6 +111,7 @@ pub fn hold(changes: &mut [Change], facts: &Facts) {
             }
         }
     }
+    kept
 }
 
 /// The files of this very git folder whose content changes, each with its path in there.
@@ -123,7 +131,7 @@ fn removes_objects(change: &Change, inner: &Path) -> bool {
     inner.starts_with("objects") && change.before.is_some() && !change.keeps_content()
 }
 
-fn examine(changes: &[Change], facts: &Facts, folder: &Path) -> Result<Finding> {
+fn examine(changes: &[Change], facts: &Facts, folder: &Path, kept: &mut Vec<Change>) -> Result<Finding> {
     let probe = Probe::of(changes, facts, folder)?;
     for (number, (change, inner)) in files_in(changes, folder).enumerate() {
         if inner == Path::new("shallow") && change.after.is_some() && cuts_deeper(&probe) {
@@ -150,13 +158,22 @@ fn examine(changes: &[Change], facts: &Facts, folder: &Path) -> Result<Finding> 
         return Ok(Finding::Replaces);
     }
     let (deleted, moved) = compare(&old, &new);
-    if let Some(name) = first_rewritten(&probe, &moved)? {
-        return Ok(Finding::Rewrites(name));
+    let known: HashSet<_> = old.iter().filter(|(name, _)| !is_under(name, "refs/tags")).map(|(_, id)| id).collect();
+    let written = new.iter().filter(|(name, id)| is_under(name, "refs/remotes") && !known.contains(id));
+    owners::note_agents_tips(facts.run, written.map(|(_, id)| id), facts.fetched, &probe)?;
+    let rewritten = rewritten(&probe, &moved)?;
+    // With the owner at hand, an amend or a rebase is everyday work, as long as it loses no commit.
+    let can_keep = facts.attended && facts.files.look(&folder.join("reftable"))?.is_none();
+    if let Some(name) = rewritten.iter().find(|name| !can_keep || !is_under(name, "refs/heads")) {
+        return Ok(Finding::Rewrites(name.clone()));
     }
     if let Some(tips) = new_work(&old, &new)
         && let Some(path) = commits::first_planted(changes, facts, &probe, folder, &tips)?
     {
         return Ok(Finding::Plants(path));
+    }
+    for name in rewritten {
+        kept.push(keep_tip(facts, folder, &name, &old[&name])?);
     }
     if !deleted.is_empty() {
         return Ok(Finding::Deletes(deleted));
@@ -246,15 +263,22 @@ fn is_under(name: &str, prefix: &str) -> bool {
     Path::new(name).starts_with(prefix)
 }
 
-fn first_rewritten(probe: &Probe, moved: &str) -> Result<Option<String>> {
+fn rewritten(probe: &Probe, moved: &str) -> Result<Vec<String>> {
     if moved.is_empty() {
-        return Ok(None);
+        return Ok(Vec::new());
     }
-    Ok(probe
-        .ask(UNREACHED, moved.as_bytes())?
-        .lines()
-        .next()
-        .map(str::to_owned))
+    Ok(probe.ask(UNREACHED, moved.as_bytes())?.lines().map(str::to_owned).collect())
+}
+
+/// The change that makes `refs/blindado/RUN/BRANCH` name the commit `id`.
+fn keep_tip(facts: &Facts, folder: &Path, name: &str, id: &str) -> Result<Change> {
+    let like = facts.files.look(folder)?.context("the git folder is gone")?;
+    let branch = name.trim_start_matches("refs/heads/");
+    let (path, line) = (folder.join(format!("refs/blindado/{}/{branch}", facts.run.id)), format!("{id}\n"));
+    let body = facts.store.keep(&in_memory(line.as_bytes())?, line.len() as u64)?;
+    let file = Node { body, mode: like.mode & 0o666, mtime: Time::now(), ..like };
+    let change = Change::new(path, None, Some(file), Status::Waiting);
+    Ok(Change { area: Area::Git(folder.into()), ..change })
 }
 
 /// Whether the objects that stay are intact, and hold the refs, the index and the recent reflog.

@@ -1,5 +1,6 @@
 //! Which changes land by themselves, and which need a yes.
 
+mod checkouts;
 mod commits;
 mod committed;
 mod git_folders;
@@ -8,6 +9,7 @@ mod leaks;
 mod likeness;
 mod links;
 mod losses;
+mod owners;
 mod planted;
 mod probe;
 
@@ -21,9 +23,12 @@ use super::output::Output;
 use super::record::{Area, Change, Hold, Status, find};
 use super::repository::{is_agents_note, is_stale_lock};
 use super::store::Store;
+use crate::host::gate::Fetched;
 use crate::host::runs::Run;
 use crate::policy::Policy;
 use crate::policy::secrets::Known;
+
+pub use owners::committed;
 
 pub struct Facts<'a> {
     pub files: &'a Files,
@@ -33,6 +38,11 @@ pub struct Facts<'a> {
     pub start: &'a Start,
     pub masked: &'a BTreeSet<PathBuf>,
     pub secrets: &'a Known,
+    /// The versions of protected files that landed while the run lasted.
+    pub accepted: &'a [(PathBuf, Option<Node>)],
+    pub fetched: &'a [Fetched],
+    /// Whether the owner was at the terminal.
+    pub attended: bool,
     pub run: &'a Run,
 }
 
@@ -60,6 +70,18 @@ impl Facts<'_> {
         }
     }
 
+    fn is_accepted(&self, change: &Change) -> bool {
+        let is_same = |version: &Option<Node>| match (version, &change.after) {
+            (Some(version), Some(after)) => version.same_content(after) && version.mode == after.mode,
+            (version, after) => version.is_none() && after.is_none(),
+        };
+        change.status == Status::Applied && self.accepted.iter().any(|(path, version)| *path == change.path && is_same(version))
+    }
+
+    fn is_held_for_its_name(&self, change: &Change) -> bool {
+        change.hold == Some(Hold::Itself(planted::PROTECTED.to_owned()))
+    }
+
     fn is_masked(&self, path: &Path) -> bool {
         !self.masked.is_empty() && path.ancestors().any(|above| self.masked.contains(above))
     }
@@ -72,11 +94,11 @@ impl Facts<'_> {
     }
 }
 
-/// Gives each of the sorted changes its area and, if it needs a yes, the reason.
+/// Gives each of the sorted changes its area and, if it needs a yes, the reason. May add some at the end.
 pub fn classify(changes: &mut Vec<Change>, facts: &Facts) {
     // A socket holds nothing, and in a live run a server of the owner's may be listening on it.
     changes.retain(|change| !change.nodes().all(Node::is_socket));
-    // The agent cannot write a masked file, so in a live run that is the owner's work.
+    // The agent cannot write a masked file.
     changes.retain(|change| !facts.is_masked(&change.path) || losses::loses_content(change, facts));
     git_folders::mark(changes, facts);
     let is_litter = |change: &Change| is_stale_lock(change) || is_agents_note(change);
@@ -84,6 +106,9 @@ pub fn classify(changes: &mut Vec<Change>, facts: &Facts) {
     for at in 0..changes.len() {
         if let Some(reason) = planted::reason(changes, at, facts) {
             changes[at].hold_for(&reason);
+        } else if changes[at].status == Status::Waiting && facts.start.is_brokered(&changes[at].path) {
+            // A draft that has not landed by now is never let through for looking harmless.
+            changes[at].hold_for(planted::PROTECTED);
         }
     }
     git_folders::join_scripts(changes, facts);
@@ -99,12 +124,17 @@ pub fn classify(changes: &mut Vec<Change>, facts: &Facts) {
             change.area = Area::BuildOutput;
         }
     }
-    history::hold(changes, facts);
+    let kept_tips = history::hold(changes, facts);
     let moves = losses::hold(changes, facts);
+    for change in changes.iter_mut().filter(|change| facts.is_accepted(change)) {
+        change.hold.take_if(|hold| matches!(hold, Hold::Itself(_)));
+    }
+    checkouts::release(changes, facts);
     if facts.policy.sections.workspace.delete_committed && !wiped {
         committed::release(changes, facts);
     }
     hold_dependents(changes, &moves);
+    changes.extend(kept_tips);
 }
 
 /// Holds what depends on a held change: also the place that a file left, if its new one is held.

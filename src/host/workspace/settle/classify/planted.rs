@@ -12,7 +12,7 @@ use crate::host::workspace::settle::repository::is_stale_lock;
 use crate::policy::Treatment;
 use crate::policy::git_config::risky_change;
 
-const PROTECTED: &str = "the host would run it, or an agent obey it, later";
+pub const PROTECTED: &str = "the host would run it, or an agent obey it, later";
 const UNCHECKED: &str = "cannot be checked for install scripts";
 pub const MANIFEST_LIMIT: u64 = 16 << 20;
 /// The most memory that a manifest may take once it is parsed.
@@ -41,8 +41,8 @@ pub fn reason(changes: &[Change], at: usize, facts: &Facts) -> Option<String> {
     let in_build = facts.is_build_output(change);
     let by_kind = || match &change.after.as_ref()?.body {
         Body::Link(_) if change.in_git().is_some() => Some("is a link in a git folder"),
-        Body::Link(_) if !in_build => links::reason(changes, &change.path, facts),
-        Body::Special { .. } if !in_build => Some("is a pipe, a socket or a device"),
+        Body::Link(_) if !in_build && facts.start.is_in_trees(&change.path) => links::reason(changes, &change.path, facts),
+        Body::Special { .. } if !in_build && facts.start.is_in_trees(&change.path) => Some("is a pipe, a socket or a device"),
         _ => by_mode(change, in_build),
     };
     if let Some(reason) = by_kind() {

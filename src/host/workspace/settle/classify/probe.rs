@@ -15,6 +15,9 @@ use super::{Facts, When};
 use crate::base::erase::{Transient, erase};
 use crate::base::git_config::{self as config, Config, Entry};
 use crate::cage::confined::Confined;
+use crate::host::runs::Run;
+use crate::host::workspace::settle::files::Files;
+use crate::host::workspace::settle::store::Store;
 use crate::cage::mounts::{Access, Mount};
 use crate::host::workspace::settle::node::Node;
 use crate::host::workspace::settle::record::{Change, below, find};
@@ -41,23 +44,29 @@ after() { on --git-dir=/probe/after "$@"; }
 
 pub struct Probe<'a> {
     changes: &'a [Change],
-    facts: &'a Facts<'a>,
+    files: &'a Files,
+    store: &'a Store,
     folder: &'a Path,
     dir: Transient,
     copied: Cell<u64>,
 }
 
 impl<'a> Probe<'a> {
-    /// Both stand-ins start with every object that the real folder has.
     pub fn of(changes: &'a [Change], facts: &'a Facts, folder: &'a Path) -> Result<Self> {
+        Self::new(changes, facts.files, facts.store, facts.run, folder)
+    }
+
+    /// Both stand-ins start with every object that the real folder has.
+    pub fn new(changes: &'a [Change], files: &'a Files, store: &'a Store, run: &Run, folder: &'a Path) -> Result<Self> {
         let probe = Self {
             changes,
-            facts,
+            files,
+            store,
             folder,
-            dir: Transient(facts.run.dir.join("probe")),
+            dir: Transient(run.dir.join("probe")),
             copied: Cell::new(0),
         };
-        let objects = facts.files.look(&folder.join("objects"))?;
+        let objects = files.look(&folder.join("objects"))?;
         ensure!(
             objects.is_some_and(|node| node.is_folder()),
             "its objects are not in a folder"
@@ -106,7 +115,7 @@ impl<'a> Probe<'a> {
 
     pub fn read(&self, when: When, inner: impl AsRef<Path>) -> Option<Vec<u8>> {
         let path = self.folder.join(inner);
-        let (files, store) = (self.facts.files, self.facts.store);
+        let (files, store) = (self.files, self.store);
         match find(self.changes, &path) {
             Some(at) => store.bytes(Self::version(&self.changes[at], when)?, COPY_LIMIT),
             None => files.bytes(&path, COPY_LIMIT),
@@ -154,16 +163,14 @@ impl<'a> Probe<'a> {
     fn unchanged_files(&self, top: &Path) -> Result<Vec<PathBuf>> {
         let mut files = Vec::new();
         let mut left = Vec::from_iter(
-            self.facts
-                .files
+            self.files
                 .look(top)?
                 .map(|node| (top.to_owned(), node)),
         );
         while let Some((path, node)) = left.pop() {
             if node.is_folder() {
                 left.extend(
-                    self.facts
-                        .files
+                    self.files
                         .list(&path)?
                         .into_iter()
                         .map(|(name, node)| (path.join(name), node)),
@@ -179,14 +186,20 @@ impl<'a> Probe<'a> {
     fn add_changed_objects(&self, when: When) -> Result<()> {
         for change in &self.changes[below(self.changes, &self.folder.join("objects"))] {
             let inner = change.path.strip_prefix(self.folder)?;
-            if let Some(digest) = Self::version(change, when)
-                .and_then(Node::digest)
-                .filter(|_| holds_objects(inner))
-            {
-                fs::hard_link(self.facts.store.path(digest), self.place(when, inner)?)?;
+            let Some(node) = Self::version(change, when).filter(|node| node.is_file() && holds_objects(inner)) else {
+                continue;
+            };
+            match node.digest() {
+                Some(digest) => self.store.link(digest, &self.place(when, inner)?)?,
+                // The objects that a live run makes are not copied.
+                None => symlink(Path::new("/").join(inner), self.place(when, inner)?)?,
             }
         }
         Ok(())
+    }
+
+    pub fn changes(&self) -> &[Change] {
+        &self.changes[below(self.changes, self.folder)]
     }
 
     /// Leaves `after` with only the objects that outlast the run.

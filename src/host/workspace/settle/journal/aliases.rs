@@ -34,6 +34,12 @@ impl Aliases {
         self.known(&file)
     }
 
+    /// Those of its other names that are known without a search.
+    pub fn others(&self, path: &Path) -> Vec<PathBuf> {
+        let known = path.symlink_metadata().map(|file| self.known(&file));
+        known.into_iter().flatten().filter(|name| name != path).collect()
+    }
+
     fn known(&self, file: &fs::Metadata) -> Vec<PathBuf> {
         let id = |file: &fs::Metadata| (file.dev(), file.ino());
         let is_same = |name: &&PathBuf| name.symlink_metadata().is_ok_and(|now| id(&now) == id(file));

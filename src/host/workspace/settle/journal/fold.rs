@@ -1,7 +1,6 @@
 //! From the journal's steps to one change for each path.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -16,6 +15,9 @@ use crate::host::workspace::settle::place::Placer;
 use crate::host::workspace::settle::record::{Area, Change, Status};
 use crate::host::workspace::settle::store::Store;
 use crate::policy::Policy;
+use crate::policy::secrets::git_config;
+use crate::base::git_config::SIZE_LIMIT;
+use crate::host::workspace::settle::pack::in_memory;
 
 #[derive(Default)]
 pub struct Folded {
@@ -169,8 +171,14 @@ impl Folder<'_> {
             let (name, own) = (drafts.join(number.to_string()), Files::open(&[drafts])?);
             let mut node = own.look(&name)?.context("it is gone")?;
             if node.is_file() {
-                let file: File = own.read(&name)?;
-                node.body = self.store.keep(&file, node.size())?;
+                let mut file = own.read(&name)?;
+                if draft.is_scrubbed {
+                    let real = self.files.bytes(path, SIZE_LIMIT).unwrap_or_default();
+                    let edited = own.bytes(&name, SIZE_LIMIT).unwrap_or_default();
+                    file = in_memory(&git_config::restore(&real, &edited).unwrap_or(edited))?;
+                    node.mode = before.as_ref().map_or(node.mode, |real| real.mode);
+                }
+                node.body = self.store.keep(&file, file.metadata()?.len())?;
             }
             let like = path.ancestors().find_map(|above| self.files.look(above).ok()?);
             node.owner = like.map_or(node.owner, |like| like.owner);

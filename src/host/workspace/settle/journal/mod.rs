@@ -5,6 +5,7 @@
 
 mod aliases;
 mod fold;
+mod placing;
 mod recorder;
 mod writers;
 
@@ -53,6 +54,8 @@ pub struct Draft {
     pub base: Option<Node>,
     /// The empty file that was made for the draft to be mounted on.
     pub placeholder: Option<Node>,
+    /// It is a git config that the agent saw without its tokens.
+    pub is_scrubbed: bool,
 }
 
 pub fn file(run: &Run) -> PathBuf {

@@ -10,7 +10,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, fstat, openat2};
+use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, fstat, openat2};
 
 use super::aliases::Aliases;
 use super::writers::Writers;
@@ -22,9 +22,9 @@ use crate::host::workspace::settle::node::{Body, Node, Time};
 use crate::host::workspace::settle::output::Output;
 use crate::host::workspace::settle::repository::INDEX_LIMIT;
 use crate::host::workspace::settle::pack;
-use crate::host::workspace::settle::place::Placer;
 use crate::host::workspace::settle::record::{Change, Status};
 use crate::host::workspace::settle::store::Store;
+use crate::host::workspace::view::{Authorship, Names};
 use crate::policy::Policy;
 
 const PATH_LIMIT: usize = 2_000_000;
@@ -42,6 +42,7 @@ pub struct Recorder {
     pub store: Store,
     roots: Vec<PathBuf>,
     policy: Arc<Policy>,
+    pub(super) names: Arc<Names>,
     journal: Journal,
     /// Sorted by their bytes, which is quicker than by their parts.
     known: BTreeMap<std::ffi::OsString, Known>,
@@ -55,11 +56,12 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(run: &Run, roots: Vec<PathBuf>, policy: Arc<Policy>, room_for_output: u64) -> Result<Self> {
+    pub fn new(run: &Run, roots: Vec<PathBuf>, policy: Arc<Policy>, names: Arc<Names>, room_for_output: u64) -> Result<Self> {
         Ok(Self {
             store: Ledger::of(run).store,
             roots,
             policy,
+            names,
             journal: Journal::create(run)?,
             known: BTreeMap::new(),
             writers: Writers::default(),
@@ -119,8 +121,40 @@ impl Recorder {
         self.aliases.of(path, &self.roots)
     }
 
+    /// The other names that the agent has changed a file under. `links` is how many it has.
+    pub fn known_names(&self, path: &Path, links: u32) -> Vec<PathBuf> {
+        let mut names = if links > 1 { self.aliases.others(path) } else { Vec::new() };
+        names.retain(|name| self.known.contains_key(name.as_os_str()));
+        names
+    }
+
+    /// Everything in a folder, with its kind, and with what it says if it is a link.
+    pub fn all_below(&self, folder: &Path) -> Result<Vec<(PathBuf, FileType, Option<PathBuf>)>> {
+        let (files, mut left, mut all) = (self.files()?, vec![folder.to_owned()], Vec::new());
+        while let Some(folder) = left.pop() {
+            for (name, node) in files.list(&folder)? {
+                let (path, link) = (folder.join(name), node.link());
+                let kind = match node.body {
+                    Body::Folder => FileType::Directory,
+                    Body::File { .. } => FileType::RegularFile,
+                    Body::Link(_) => FileType::Symlink,
+                    Body::Special { format, .. } => FileType::from_raw_mode(format),
+                };
+                left.extend(kind.is_dir().then(|| path.clone()));
+                all.push((path, kind, link));
+            }
+        }
+        Ok(all)
+    }
+
     /// Saves what is at `path`, unless the agent left it. The change may follow [`Self::flush`].
     pub fn before(&mut self, path: &Path) -> Result<Option<Node>> {
+        let found = self.find(path)?;
+        self.names.note_agents(path, Authorship::Changing);
+        Ok(found)
+    }
+
+    fn find(&mut self, path: &Path) -> Result<Option<Node>> {
         let mut now = self.look(path)?;
         if let Some(known) = self.known.get(path.as_os_str()) {
             let (left, inode) = (known.left.clone(), known.left.as_ref().map(|node| node.inode));
@@ -189,8 +223,9 @@ impl Recorder {
                 self.known.entry(path.into()).and_modify(|known| known.left = now);
                 return Ok(());
             }
-            match self.moving.get(&node.inode).filter(|old| old.size() == node.size()) {
-                Some(old) => node.body = old.body.clone(),
+            let moved = self.moving.get(&node.inode).filter(|old| old.size() == node.size());
+            match moved.map(|old| old.body.clone()) {
+                Some(body) => node.body = body,
                 None if self.may_save_now(path, node) => {
                     // Without a copy it is saved when the run ends.
                     let saved = self.read(path).and_then(|file| self.save(&file));
@@ -219,6 +254,8 @@ impl Recorder {
             return Ok(());
         };
         known.left = node.clone();
+        let (inode, ctime) = node.as_ref().map(|node| (node.inode, node.ctime.parts())).unwrap_or_default();
+        self.names.note_agents(path, Authorship::Left(inode, ctime));
         self.journal.add(path, Step::Left(node))
     }
 
@@ -302,6 +339,16 @@ impl Recorder {
         self.left(path, Some(node))
     }
 
+    /// Counts a placeholder as nothing, so that what lands on it is new.
+    pub(super) fn found_nothing(&mut self, path: &Path) -> Result<()> {
+        if self.known.get(path.as_os_str()).is_none_or(|known| known.left.is_some()) {
+            self.journal.add(path, Step::Found(None))?;
+            self.known.insert(path.into(), Known { found: None, left: None, saved: 0 });
+        }
+        self.names.note_agents(path, Authorship::Changing);
+        Ok(())
+    }
+
     pub fn note(&mut self, path: &Path, step: Step) -> Result<()> {
         self.journal.add(path, step)?;
         self.journal.flush()
@@ -318,20 +365,20 @@ impl Recorder {
         self.journal.flush()
     }
 
-    /// Puts a saved version at `path` as a change of the agent's, or removes what is there.
-    pub fn place(&mut self, path: &Path, version: Option<&Node>) -> Result<()> {
-        let now = self.before(path)?;
-        self.flush()?;
-        let files = self.files()?;
-        let mut placer = Placer::new(&files, &self.store, &crate::base::token::random(6));
-        let placed = match (version, &now) {
-            (Some(version), _) => placer.put(path, version, now.as_ref()),
-            (None, Some(now)) => placer.remove(path, now),
-            (None, None) => Ok(()),
+    /// Whether the agent made what is at `path`, and no one has changed it since.
+    pub fn is_agents(&self, path: &Path) -> bool {
+        self.found(path) == Some(None) && self.is_as_left(path)
+    }
+
+    pub fn is_as_left(&self, path: &Path) -> bool {
+        let Some((known, now)) = self.known.get(path.as_os_str()).zip(self.look(path).ok()) else {
+            return false;
         };
-        drop(files);
-        self.after(path)?;
-        placed.and(self.done())
+        match (&now, &known.left) {
+            // Data that passes through a pipe changes its times.
+            (Some(now), Some(left)) if matches!(now.body, Body::Special { .. }) => now.inode == left.inode,
+            (now, left) => is_same(now.as_ref(), left.as_ref()),
+        }
     }
 
     /// What stood at `path` before the agent's latest changes to it, if it made any.

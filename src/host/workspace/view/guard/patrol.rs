@@ -1,9 +1,12 @@
-//! Watching the host folders that the cage shows, for protected names and dropped mounts.
+//! Watching the host folders that the cage shows, for secrets that the owner saves or creates.
+//!
+//! The kernel queues an event before the call that caused it returns. So whoever has bytes from the
+//! cage, and then empties the queue, knows of every secret whose saving had finished by then.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,75 +14,59 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
-use rustix::fs::{AtFlags, CWD, OFlags, StatxFlags, Timespec};
+use rustix::fs::{AtFlags, CWD, FileType, OFlags, StatxFlags};
 use rustix::io::Errno;
 
-use super::aside::Shelf;
+use super::CageTree;
 use super::covers::Covers;
-use super::harmless;
-use crate::base::git_config as config;
-use crate::base::text::{self, printable_path};
-use crate::host::audit::Event;
+use crate::base::text;
 use crate::host::gate::Gate;
 use crate::host::workspace::view::cache::Stamp;
-use crate::host::workspace::view::survey::{Survey, in_build};
+use crate::host::workspace::view::survey::{self, Cause, Survey};
 use crate::host::workspace::view::walk::{self, open_plain};
-use crate::host::workspace::view::{Kind, View};
+use crate::host::workspace::view::{Names, View};
 use crate::policy::Treatment;
 
 const RETRY: Duration = Duration::from_millis(250);
+const BUFFER: usize = 16 << 10;
 const NEW_NAMES: WatchFlags = WatchFlags::CREATE.union(WatchFlags::MOVED_TO);
 
 pub struct Patrol {
-    pub covers: Covers,
-    /// None if there is nothing to watch.
-    queue: Option<OwnedFd>,
+    covers: Covers,
+    /// None until the patrol begins.
+    queue: Option<Arc<OwnedFd>>,
     watched: HashMap<i32, PathBuf>,
-    /// The folders that could not be watched or tidied; they are looked at again and again.
+    /// The folders that could not be watched; they are looked at again and again.
     neglected: HashSet<PathBuf>,
     retried: Instant,
     ran_out_of_watches: bool,
-    /// The trees in which a new protected name is set aside.
-    trees: Vec<PathBuf>,
-    /// The protected links that were there at the start; no mount covers a link.
-    links: HashMap<PathBuf, PathBuf>,
-    shelf: Shelf,
-    survey: Arc<Survey>,
+    has_finished: bool,
+    names: Arc<Names>,
     gate: Arc<Gate>,
 }
 
 impl Patrol {
-    pub fn new(view: &View, covers: Covers, gate: Arc<Gate>) -> Result<Self> {
-        let survey = view.survey.clone();
-        let live = view.trees.iter().filter(|_| view.kind == Kind::Live);
-        let protected = survey
-            .protected
-            .iter()
-            .chain(&survey.implied)
-            .chain(&survey.read_only);
-        let mut patrol = Self {
-            covers,
+    pub fn new(view: &View, cage: Arc<CageTree>, names: Arc<Names>, gate: Arc<Gate>) -> Self {
+        Self {
+            covers: Covers::new(view, cage, names.clone(), gate.clone()),
             queue: None,
             watched: HashMap::new(),
             neglected: HashSet::new(),
             retried: Instant::now(),
             ran_out_of_watches: false,
-            trees: live.map(|tree| tree.root.clone()).collect(),
-            links: protected
-                .filter_map(|link| Some((link.clone(), link.read_link().ok()?)))
-                .collect(),
-            shelf: Shelf::new(&view.dir),
-            survey,
+            has_finished: false,
+            names,
             gate,
-        };
-        if !patrol.trees.is_empty() || !view.covers.is_empty() {
-            let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK);
-            patrol.queue = Some(queue.context(
-                "cannot watch the project; raise fs.inotify.max_user_instances, or use --staged",
-            )?);
-            patrol.catch_up(&view.survey)?;
         }
-        Ok(patrol)
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)
+            .context("cannot watch the project for new secrets; raise fs.inotify.max_user_instances")?;
+        self.queue = Some(Arc::new(queue));
+        let survey = self.names.survey.clone();
+        self.catch_up(&survey)?;
+        survey.key_like.iter().try_for_each(|file| self.examine(file, false).map(drop))
     }
 
     /// Watches the folders of the walk, and lists again those that have changed since.
@@ -99,34 +86,27 @@ impl Patrol {
         self.search(changed, true)
     }
 
-    pub fn events(&self) -> Option<BorrowedFd<'_>> {
-        self.queue.as_ref().map(AsFd::as_fd)
+    pub fn events(&self) -> Option<Arc<OwnedFd>> {
+        self.queue.clone()
     }
 
     /// How long the guard may sleep without an event.
-    pub fn patience(&self) -> Option<Timespec> {
-        RETRY.try_into().ok().filter(|_| !self.neglected.is_empty())
+    pub fn patience(&self) -> Option<Duration> {
+        (!self.neglected.is_empty()).then_some(RETRY)
     }
 
-    pub fn attend(&mut self, has_events: bool) -> Result<()> {
-        let events = if has_events {
-            self.read_events()?
-        } else {
-            Vec::new()
+    /// Deals with all that has happened up to this call.
+    pub fn attend(&mut self) -> Result<()> {
+        let Some(queue) = self.queue.as_ref().filter(|_| !self.has_finished) else {
+            return if self.has_finished { Ok(()) } else { self.begin() };
         };
-        let _pause = events
-            .iter()
-            .any(|(path, _)| self.covers.has(path))
-            .then(|| self.gate.pause());
-        for (path, flags) in events {
-            if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
-                let _pause = self.gate.pause();
-                self.search(self.watched.values().cloned().collect(), true)?;
-            } else if flags.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM) {
-                self.covers.note_removed(path);
-            } else if self.examine(&path, flags.contains(ReadFlags::ISDIR))? {
-                self.search(vec![path], false)?;
+        // What comes later waits, so that a flood of events starves nothing else.
+        let mut unread = rustix::io::ioctl_fionread(queue)?;
+        while unread > 0 {
+            for (path, flags) in self.read_events()? {
+                self.take(path, flags)?;
             }
+            unread = unread.saturating_sub(BUFFER as u64 / 2);
         }
         if !self.neglected.is_empty() && self.retried.elapsed() >= RETRY {
             let folders = self.neglected.drain().collect();
@@ -136,18 +116,28 @@ impl Patrol {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<()> {
-        if self.ran_out_of_watches {
-            text::say(
-                "some folders were checked four times a second, not watched; raise fs.inotify.max_user_watches",
-            );
+    fn take(&mut self, path: PathBuf, flags: ReadFlags) -> Result<()> {
+        if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
+            self.search(self.watched.values().cloned().collect(), true)?;
+        } else if flags.contains(ReadFlags::MODIFY) && self.covers.has(&path) {
+            // The agent may have opened the file before it was masked.
+            self.covers.expose(&path, "saved");
+        } else if self.examine(&path, flags.contains(ReadFlags::ISDIR))? {
+            self.search(vec![path], false)?;
         }
-        self.shelf.finish()
+        Ok(())
     }
 
-    /// One buffer's worth, so that a flood of events starves nothing else.
+    pub fn finish(&mut self) {
+        self.has_finished = true;
+        if self.ran_out_of_watches {
+            text::say("some folders were checked four times a second, not watched; raise fs.inotify.max_user_watches");
+        }
+    }
+
+    /// One buffer's worth.
     fn read_events(&mut self) -> Result<Vec<(PathBuf, ReadFlags)>> {
-        let mut buffer = [MaybeUninit::uninit(); 16 << 10];
+        let mut buffer = [MaybeUninit::uninit(); BUFFER];
         let mut reader =
             inotify::Reader::new(self.queue.as_ref().context("no watch")?, &mut buffer);
         let mut events = Vec::new();
@@ -176,12 +166,11 @@ impl Patrol {
         }
     }
 
-    /// Whether a new protected name in this folder is set aside.
+    /// Whether a new secret in this folder is looked for. What is in a masked folder is hidden anyway.
     fn patrols(&self, folder: &Path) -> bool {
-        self.trees.iter().any(|tree| folder.starts_with(tree))
-            && !walk::is_object_store(folder)
-            && !self.covers.any_above(folder)
-            && !in_build(self.gate.policy(), folder)
+        !walk::is_object_store(folder)
+            && !self.names.survey.is_masked(folder)
+            && !self.names.is_build_output(&folder.join("-"))
     }
 
     fn wants(&self, folder: &Path) -> bool {
@@ -195,13 +184,8 @@ impl Patrol {
             self.neglected.insert(path.to_owned());
         }
         let folder = folder.ok()?;
-        let mut events = NEW_NAMES;
-        events.set(
-            WatchFlags::DELETE | WatchFlags::MOVED_FROM,
-            self.covers.any_below(path),
-        );
         let is_new = self
-            .watch(&folder, path, events)
+            .watch(&folder, path, NEW_NAMES)
             .unwrap_or_else(|| self.neglected.insert(path.to_owned()));
         Some((folder, is_new))
     }
@@ -246,63 +230,38 @@ impl Patrol {
 
     /// Deals with an entry that may be new, and says whether it is a folder to search.
     fn examine(&mut self, path: &Path, is_dir: bool) -> Result<bool> {
-        let is_known = self.covers.has(path) && self.covers.repair(path)?;
-        if !is_known && !is_dir && self.is_planted(path) && !self.is_harmless(path) {
-            match self.shelf.take(path)? {
-                Ok(()) => self.gate.record(Event::Note {
-                    text: format!("{} is protected, and was set aside", printable_path(path)),
-                }),
-                Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ISDIR) => {}
-                Err(_) => self.neglected.extend(path.parent().map(Path::to_owned)),
-            }
+        if self.covers.has(path) {
+            self.covers.repair(path)?;
+        } else if self.is_new_secret(path, is_dir) {
+            self.covers.expose(path, "created");
+            self.covers.add(path)?;
         }
-        Ok(is_dir && self.wants(path))
+        Ok(is_dir && !self.covers.has(path) && self.wants(path))
     }
 
-    fn is_planted(&self, path: &Path) -> bool {
-        let (policy, implied) = (self.gate.policy(), &self.survey.implied);
-        let by_name = match policy.treatment(path, false) {
-            Treatment::Protected | Treatment::ReadOnly => true,
-            Treatment::MaskedIfSecret => policy.is_protected(path, false),
-            Treatment::Ordinary | Treatment::Masked => false,
-        };
-        let leads_there = || {
-            implied
-                .range(path.to_owned()..)
-                .next()
-                .is_some_and(|below| below.starts_with(path))
-        };
-        (by_name || path.ancestors().any(|above| implied.contains(above)) || leads_there())
-            && path.parent().is_some_and(|folder| self.patrols(folder))
-            && self
-                .links
-                .get(path)
-                .is_none_or(|known| !path.read_link().is_ok_and(|now| now == *known))
-            && !self.is_under_a_mount(path)
-    }
-
-    /// The host may have renamed a protected folder, or one above it, and its mount with it.
-    fn is_under_a_mount(&self, path: &Path) -> bool {
-        let mut inner = path
-            .ancestors()
-            .take_while(|above| !self.trees.iter().any(|tree| tree == above));
-        inner.any(|above| self.covers.is_in_place(above))
-    }
-
-    /// What is harmless for its content is watched, and judged again when it is written.
-    fn is_harmless(&mut self, path: &Path) -> bool {
-        if harmless::by_name(path) {
-            return true;
-        }
-        let Some(file) = harmless::judged_by_content(path)
-            .then(|| open_plain(CWD, path, OFlags::NONBLOCK).ok())
-            .flatten()
-        else {
+    /// A file that could still become a secret is watched, and judged again when it is written.
+    fn is_new_secret(&mut self, path: &Path, is_dir: bool) -> bool {
+        let (policy, survey) = (self.gate.policy(), &self.names.survey);
+        let treatment = policy.treatment(path, is_dir);
+        if !matches!(treatment, Treatment::Masked | Treatment::MaskedIfSecret)
+            || survey.is_masked(path)
+            || policy.allowed_secrets.iter().any(|secret| secret == path)
+            || self.names.is_build_output(path)
+        {
             return false;
+        }
+        let file = match open_plain(CWD, path, OFlags::PATH | OFlags::NOFOLLOW) {
+            Ok(file) => file,
+            // It has come and gone, as an editor's swap file does, and may have been read meanwhile.
+            Err(_) => return treatment == Treatment::Masked && !self.names.was_agents(path),
         };
-        self.watch(&file, path, WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE)
-            .is_some()
-            && config::read_open(file.into())
-                .is_ok_and(|bytes| harmless::by_content(path, &bytes, &self.survey.repos))
+        if !is_dir {
+            self.watch(&file, path, WatchFlags::MODIFY);
+        }
+        let is_owners = rustix::fs::fstat(&file).is_ok_and(|now| {
+            let kind = FileType::from_raw_mode(now.st_mode);
+            (kind.is_dir() || kind.is_file() && now.st_size > 0) && !self.names.is_agents(path, &now)
+        });
+        is_owners && survey::cause(path, treatment) == Some(Cause::Secret)
     }
 }

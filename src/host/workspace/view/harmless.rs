@@ -1,0 +1,78 @@
+//! The protected names that git makes in its everyday work, and that need no yes.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crate::base::git_config::Config;
+use crate::base::links::resolve;
+use crate::host::git::Repo;
+use crate::policy::git_config::risky_change;
+
+/// git runs no sample hook, and only lists the path in a worktree's `gitdir`.
+pub fn by_name(path: &Path) -> bool {
+    let is_sample = path.extension().is_some_and(|end| end == "sample")
+        && path
+            .parent()
+            .is_some_and(|folder| folder.ends_with("hooks"));
+    is_in_git(path) && (is_operation(path) || is_sample || is_ref(path) || path.ends_with("gitdir"))
+}
+
+/// Whether a path is part of a rebase or cherry-pick under way. git has to write these; what is
+/// left of them when the run ends is held.
+fn is_operation(path: &Path) -> bool {
+    let is_state = |folder: &Path| ["rebase-merge", "rebase-apply", "sequencer"].iter().any(|name| folder.ends_with(name));
+    path.parent().is_some_and(is_state)
+}
+
+/// A branch may well be called `config`, or `hooks/x`.
+fn is_ref(path: &Path) -> bool {
+    let mut inner = path.iter().skip_while(|name| *name != ".git").skip(1);
+    inner.next().is_some_and(|name| name == "refs" || name == "logs") && !inner.any(|name| name == ".git")
+}
+
+/// Even an empty `commondir` in a main git folder stops git on the host, and git never writes one.
+pub fn has_no_placeholder(path: &Path) -> bool {
+    path.ends_with(".git/commondir")
+}
+
+pub fn placeholder(path: &Path) -> &'static [u8] {
+    if is_in_git(path) && path.ends_with("commondir") { b"../..\n" } else { b"" }
+}
+
+pub fn judged_by_content(path: &Path) -> bool {
+    is_in_git(path)
+        && [".git", "config", "config.worktree", "commondir"]
+            .iter()
+            .any(|name| path.ends_with(name))
+}
+
+/// What `git init`, `git clone` and `git worktree add` write, and settings such as a branch's upstream.
+pub fn by_content(path: &Path, old: Option<&[u8]>, bytes: &[u8], repos: &[Repo]) -> bool {
+    let line = bytes.trim_ascii_end();
+    let is_worktree = |folder: &Path| {
+        repos
+            .iter()
+            .any(|repo| folder.parent() == Some(&repo.common_dir.join("worktrees")))
+    };
+    let folder = path.parent().unwrap_or(path);
+    if path.ends_with("commondir") {
+        is_worktree(folder) && line == b"../.."
+    } else if path.ends_with(".git") {
+        let target = line
+            .strip_prefix(b"gitdir: ")
+            .map(|target| folder.join(OsStr::from_bytes(target)));
+        bytes.is_empty() || target.is_some_and(|target| is_worktree(&resolve(&target)))
+    } else {
+        // A worktree's config overrides the shared one, so it founds nothing.
+        let Ok(old) = old.map(Config::parse).transpose() else {
+            return false;
+        };
+        let old = old.or_else(|| (!path.ends_with("config")).then(Config::default));
+        Config::parse(bytes).is_ok_and(|new| risky_change(old.as_ref(), &new).is_none())
+    }
+}
+
+pub fn is_in_git(path: &Path) -> bool {
+    path.iter().any(|name| name.as_bytes().ends_with(b".git"))
+}

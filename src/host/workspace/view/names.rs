@@ -1,0 +1,205 @@
+//! What a path in a running cage's folders is: ordinary, guarded or closed to changes.
+//!
+//! The broker and the patrol share this, since each learns things that the other must know.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustix::fs::{FileType, Stat};
+
+use super::harmless;
+use super::plan::Cover;
+use super::survey::{Survey, in_build};
+use crate::base::links;
+use crate::base::text::printable_path;
+use crate::cage::mounts::Access;
+use crate::host::git::Repo;
+use crate::host::git::settings::Settings;
+use crate::policy::{Policy, Treatment};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Care {
+    Ordinary,
+    /// A change is a draft.
+    Guarded,
+    Refused,
+}
+
+/// How the agent left a file with a secret's name.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Authorship {
+    Changing,
+    /// With this inode and ctime.
+    Left(u64, (i64, u32)),
+}
+
+pub struct Names {
+    policy: Arc<Policy>,
+    home: PathBuf,
+    pub(super) survey: Arc<Survey>,
+    learnt: Mutex<Learnt>,
+}
+
+#[derive(Default)]
+pub(super) struct Learnt {
+    /// The mounts that hide the host's files.
+    pub covers: BTreeMap<PathBuf, Cover>,
+    /// As [`Survey::implied`], and what links and git configs that have landed since add to it.
+    implied: BTreeSet<PathBuf>,
+    agents: HashMap<OsString, Authorship>,
+}
+
+impl Names {
+    pub(super) fn new(policy: Arc<Policy>, home: PathBuf, survey: Arc<Survey>, covers: BTreeMap<PathBuf, Cover>) -> Self {
+        let learnt = Learnt { covers, implied: survey.implied.clone(), agents: HashMap::new() };
+        Self { policy, home, survey, learnt: Mutex::new(learnt) }
+    }
+
+    pub(super) fn learnt(&self) -> MutexGuard<'_, Learnt> {
+        self.learnt.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn brokered(&self) -> impl Iterator<Item = &Path> {
+        let roots = self.survey.roots.iter();
+        roots.filter(|root| root.access == Access::Brokered).map(|root| root.path.as_path())
+    }
+
+    /// The innermost root that holds `path`, if the broker makes the changes there.
+    pub fn brokered_root(&self, path: &Path) -> Option<&Path> {
+        let (_, root) = self.survey.root_of(path)?;
+        (root.access == Access::Brokered).then_some(&root.path)
+    }
+
+    /// For making, changing or removing a file of this kind at `path`.
+    pub fn care(&self, path: &Path, kind: FileType) -> Care {
+        let treatment = self.policy.treatment(path, kind.is_dir());
+        let is_within = |set: &BTreeSet<PathBuf>| !set.is_empty() && path.ancestors().any(|above| set.contains(above));
+        if treatment == Treatment::ReadOnly || is_within(&self.survey.read_only) || harmless::has_no_placeholder(path) {
+            return Care::Refused;
+        }
+        // A folder is judged by what is in it.
+        if kind.is_dir() {
+            return Care::Ordinary;
+        }
+        let by_name = match treatment {
+            Treatment::Protected => true,
+            Treatment::MaskedIfSecret => self.policy.is_protected(path, false),
+            // Many packages ship an idle `.env`.
+            Treatment::Masked => !self.is_build_output(path) || self.policy.is_protected(path, false),
+            Treatment::Ordinary | Treatment::ReadOnly => false,
+        };
+        let is_implied = || {
+            let implied = &self.learnt().implied;
+            has_at_or_below(implied, path) || is_within(implied)
+        };
+        match (by_name || is_implied()) && !harmless::by_name(path) {
+            true => Care::Guarded,
+            false => Care::Ordinary,
+        }
+    }
+
+    /// Whether a link at `path` could bring a protected name into being, as one called `.vscode` would
+    /// with a folder that holds a `tasks.json`.
+    pub fn may_lead_to_settings(&self, path: &Path, to: &Path) -> bool {
+        let is_hidden = path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."));
+        let is_to_file = || path.with_file_name("").join(to).is_file();
+        harmless::is_in_git(path)
+            || self.policy.is_protected(path, true)
+            || is_hidden && !self.is_build_output(path) && !is_to_file()
+    }
+
+    pub fn is_build_output(&self, path: &Path) -> bool {
+        in_build(&self.policy, path)
+    }
+
+    /// Whether a mask or another root lies in this folder.
+    pub fn has_mount_below(&self, folder: &Path) -> bool {
+        let learnt = self.learnt();
+        let mut covers = learnt.covers.range(folder.to_owned()..);
+        covers.next().is_some_and(|(path, _)| path.starts_with(folder))
+            || self.survey.roots.iter().any(|root| root.path.starts_with(folder))
+    }
+
+    /// The copy without tokens that the agent sees in place of this git config.
+    pub fn scrubbed(&self, path: &Path) -> Option<PathBuf> {
+        match self.learnt().covers.get(path)? {
+            Cover::Scrubbed(copy) => Some(copy.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn is_judged_by_content(&self, path: &Path) -> bool {
+        harmless::judged_by_content(path)
+    }
+
+    /// Whether one of git's own files may get this content without a yes.
+    pub fn is_harmless(&self, path: &Path, old: Option<&[u8]>, new: &[u8]) -> bool {
+        harmless::by_content(path, old, new, &self.survey.repos)
+    }
+
+    /// What the host has at a new protected path while its draft waits.
+    pub fn placeholder(&self, path: &Path) -> &'static [u8] {
+        harmless::placeholder(path)
+    }
+
+    /// Protects what a link or a git config that has just landed points to.
+    pub fn learn(&self, path: &Path) {
+        let mut named = Vec::from_iter(path.is_symlink().then(|| path.to_owned()));
+        let top = path.ancestors().find(|above| above.ends_with(".git")).and_then(Path::parent);
+        if let Some(repo) = top.filter(|_| path.ends_with("config")).and_then(|top| Repo::at(top).ok()?)
+            && let Ok(settings) = Settings::of_repo(&repo, &self.home)
+        {
+            named.extend(settings.files);
+            named.extend(super::repos::hook_places(&settings.hook_paths, &repo.work_tree));
+        }
+        for way in named.iter().map(|path| links::on_host(path)) {
+            let found = way.links.into_iter().map(|(link, _)| link).chain([way.end]);
+            let is_inside = |path: &PathBuf| self.brokered_root(path).is_some_and(|root| root != path);
+            self.learnt().implied.extend(found.filter(is_inside));
+        }
+    }
+
+    /// The work tree that holds `path`, if it belongs to a repository that the owner had at the start.
+    pub fn repository_of(&self, path: &Path) -> Option<Repo> {
+        let mut above = path.ancestors().skip(1).take_while(|above| self.survey.root_of(above).is_some());
+        let repo = above.find_map(|folder| Repo::at(folder).ok()?)?;
+        self.survey.repos.iter().any(|known| known.common_dir == repo.common_dir).then_some(repo)
+    }
+
+    /// A path as the owner knows it.
+    pub fn short(&self, path: &Path) -> String {
+        printable_path(path.strip_prefix(&self.policy.subject.project).unwrap_or(path))
+    }
+
+    fn may_be_secret(&self, path: &Path) -> bool {
+        let is_named = |is_dir| matches!(self.policy.treatment(path, is_dir), Treatment::Masked | Treatment::MaskedIfSecret);
+        is_named(false) || is_named(true)
+    }
+
+    /// Tells the patrol that a file is the agent's own, and so no secret from it.
+    pub fn note_agents(&self, path: &Path, authorship: Authorship) {
+        if self.may_be_secret(path) {
+            self.learnt().agents.insert(path.into(), authorship);
+        }
+    }
+
+    pub(super) fn was_agents(&self, path: &Path) -> bool {
+        self.learnt().agents.contains_key(path.as_os_str())
+    }
+
+    pub(super) fn is_agents(&self, path: &Path, now: &Stat) -> bool {
+        let left = Authorship::Left(now.st_ino, (now.st_ctime, now.st_ctime_nsec as u32));
+        let learnt = self.learnt();
+        // A folder's ctime changes with its entries, which are judged one by one.
+        let is_folder = FileType::from_raw_mode(now.st_mode).is_dir();
+        learnt.agents.get(path.as_os_str()).is_some_and(|known| is_folder || [Authorship::Changing, left].contains(known))
+    }
+}
+
+fn has_at_or_below(set: &BTreeSet<PathBuf>, path: &Path) -> bool {
+    let from = (std::ops::Bound::Included(path), std::ops::Bound::Unbounded);
+    set.range::<Path, _>(from).next().is_some_and(|found| found.starts_with(path))
+}
