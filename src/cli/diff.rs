@@ -4,8 +4,8 @@ use std::io::{BufWriter, ErrorKind, Write};
 
 use anyhow::Result;
 
-use super::past::Which;
-use crate::host::workspace::settle::{Form, Past};
+use super::past::Part;
+use crate::host::workspace::settle::Form;
 
 /// Show what a run changed, and what is held
 #[derive(clap::Args)]
@@ -13,6 +13,7 @@ use crate::host::workspace::settle::{Form, Past};
 Examples:
   blindado diff                                    this project's last run, as a unified diff
   blindado diff --held                             only what waits for a yes
+  blindado diff --stat -- src                      how much changed in one folder
   blindado diff --names 20260131-093000123-ab12    one line for each path of an earlier run")]
 pub struct Args {
     /// Only the changes that wait for an answer
@@ -24,17 +25,21 @@ pub struct Args {
     /// List every path as a line of JSON
     #[arg(long, conflicts_with = "names")]
     json: bool,
+    /// Count the lines that change in each file
+    #[arg(long, conflicts_with_all = ["names", "json"])]
+    stat: bool,
     #[command(flatten)]
-    which: Which,
+    part: Part,
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let Some(past) = Past::open(args.which.find()?)? else {
+    let Some(past) = args.part.open()? else {
         return Ok(0);
     };
     let form = match (args.names, args.json) {
         (true, _) => Form::Names,
         (_, true) => Form::Json,
+        _ if args.stat => Form::Stat,
         _ => Form::Unified,
     };
     let mut out = BufWriter::new(std::io::stdout().lock());

@@ -8,20 +8,23 @@ use crate::base::dirs::Dirs;
 use crate::base::text;
 use crate::host::audit;
 use crate::host::gate::owner;
+use crate::host::runs::Run;
+use crate::host::workspace::settle;
 
-/// List the actions that wait for a yes, in every running cage
+/// List what waits for a yes: actions in running cages, and the changes of runs that have ended
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   blindado pending
   blindado pending --json | jq -r .id")]
 pub struct Args {
-    /// Print one JSON object a line
+    /// Print one JSON object a line, for each action; `runs --json` has the changes
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let holds = owner::all_holds(&Dirs::from_env()?)?;
+    let dirs = Dirs::from_env()?;
+    let holds = owner::all_holds(&dirs)?;
     let mut out = io::stdout().lock();
     for (_, hold) in &holds {
         if args.json {
@@ -38,10 +41,33 @@ pub fn run(args: Args) -> Result<u8> {
             writeln!(out, "    approvers: {approvers}")?;
         }
     }
-    match (holds.is_empty(), args.json) {
-        (_, true) => {}
-        (true, _) => text::say("nothing is waiting"),
-        (false, _) => text::say("answer with `blindado approve ID` or `blindado deny ID`"),
+    if args.json {
+        return Ok(0);
+    }
+    if !holds.is_empty() {
+        text::say("answer with `blindado approve ID` or `blindado deny ID`");
+    }
+    let mut has_changes = false;
+    for run in Run::all(&dirs)? {
+        let held = settle::waiting_in(&run).unwrap_or_default();
+        if !held.is_empty() {
+            has_changes = true;
+            writeln!(
+                out,
+                "{}  in {}",
+                run.id,
+                text::printable(&audit::Summary::of(&run).project)
+            )?;
+            settle::held_lines(&held, 0)
+                .try_for_each(|line| writeln!(out, "  {}", text::printable(&line)))?;
+        }
+    }
+    if has_changes {
+        text::say(
+            "see `blindado diff --held RUN`, then `blindado apply --held RUN` or `blindado discard RUN`",
+        );
+    } else if holds.is_empty() {
+        text::say("nothing is waiting");
     }
     Ok(0)
 }

@@ -8,6 +8,7 @@ use super::context::Context;
 use crate::base::text;
 use crate::host::audit::{self, Summary};
 use crate::host::runs::Run;
+use crate::host::workspace::settle;
 
 const COMMAND_WIDTH: usize = 60;
 
@@ -37,15 +38,25 @@ pub fn run(args: Args) -> Result<u8> {
     let mut out = io::stdout().lock();
     for run in &runs {
         let summary = Summary::of(run);
+        let waiting = settle::waiting_in(run).map_or(0, |held| held.len());
+        let listed = Listed { summary, waiting };
         match args.json {
-            true => writeln!(out, "{}", audit::inert_json(&summary)?)?,
-            false => writeln!(out, "{}", text::printable(&row(&summary, args.all)))?,
+            true => writeln!(out, "{}", audit::inert_json(&listed)?)?,
+            false => writeln!(out, "{}", text::printable(&row(&listed, args.all)))?,
         }
     }
     Ok(0)
 }
 
-fn row(summary: &Summary, with_project: bool) -> String {
+#[derive(serde::Serialize)]
+struct Listed {
+    #[serde(flatten)]
+    summary: Summary,
+    /// How many of its changes wait for an answer.
+    waiting: usize,
+}
+
+fn row(Listed { summary, waiting }: &Listed, with_project: bool) -> String {
     let state = match (summary.status, summary.running) {
         (Some(status), _) => format!("exit {status}"),
         (None, true) => "running".to_owned(),
@@ -59,6 +70,9 @@ fn row(summary: &Summary, with_project: bool) -> String {
     let mut command = words.join(" ");
     if let Some((at, _)) = command.char_indices().nth(COMMAND_WIDTH) {
         command.replace_range(at.., "…");
+    }
+    if *waiting > 0 {
+        command = format!("{command}  [{waiting} waiting]");
     }
     if with_project {
         command = format!("{}  {command}", summary.project);

@@ -11,6 +11,7 @@ use rustix::fs::{FlockOperation, flock};
 
 use crate::base::dirs::{self, Dirs};
 
+const UNSTARTED: &str = "unstarted";
 const AUXILIARY: &str = "auxiliary";
 
 /// UTC date, time with milliseconds, and a random tail: `20260131-093000123-ab12`. Sorts by age.
@@ -116,6 +117,21 @@ impl Run {
             (None, Some(id)) => bail!("there is no run {id}; `blindado runs` lists them"),
             (None, None) => bail!("{} has no runs yet", project.display()),
         }
+    }
+
+    /// Notes that the command never ran.
+    pub fn mark_unstarted(&self) {
+        let _ = std::fs::write(self.dir.join(UNSTARTED), "");
+    }
+
+    /// Whether `diff` and the like may take this for the project's last run.
+    pub fn counts_as_last(&self) -> bool {
+        !self.dir.join(AUXILIARY).exists() && !self.dir.join(UNSTARTED).exists()
+    }
+
+    /// The runs of this run's project, oldest first.
+    pub fn siblings(&self) -> Result<Vec<Self>> {
+        Self::under(self.dir.ancestors().nth(2).unwrap_or(&self.dir))
     }
 
     /// The runs in one project's state folder, oldest first.

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Action;
 use super::files::Content;
 use super::findings::{Analysis, Class, Finding, Request, Target};
 use super::path::Spelled;
@@ -54,6 +55,39 @@ impl Policy {
             .flat_map(|found| &found.deletes)
             .all(may_go)
             && self.decide_command_but(shell, state, is_listed).verdict == Verdict::Permit
+    }
+
+    /// Whether all that an action needs a yes for is changing protected files of the project, or deleting
+    /// its files. The workspace asks about both, and shows what really happened.
+    pub fn leaves_to_workspace(&self, action: &Action, state: &State) -> bool {
+        let is_ours = |path: &PathBuf| self.in_project(path) && *path != self.roots.project;
+        match action {
+            Action::Write(path) => is_ours(path) && self.is_protected(path, false),
+            Action::Delete(path) => is_ours(path),
+            Action::Shell(shell) => {
+                let mut rest = shell.clone();
+                let Some(analysis) = &mut rest.analysis else {
+                    return false;
+                };
+                let is_held = |path: &PathBuf| {
+                    self.decide(&Action::Write(path.clone()), state).verdict == Verdict::Hold
+                };
+                analysis
+                    .writes
+                    .retain(|path| !(is_ours(path) && is_held(path)));
+                let all_ours = analysis
+                    .deletes
+                    .iter()
+                    .all(|path| is_ours(path) || self.is_disposable(path));
+                let is_listed = |finding: &Finding| {
+                    all_ours
+                        && finding.class == Class::Delete
+                        && finding.target == Target::ListedPaths
+                };
+                self.decide_command_but(&rest, state, is_listed).verdict == Verdict::Permit
+            }
+            _ => false,
+        }
     }
 
     /// Decides a command as if it lacked the findings that are `excused`.

@@ -32,7 +32,10 @@ pub fn uncover(cage: &Namespaces, target: &Path) -> io::Result<()> {
     in_child(|| {
         enter_user(cage)?;
         move_into_link_name_space(cage.mount.as_fd(), Some(LinkNameSpaceType::Mount))?;
-        Ok(unmount(&*target, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?)
+        Ok(unmount(
+            &*target,
+            UnmountFlags::DETACH | UnmountFlags::NOFOLLOW,
+        )?)
     })
 }
 

@@ -100,9 +100,15 @@ pub struct Fetched {
 impl Fetched {
     /// The form of [`Self::repository`] for a remote's HTTP or HTTPS address.
     pub fn repository_at(url: &str) -> Option<String> {
-        let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"))?;
+        let rest = url
+            .strip_prefix("https://")
+            .or_else(|| url.strip_prefix("http://"))?;
         let (authority, path) = rest.split_once('/')?;
-        let host = authority.rsplit('@').next()?.trim_end_matches(":443").trim_end_matches(":80");
+        let host = authority
+            .rsplit('@')
+            .next()?
+            .trim_end_matches(":443")
+            .trim_end_matches(":80");
         let path = path.trim_end_matches('/').trim_end_matches(".git");
         Some(format!("{}/{path}", host.to_ascii_lowercase()))
     }

@@ -1,8 +1,7 @@
-//! When bytes may leave: not after a secret was read, without a log, or during a pause.
+//! When bytes may leave: not after a secret was read, nor without a log.
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::Result;
 use tokio::net::unix::pipe::Receiver;
@@ -21,22 +20,12 @@ pub(super) struct Condition {
     pub(super) log_failure: Option<String>,
     /// A secret was in the agent's view for a moment. Unlike a read, the owner can forgive that.
     pub(super) exposed: bool,
-    pauses: usize,
     watching: bool,
     has_project: bool,
 }
 
 /// Deals with what has happened to the host's secrets up to now.
 pub(super) type Sentry = Box<dyn Fn() -> Result<()> + Send + Sync>;
-
-/// Egress waits while one of these lives.
-pub struct Pause(Arc<Gate>);
-
-impl Drop for Pause {
-    fn drop(&mut self) {
-        self.0.condition.send_modify(|now| now.pauses -= 1);
-    }
-}
 
 impl Gate {
     /// The state, with every opening of a secret up to this moment taken into account.
@@ -98,23 +87,14 @@ impl Gate {
         }
     }
 
-    /// Whether bytes already read from the cage may be written to `endpoint`. Waits out a pause.
-    pub async fn may_send(&self, endpoint: &Endpoint) -> bool {
-        self.unpaused().await;
-        self.is_open(endpoint)
-    }
-
-    pub async fn unpaused(&self) {
-        self.wait_for(|now| now.pauses == 0).await;
-    }
-
     /// Completes when connections to `endpoint` must be cut.
     pub async fn closed(&self, endpoint: &Endpoint) {
         let mut changes = self.condition.subscribe();
         while self.is_open(endpoint) && changes.changed().await.is_ok() {}
     }
 
-    fn is_open(&self, endpoint: &Endpoint) -> bool {
+    /// Whether bytes already read from the cage may be written to `endpoint`.
+    pub fn is_open(&self, endpoint: &Endpoint) -> bool {
         let untroubled =
             self.state() == State::default() && self.condition.borrow().log_failure.is_none();
         untroubled || self.preview(&Action::Connect(endpoint.clone())).verdict != Verdict::Deny
@@ -123,11 +103,6 @@ impl Gate {
     async fn wait_for(&self, ready: impl FnMut(&Condition) -> bool) {
         // The sender is ours, so the wait cannot fail.
         let _ = self.condition.subscribe().wait_for(ready).await;
-    }
-
-    pub fn pause(self: &Arc<Self>) -> Pause {
-        self.condition.send_modify(|now| now.pauses += 1);
-        Pause(self.clone())
     }
 
     /// Watches for opens of the allowed secrets, given by paths that reach the cage's own files.

@@ -28,7 +28,11 @@ pub(super) struct Errands {
 impl Default for Errands {
     fn default() -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
-        Self { sender, receiver: Some(receiver).into(), news: Vec::new().into() }
+        Self {
+            sender,
+            receiver: Some(receiver).into(),
+            news: Vec::new().into(),
+        }
     }
 }
 
@@ -64,9 +68,13 @@ impl Gate {
             was_open = !std::mem::replace(&mut now.exposed, true) && !now.state.touched_secret;
         });
         if was_open {
-            self.record(Event::TouchedSecret { cause: cause.clone() });
+            self.record(Event::TouchedSecret {
+                cause: cause.clone(),
+            });
             if !self.asking().terminal || self.asking().never {
-                text::warn(format!("{cause}, and the agent may have read it: outside hosts are closed"));
+                text::warn(format!(
+                    "{cause}, and the agent may have read it: outside hosts are closed"
+                ));
             }
             let _ = self.errands.sender.send(Errand::Reopen(cause));
         }
@@ -122,9 +130,15 @@ impl Gate {
                     "Outside hosts are closed until you approve.".to_owned(),
                 ];
                 let reason = "approve only if you trust this run with that secret";
-                if self.ask_owner("network.reopen", "outside hosts", &lines, reason).await == Choice::Yes {
+                if self
+                    .ask_owner("network.reopen", "outside hosts", &lines, reason)
+                    .await
+                    == Choice::Yes
+                {
                     self.condition.send_modify(|now| now.exposed = false);
-                    self.record(Event::Note { text: "the owner opened outside hosts again".into() });
+                    self.record(Event::Note {
+                        text: "the owner opened outside hosts again".into(),
+                    });
                 }
             }
             Errand::Reopen(_) => {}

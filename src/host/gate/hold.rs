@@ -113,8 +113,17 @@ impl Gate {
     }
 
     /// Puts a question of the workspace's to the owner alone.
-    pub(super) async fn ask_owner(&self, kind: &str, resource: &str, lines: &[String], reason: &str) -> Choice {
-        match self.ask(&self.hold(Via::Workspace, kind, resource, lines, reason)).await {
+    pub(super) async fn ask_owner(
+        &self,
+        kind: &str,
+        resource: &str,
+        lines: &[String],
+        reason: &str,
+    ) -> Choice {
+        match self
+            .ask(&self.hold(Via::Workspace, kind, resource, lines, reason))
+            .await
+        {
             Ok(_) => Choice::Yes,
             Err((Answer::Denied, _)) => Choice::No,
             Err(_) => Choice::Later,
@@ -127,7 +136,10 @@ impl Gate {
         {
             let mut waiting = lock(&self.approvals.waiting);
             if waiting.len() >= WAITING_LIMIT {
-                return Err((Answer::Failed, format!("{WAITING_LIMIT} others are already waiting")));
+                return Err((
+                    Answer::Failed,
+                    format!("{WAITING_LIMIT} others are already waiting"),
+                ));
             }
             waiting.push((hold.clone(), answer));
         }
@@ -159,7 +171,10 @@ impl Gate {
         };
         let (answer, outcome) = match reply.approve {
             true => (Answer::Approved, Ok(reply.by.clone())),
-            false => (Answer::Denied, Err((Answer::Denied, format!("denied by {}", reply.by)))),
+            false => (
+                Answer::Denied,
+                Err((Answer::Denied, format!("denied by {}", reply.by))),
+            ),
         };
         waiting.end = (answer, Some(reply.by));
         outcome

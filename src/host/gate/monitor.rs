@@ -54,9 +54,8 @@ impl Monitor for GateMonitor {
     fn may_send<'a>(&'a self, to: Destination<'a>) -> BoxFuture<'a, bool> {
         Box::pin(async move {
             match to {
-                Destination::Endpoint(endpoint) => self.gate.may_send(endpoint).await,
+                Destination::Endpoint(endpoint) => self.gate.is_open(endpoint),
                 Destination::McpServer { reaches_out } => {
-                    self.gate.unpaused().await;
                     !(reaches_out && self.gate.state().touched_secret)
                 }
             }

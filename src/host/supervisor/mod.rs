@@ -11,6 +11,7 @@ mod phases;
 mod ports;
 mod report;
 mod stdio;
+mod strays;
 mod summary;
 
 use std::ffi::OsString;

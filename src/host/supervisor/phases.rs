@@ -23,9 +23,9 @@ use crate::host::gate::{Asking, Gate};
 use crate::host::runs::{Active, Run};
 use crate::host::terminal::Terminal;
 use crate::host::toolchains::caches::Set;
+use crate::host::workspace::live;
 use crate::host::workspace::settle::{self, Outcome, Pending};
 use crate::host::workspace::view::{CageTree, Guard, Renames, View, WorkFolders};
-use crate::host::workspace::live;
 
 /// What a run holds on the host's disk. It must outlast the cage, whose mounts use it.
 struct Prepared {
@@ -49,6 +49,7 @@ struct Ready {
 /// What is needed once the cage has ended.
 struct Settlement {
     gate: Arc<Gate>,
+    tree: Arc<CageTree>,
     guard: Guard,
     broker: Option<live::Running>,
     pending: Pending,
@@ -64,6 +65,7 @@ impl Launch {
         let prepared = self.prepare(self.is_attended(terminal.as_ref()))?;
         let summary = self
             .build(&mut cage, &prepared, terminal, published)
+            .inspect_err(|_| prepared.run.mark_unstarted())
             .and_then(|ready| {
                 let ended = attend(&mut cage, ready.attendance, ready.streams);
                 // However the cage ended, the project is settled.
@@ -83,7 +85,8 @@ impl Launch {
             run.mark_auxiliary(tag)?;
         }
         let kind = self.view_kind(attended);
-        let view = View::prepare(&self.dirs, &self.policy, Some(&run), kind)?;
+        let view = View::prepare(&self.dirs, &self.policy, Some(&run), kind)
+            .inspect_err(|_| run.mark_unstarted())?;
         debug!(run = %run.id, view = ?kind, "searched the project");
         Ok(Prepared {
             work_folders: view.work_folders(),
@@ -142,7 +145,7 @@ impl Launch {
         let broker = files.calls.map(|calls| {
             live::Running::start(live::Setting {
                 staged: Renames::of(view, tree.clone()),
-                cage: tree,
+                cage: tree.clone(),
                 calls,
                 brokered: files.twin.zip(recorder),
                 names,
@@ -155,6 +158,7 @@ impl Launch {
         Ok(Ready {
             settlement: Settlement {
                 gate: gate.clone(),
+                tree: tree.clone(),
                 guard,
                 broker: broker.transpose()?,
                 pending,
@@ -210,6 +214,10 @@ impl Launch {
         record_refusals(&gate, settlement.refused_packets.as_ref(), &outcome)?;
         let status = *ended.as_ref().unwrap_or(&summary::FAILED);
         gate.record(Event::End { status });
+        // These are a shell's statuses for a command that it cannot run.
+        if matches!(status, 126 | 127) && !settle::Past::has_changes(&prepared.run) {
+            prepared.run.mark_unstarted();
+        }
         let summary = Summary::new(
             prepared.run.clone(),
             status,
@@ -218,6 +226,7 @@ impl Launch {
             outcome,
         );
         summary.tell(self.quiet);
+        self.tell_strays(&settlement.tree, &settlement.mounts);
         if !self.quiet && matches!(status, 1..124 | 127) {
             (self.hidden_paths(view, &settlement.mounts).iter()).for_each(say);
         }

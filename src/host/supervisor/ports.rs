@@ -109,8 +109,8 @@ async fn carry(
 ) -> std::io::Result<()> {
     let mut buffer = Vec::with_capacity(BUFFER_BYTES);
     while from.read_buf(&mut buffer).await? > 0 {
-        // Like all egress, it waits while a mask is being put back.
-        gate.unpaused().await;
+        // Like all egress, it waits until a mask that the host has dropped is back.
+        gate.state();
         *count += buffer.len() as u64;
         to.write_all(&buffer).await?;
         buffer.clear();

@@ -88,7 +88,9 @@ impl Prompt {
                 (Some(1..), _) => self.skipping = None,
                 (_, b'\r' | b'\n') if self.typed == self.code => return Some(Choice::Yes),
                 (_, b'\r' | b'\n') if self.typed == "deny" => return Some(Choice::No),
-                (_, b'\r' | b'\n') if self.typed == "later" && self.question.can_wait => return Some(Choice::Later),
+                (_, b'\r' | b'\n') if self.typed == "later" && self.question.can_wait => {
+                    return Some(Choice::Later);
+                }
                 _ => {
                     self.skipping = None;
                     self.edit(key);

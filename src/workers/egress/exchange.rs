@@ -15,6 +15,7 @@ use super::body::{self, Body};
 use super::broker::Scrubber;
 use super::refusal::Refusal;
 use super::relay::pump;
+use super::tips::Tips;
 use super::upstream::Link;
 use super::{Proxy, guard, head};
 use crate::policy::Endpoint;
@@ -86,6 +87,7 @@ impl Client {
         secrets.extend(proxy.connector.secrets_sent_to(origin));
         let scrubber = Scrubber::new(secrets);
         scrubber.prepare(&mut head.headers);
+        let tips = Tips::expect(&origin.endpoint, &path, &mut head, &proxy.monitor);
 
         let mut response = self.send(origin, head, body).await?;
         let switched = response.status() == StatusCode::SWITCHING_PROTOCOLS;
@@ -102,7 +104,11 @@ impl Client {
         }
         head::strip_hop(response.headers_mut(), switched);
         proxy.broker.drop_session(origin, response.headers_mut());
-        scrubber.response(response.map(body::streamed))
+        let response = scrubber.response(response.map(body::streamed))?;
+        Ok(match tips {
+            Some(tips) => tips.watch(response),
+            None => response,
+        })
     }
 
     /// Sends a permitted request.

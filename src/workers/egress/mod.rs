@@ -21,6 +21,7 @@ pub mod privileged;
 mod push;
 mod refusal;
 mod relay;
+mod tips;
 mod tunnel;
 mod upstream;
 

@@ -127,7 +127,8 @@ mod tests {
 
     #[test]
     fn what_parsers_could_read_in_two_ways_is_found() {
-        let parse = |json: &str| -> Result<Value> { unambiguous(&RawValue::from_string(json.into())?) };
+        let parse =
+            |json: &str| -> Result<Value> { unambiguous(&RawValue::from_string(json.into())?) };
         assert!(parse(r#"{"a:\\":"\":","b":[{"a":1}]}"#).is_ok());
         assert!(parse(r#"{"b":[{"a":1,"\u0061":2}]}"#).is_err());
         assert!(parse(r#"{"$serde_json::private::RawValue":"{\"a\":1}"}"#).is_err());

@@ -134,8 +134,10 @@ impl Server {
             let action = shell::with_analysis(action, self.gate.policy());
             let preview = self.gate.preview(&action);
             let deferred = preview.verdict == Verdict::Hold && self.proxy_will_ask(&action);
-            (!self.cage_decides(&action, &preview) && !self.deletes_own_files(&action, &preview))
-                .then_some((preview, deferred, action))
+            let is_left_to_others = self.cage_decides(&action, &preview)
+                || self.deletes_own_files(&action, &preview)
+                || !never_ask && self.workspace_will_ask(&action, &preview);
+            (!is_left_to_others).then_some((preview, deferred, action))
         });
         let worst = previews.max_by_key(|(preview, deferred, _)| (preview.verdict, !deferred));
         let Some((preview, deferred, action)) = worst else {
@@ -174,6 +176,18 @@ impl Server {
             && matches!(action, Action::Shell(shell) if policy.deletes_only(shell, &state, is_new))
     }
 
+    /// The owner is asked once, by the workspace, which sees the change itself.
+    fn workspace_will_ask(&self, action: &Action, decision: &Decision) -> bool {
+        decision.verdict == Verdict::Hold
+            && decision.approvers.is_empty()
+            && self.gate.asking().terminal
+            && self.gate.asks_owner()
+            && self
+                .gate
+                .policy()
+                .leaves_to_workspace(action, &self.gate.state())
+    }
+
     /// The proxy asks about the exact request, so the hook's question would be the second one.
     fn proxy_will_ask(&self, action: &Action) -> bool {
         match action {
@@ -195,7 +209,8 @@ impl Server {
         let advice = (!report.trouble.is_empty())
             .then(|| adviser.advise(&report.trouble, &self.gate.tally().denials));
         let all = advice.flatten().into_iter().chain(self.gate.take_news());
-        all.reduce(|advice, news| format!("{advice}\n{news}")).map_or(Reply::Nothing, Reply::Advice)
+        all.reduce(|advice, news| format!("{advice}\n{news}"))
+            .map_or(Reply::Nothing, Reply::Advice)
     }
 }
 

@@ -40,7 +40,9 @@ impl Caller {
     }
 
     pub fn bytes(self, address: u64, length: usize) -> Result<Vec<u8>> {
-        Some(self.read(address, length)?).filter(|bytes| bytes.len() == length).ok_or(Errno::FAULT)
+        Some(self.read(address, length)?)
+            .filter(|bytes| bytes.len() == length)
+            .ok_or(Errno::FAULT)
     }
 
     /// The C string at `address`.
@@ -88,7 +90,11 @@ impl Caller {
         match rustix::fs::open(self.entry(descriptor), flags, Mode::empty()) {
             Err(Errno::NOENT) => Err(Errno::BADF),
             // A process that is not dumpable closes its descriptors in /proc even to its own user.
-            Err(Errno::ACCESS) => rustix::fs::open(proc_name(&self.duplicate(descriptor)?), flags, Mode::empty()),
+            Err(Errno::ACCESS) => rustix::fs::open(
+                proc_name(&self.duplicate(descriptor)?),
+                flags,
+                Mode::empty(),
+            ),
             handle => handle,
         }
     }
@@ -114,10 +120,15 @@ impl Caller {
     }
 
     fn status(self, field: &str, radix: u32) -> Result<u64> {
-        let status = std::fs::read(format!("/proc/{}/status", self.thread)).map_err(|_| Errno::SRCH)?;
+        let status =
+            std::fs::read(format!("/proc/{}/status", self.thread)).map_err(|_| Errno::SRCH)?;
         let status = String::from_utf8_lossy(&status);
-        let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
-        value.and_then(|value| u64::from_str_radix(value.trim(), radix).ok()).ok_or(Errno::SRCH)
+        let value = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        value
+            .and_then(|value| u64::from_str_radix(value.trim(), radix).ok())
+            .ok_or(Errno::SRCH)
     }
 
     fn entry(self, descriptor: i32) -> String {

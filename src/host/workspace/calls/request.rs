@@ -46,19 +46,53 @@ pub enum Attribute {
     Owner(u32, u32),
     Size(i64),
     Times(u64, TimeForm),
-    Extended { name: u64, value: u64, size: usize, flags: u32 },
-    NoExtended { name: u64 },
+    Extended {
+        name: u64,
+        value: u64,
+        size: usize,
+        flags: u32,
+    },
+    NoExtended {
+        name: u64,
+    },
 }
 
 pub enum Request {
-    Open { at: Named, flags: i32, mode: u32 },
-    Access { subject: Subject, mode: u32 },
-    Make { at: Named, new: New },
-    Remove { at: Named, folder: bool },
-    Rename { from: Named, to: Named, flags: u32 },
-    Link { from: Subject, to: Named },
-    Set { subject: Subject, attribute: Attribute },
-    Bind { socket: i32, address: u64, length: usize },
+    Open {
+        at: Named,
+        flags: i32,
+        mode: u32,
+    },
+    Access {
+        subject: Subject,
+        mode: u32,
+    },
+    Make {
+        at: Named,
+        new: New,
+    },
+    Remove {
+        at: Named,
+        folder: bool,
+    },
+    Rename {
+        from: Named,
+        to: Named,
+        flags: u32,
+    },
+    Link {
+        from: Subject,
+        to: Named,
+    },
+    Set {
+        subject: Subject,
+        attribute: Attribute,
+    },
+    Bind {
+        socket: i32,
+        address: u64,
+        length: usize,
+    },
     Umask,
 }
 

@@ -5,7 +5,9 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid, XattrFlags};
+use rustix::fs::{
+    self, AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid, XattrFlags,
+};
 use rustix::io::{Errno, Result};
 
 use super::locate::{Found, Place, descriptor_in};
@@ -29,13 +31,19 @@ enum Setting {
 
 impl Broker {
     /// Also gives a handle on the file, if the call names it by a descriptor.
-    pub(super) fn locate_subject(&self, caller: Caller, subject: Subject) -> Result<(Found, Option<OwnedFd>)> {
+    pub(super) fn locate_subject(
+        &self,
+        caller: Caller,
+        subject: Subject,
+    ) -> Result<(Found, Option<OwnedFd>)> {
         let descriptor = match subject {
             Subject::Descriptor(descriptor) => descriptor,
             Subject::Path(named, flags) => {
                 let follow = flags & libc::AT_SYMLINK_NOFOLLOW == 0;
                 let given = caller.text(named.address).map(PathBuf::from);
-                let is_empty = given.as_ref().is_ok_and(|given| given.as_os_str().is_empty());
+                let is_empty = given
+                    .as_ref()
+                    .is_ok_and(|given| given.as_os_str().is_empty());
                 match given.and_then(|given| caller.absolute(named.folder, given)) {
                     _ if is_empty && flags & libc::AT_EMPTY_PATH != 0 => named.folder,
                     Err(error) => return Ok((Found::Outside(Err(error)), None)),
@@ -54,12 +62,19 @@ impl Broker {
         // The name may have been given to another file since this one was opened.
         let inode = fs::fstat(&handle)?.st_ino;
         match &found {
-            Found::Inside(place) if place.seen.is_none_or(|seen| seen.stx_ino != inode) => Err(Errno::STALE),
+            Found::Inside(place) if place.seen.is_none_or(|seen| seen.stx_ino != inode) => {
+                Err(Errno::STALE)
+            }
             _ => Ok((found, Some(handle))),
         }
     }
 
-    pub(super) fn set(&mut self, caller: Caller, subject: Subject, attribute: &Attribute) -> Result<Reply> {
+    pub(super) fn set(
+        &mut self,
+        caller: Caller,
+        subject: Subject,
+        attribute: &Attribute,
+    ) -> Result<Reply> {
         // The agent may hold a descriptor into the twin, where the kernel would not refuse these two.
         let must_not_proceed = matches!(attribute, Attribute::Mode(_) | Attribute::Size(_));
         let (place, setting) = match self.locate_subject(caller, subject)? {
@@ -68,9 +83,14 @@ impl Broker {
                 let setting = self.setting(caller, attribute)?;
                 let handle = match handle.filter(|_| matches!(setting, Setting::Mode(_))) {
                     Some(handle) => handle,
-                    None => self.identity.act(|| self.cage.open(&path?, OFlags::PATH | OFlags::NOFOLLOW))?,
+                    None => self
+                        .identity
+                        .act(|| self.cage.open(&path?, OFlags::PATH | OFlags::NOFOLLOW))?,
                 };
-                return self.identity.act(|| setting.apply(&handle)).map(|()| Reply::Done);
+                return self
+                    .identity
+                    .act(|| setting.apply(&handle))
+                    .map(|()| Reply::Done);
             }
             (Found::Outside(_), _) => return Ok(Reply::Proceed),
         };
@@ -78,14 +98,19 @@ impl Broker {
     }
 
     fn set_inside(&mut self, place: &Place, setting: &Setting) -> Result<()> {
-        let kind = place.kind().filter(|_| !self.drafts.is_deleted(&place.path)).ok_or(Errno::NOENT)?;
+        let kind = place
+            .kind()
+            .filter(|_| !self.drafts.is_deleted(&place.path))
+            .ok_or(Errno::NOENT)?;
         if place.slash && !place.is_folder() {
             return Err(Errno::NOTDIR);
         }
         let is_guarded = self.care_of(place, kind)? == Care::Guarded;
         // Times and owners change nothing that the host would run.
         let is_slight = matches!(setting, Setting::Times(_) | Setting::Owner(..));
-        let handle = |folder, name: &std::path::Path| open_plain(folder, name, OFlags::PATH | OFlags::NOFOLLOW);
+        let handle = |folder, name: &std::path::Path| {
+            open_plain(folder, name, OFlags::PATH | OFlags::NOFOLLOW)
+        };
         if is_guarded && (!is_slight || self.drafts.has(&place.path)) {
             self.draft_as_it_is(place)?;
             let (folder, name) = self.drafts.entry(&place.path).ok_or(Errno::NOENT)?;
@@ -93,21 +118,27 @@ impl Broker {
         }
         let paths = match is_slight {
             true => {
-                let mut paths = self.recorder.known_names(&place.path, place.seen.map_or(1, |seen| seen.stx_nlink));
+                let mut paths = self
+                    .recorder
+                    .known_names(&place.path, place.seen.map_or(1, |seen| seen.stx_nlink));
                 paths.push(place.path.clone());
                 paths
             }
             false => self.all_names(place)?,
         };
         let keeps_content = !matches!(setting, Setting::Size(_));
-        self.change(&paths, keeps_content, || setting.apply(&handle(place.folder.as_fd(), place.name().as_ref())?))
+        self.change(&paths, keeps_content, || {
+            setting.apply(&handle(place.folder.as_fd(), place.name().as_ref())?)
+        })
     }
 
     fn setting(&self, caller: Caller, attribute: &Attribute) -> Result<Setting> {
         let name = |address| {
             let name = caller.text(address)?;
             // The other kinds take a capability.
-            let is_open = [&b"user."[..], b"system.posix_acl_"].iter().any(|kind| name.as_bytes().starts_with(kind));
+            let is_open = [&b"user."[..], b"system.posix_acl_"]
+                .iter()
+                .any(|kind| name.as_bytes().starts_with(kind));
             if is_open { Ok(name) } else { Err(Errno::PERM) }
         };
         Ok(match *attribute {
@@ -119,12 +150,23 @@ impl Broker {
                 if ![SAME, own.0].contains(&user) || ![SAME, own.1].contains(&group) {
                     return Err(Errno::PERM);
                 }
-                Setting::Owner((user != SAME).then(|| Uid::from_raw(user)), (group != SAME).then(|| Gid::from_raw(group)))
+                Setting::Owner(
+                    (user != SAME).then(|| Uid::from_raw(user)),
+                    (group != SAME).then(|| Gid::from_raw(group)),
+                )
             }
             Attribute::Times(address, form) => Setting::Times(times(caller, address, form)?),
             Attribute::Extended { size, .. } if size > VALUE_LIMIT => return Err(Errno::TOOBIG),
-            Attribute::Extended { name: address, value, size, flags } => {
-                let value = (caller.bytes(value, size)?, XattrFlags::from_bits_retain(flags));
+            Attribute::Extended {
+                name: address,
+                value,
+                size,
+                flags,
+            } => {
+                let value = (
+                    caller.bytes(value, size)?,
+                    XattrFlags::from_bits_retain(flags),
+                );
                 Setting::Extended(name(address)?, Some(value))
             }
             Attribute::NoExtended { name: address } => Setting::Extended(name(address)?, None),
@@ -137,10 +179,13 @@ impl Setting {
     fn apply(&self, handle: &OwnedFd) -> Result<()> {
         let name = proc_name(handle);
         match self {
-            Self::Mode(_) if FileType::from_raw_mode(fs::fstat(handle)?.st_mode).is_symlink() => Err(Errno::OPNOTSUPP),
+            Self::Mode(_) if FileType::from_raw_mode(fs::fstat(handle)?.st_mode).is_symlink() => {
+                Err(Errno::OPNOTSUPP)
+            }
             Self::Mode(mode) => fs::chmod(name, *mode),
             Self::Owner(user, group) => fs::chownat(handle, "", *user, *group, AtFlags::EMPTY_PATH),
-            Self::Size(size) => nix::unistd::truncate(&*name, *size as i64).map_err(|error| Errno::from_raw_os_error(error as i32)),
+            Self::Size(size) => nix::unistd::truncate(&*name, *size as i64)
+                .map_err(|error| Errno::from_raw_os_error(error as i32)),
             Self::Times(times) => fs::utimensat(CWD, name, times, AtFlags::empty()),
             Self::Extended(key, Some((value, flags))) => fs::setxattr(name, key, value, *flags),
             Self::Extended(key, None) => fs::removexattr(name, key),
@@ -152,16 +197,34 @@ impl Setting {
 fn times(caller: Caller, address: u64, form: TimeForm) -> Result<Timestamps> {
     let numbers = |count: usize| -> Result<Vec<i64>> {
         let bytes = caller.bytes(address, count * 8)?;
-        Ok(bytes.as_chunks().0.iter().map(|number| i64::from_ne_bytes(*number)).collect())
+        Ok(bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|number| i64::from_ne_bytes(*number))
+            .collect())
     };
     let all = match form {
         _ if address == 0 => vec![0, fs::UTIME_NOW, 0, fs::UTIME_NOW],
         TimeForm::Nanoseconds => numbers(4)?,
         #[cfg(target_arch = "x86_64")]
-        TimeForm::Microseconds => numbers(4)?.into_iter().zip([1, 1000, 1, 1000]).map(|(number, scale)| number.saturating_mul(scale)).collect(),
+        TimeForm::Microseconds => numbers(4)?
+            .into_iter()
+            .zip([1, 1000, 1, 1000])
+            .map(|(number, scale)| number.saturating_mul(scale))
+            .collect(),
         #[cfg(target_arch = "x86_64")]
-        TimeForm::Seconds => numbers(2)?.into_iter().flat_map(|seconds| [seconds, 0]).collect(),
+        TimeForm::Seconds => numbers(2)?
+            .into_iter()
+            .flat_map(|seconds| [seconds, 0])
+            .collect(),
     };
-    let time = |at: usize| Timespec { tv_sec: all[at], tv_nsec: all[at + 1] };
-    Ok(Timestamps { last_access: time(0), last_modification: time(2) })
+    let time = |at: usize| Timespec {
+        tv_sec: all[at],
+        tv_nsec: all[at + 1],
+    };
+    Ok(Timestamps {
+        last_access: time(0),
+        last_modification: time(2),
+    })
 }

@@ -36,7 +36,14 @@ pub enum Content {
 
 impl Content {
     pub fn create(&self, folder: &impl AsFd, name: &Path) -> Result<()> {
-        let create = || open_at_once(folder, name, OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY, Mode::RUSR);
+        let create = || {
+            open_at_once(
+                folder,
+                name,
+                OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY,
+                Mode::RUSR,
+            )
+        };
         match self {
             Self::Link(to) => fs::symlinkat(to, folder, name),
             Self::Empty(mode) => fs::fchmod(create()?, *mode),
@@ -46,7 +53,8 @@ impl Content {
                     return Err(Errno::FBIG);
                 }
                 let mut copy = File::from(create()?);
-                std::io::copy(&mut source.take(COPY_LIMIT), &mut copy).map_err(|error| errno(&error))?;
+                std::io::copy(&mut source.take(COPY_LIMIT), &mut copy)
+                    .map_err(|error| errno(&error))?;
                 fs::fchmod(copy, Mode::from(status.st_mode & 0o777))
             }
         }
@@ -110,7 +118,9 @@ impl Drafts {
 
     /// Whether the agent has deleted this file. Until that is agreed to, it sees an empty one.
     pub fn is_deleted(&self, path: &Path) -> bool {
-        self.all.get(path).is_some_and(|draft| draft.record.file.is_none())
+        self.all
+            .get(path)
+            .is_some_and(|draft| draft.record.file.is_none())
     }
 
     pub fn is_gone(&self, path: &Path) -> bool {
@@ -127,12 +137,17 @@ impl Drafts {
     }
 
     pub fn is_busy(&self) -> bool {
-        self.all.values().any(|draft| !matches!(draft.stage, Stage::Later))
+        self.all
+            .values()
+            .any(|draft| !matches!(draft.stage, Stage::Later))
     }
 
     /// The folder and the name of the draft of `path`.
     pub fn entry(&self, path: &Path) -> Option<(BorrowedFd<'_>, PathBuf)> {
-        Some((self.folder.as_ref()?.as_fd(), self.all.get(path)?.number.to_string().into()))
+        Some((
+            self.folder.as_ref()?.as_fd(),
+            self.all.get(path)?.number.to_string().into(),
+        ))
     }
 
     pub fn file(&self, number: u32) -> PathBuf {
@@ -141,8 +156,12 @@ impl Drafts {
 
     /// The path that a draft's own file stands for. Any other path stands for itself.
     pub fn path_of(&self, file: PathBuf) -> PathBuf {
-        let number = file.strip_prefix(&self.dir).ok().and_then(|name| name.to_str()?.parse::<u32>().ok());
-        let found = number.and_then(|number| self.all.iter().find(|(_, draft)| draft.number == number));
+        let number = file
+            .strip_prefix(&self.dir)
+            .ok()
+            .and_then(|name| name.to_str()?.parse::<u32>().ok());
+        let found =
+            number.and_then(|number| self.all.iter().find(|(_, draft)| draft.number == number));
         found.map_or(file, |(path, _)| path.clone())
     }
 
@@ -171,14 +190,23 @@ impl Drafts {
         if let Some(draft) = self.all.get_mut(path) {
             draft.stage = Stage::Fresh;
         }
-        if self.asked.as_ref().is_some_and(|asked| asked.is_about(path)) {
+        if self
+            .asked
+            .as_ref()
+            .is_some_and(|asked| asked.is_about(path))
+        {
             self.withdraw_question();
         }
     }
 }
 
 impl Broker {
-    pub(super) fn open_draft(&mut self, place: &Place, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
+    pub(super) fn open_draft(
+        &mut self,
+        place: &Place,
+        flags: OFlags,
+        mode: Mode,
+    ) -> Result<OwnedFd> {
         let is_new = place.seen.is_none() || self.drafts.is_deleted(&place.path);
         if is_new {
             self.replace_with_draft(place, Content::Empty(Mode::RUSR | Mode::WUSR))?;
@@ -186,7 +214,9 @@ impl Broker {
             self.draft_as_it_is(place)?;
         }
         let (folder, name) = self.drafts.entry(&place.path).ok_or(Errno::NOENT)?;
-        let file = self.identity.act(|| open_at_once(&folder, &name, flags - OFlags::EXCL - OFlags::CREATE, mode))?;
+        let file = self
+            .identity
+            .act(|| open_at_once(&folder, &name, flags - OFlags::EXCL - OFlags::CREATE, mode))?;
         if is_new {
             fs::fchmod(&file, mode - self.identity.umask())?;
         }
@@ -215,7 +245,12 @@ impl Broker {
     pub(super) fn remove_guarded(&mut self, caller: Caller, place: &Place) -> Result<()> {
         self.check_may_write_folder(place)?;
         let path = &place.path;
-        if self.drafts.all.get(path).is_some_and(|draft| draft.record.placeholder.is_some()) {
+        if self
+            .drafts
+            .all
+            .get(path)
+            .is_some_and(|draft| draft.record.placeholder.is_some())
+        {
             return self.drop_draft(path).map_err(|error| errno(&error));
         }
         // git has to find the file gone, and can bring back what it takes away.
@@ -226,12 +261,15 @@ impl Broker {
             return self.begin_draft(place, None);
         }
         self.drop_draft(path).map_err(|error| errno(&error))?;
-        self.change(place.paths(), false, || fs::unlinkat(&place.folder, place.name(), AtFlags::empty()))
+        self.change(place.paths(), false, || {
+            fs::unlinkat(&place.folder, place.name(), AtFlags::empty())
+        })
     }
 
     fn check_may_write_folder(&self, place: &Place) -> Result<()> {
         let wanted = fs::Access::WRITE_OK | fs::Access::EXEC_OK;
-        self.identity.act(|| fs::accessat(&place.folder, ".", wanted, AtFlags::EACCESS))
+        self.identity
+            .act(|| fs::accessat(&place.folder, ".", wanted, AtFlags::EACCESS))
     }
 
     /// Mounts a new draft at the place, instead of any earlier one. Without content it is a deletion.
@@ -241,7 +279,11 @@ impl Broker {
             self.refuse(path, "the limit of 10,000 protected files already wait");
             return Err(Errno::DQUOT);
         }
-        let number = self.write_draft(content.as_ref().unwrap_or(&Content::Empty(Mode::from(0o644))))?;
+        let number = self.write_draft(
+            content
+                .as_ref()
+                .unwrap_or(&Content::Empty(Mode::from(0o644))),
+        )?;
         let mut mount = || -> std::io::Result<()> {
             let mut record = match self.drafts.all.get(path) {
                 Some(earlier) => earlier.record.clone(),
@@ -250,7 +292,14 @@ impl Broker {
             record.file = content.as_ref().map(|_| number);
             self.recorder.note(path, Step::Draft(record.clone()))?;
             let stage = Stage::Fresh;
-            if let Some(earlier) = self.drafts.all.insert(path.clone(), Draft { number, record, stage }) {
+            if let Some(earlier) = self.drafts.all.insert(
+                path.clone(),
+                Draft {
+                    number,
+                    record,
+                    stage,
+                },
+            ) {
                 self.uncover(path, earlier.number)?;
             }
             remount::cover(&self.cage.namespaces, Some(&self.drafts.file(number)), path)
@@ -267,14 +316,21 @@ impl Broker {
         let (user, group) = self.identity.ids();
         if self.drafts.folder.is_none() {
             dirs::create_private(&self.drafts.dir).map_err(|_| Errno::IO)?;
-            self.drafts.dir = self.drafts.dir.canonicalize().map_err(|error| errno(&error))?;
+            self.drafts.dir = self
+                .drafts
+                .dir
+                .canonicalize()
+                .map_err(|error| errno(&error))?;
             let folder = open_plain(CWD, &self.drafts.dir, OFlags::DIRECTORY)?;
             // A dedicated user has to pass through it. The folder above is the owner's alone.
             fs::fchmod(&folder, Mode::from(0o711))?;
             self.drafts.folder = Some(folder);
         }
         self.drafts.made += 1;
-        let (folder, name) = (self.drafts.folder.as_ref().ok_or(Errno::IO)?, self.drafts.made.to_string());
+        let (folder, name) = (
+            self.drafts.folder.as_ref().ok_or(Errno::IO)?,
+            self.drafts.made.to_string(),
+        );
         content.create(folder, name.as_ref())?;
         let (user, group) = (Some(Uid::from_raw(user)), Some(Gid::from_raw(group)));
         fs::chownat(folder, name, user, group, AtFlags::SYMLINK_NOFOLLOW)?;
@@ -285,7 +341,8 @@ impl Broker {
     fn make_room(&mut self, path: &Path) -> std::io::Result<settle::Draft> {
         let mut base = self.recorder.look_and_save(path)?;
         // git removes a file before it writes the new version. The host gets the old one back.
-        if let (None, Some(Some(old))) = (&base, self.recorder.found(path).map(|found| found.cloned()))
+        if let (None, Some(Some(old))) =
+            (&base, self.recorder.found(path).map(|found| found.cloned()))
             && !old.is_folder()
             && !old.is_unsaved()
             && self.recorder.is_as_left(path)
@@ -300,8 +357,17 @@ impl Broker {
             is_scrubbed: self.names.scrubbed(path).is_some(),
         };
         match &record.base {
-            Some(base) => drop(self.drafts.owners.insert((path.to_owned(), Version::of(base)))),
-            None => record.placeholder = Some(self.recorder.make_placeholder(path, self.names.placeholder(path))?),
+            Some(base) => drop(
+                self.drafts
+                    .owners
+                    .insert((path.to_owned(), Version::of(base))),
+            ),
+            None => {
+                record.placeholder = Some(
+                    self.recorder
+                        .make_placeholder(path, self.names.placeholder(path))?,
+                )
+            }
         }
         Ok(record)
     }
@@ -329,7 +395,12 @@ impl Broker {
 
     pub(super) fn is_mounted(&self, path: &Path, number: u32) -> bool {
         let id = |file: fs::Stat| (file.st_dev, file.st_ino);
-        let seen = self.cage.open(path, OFlags::PATH | OFlags::NOFOLLOW).and_then(fs::fstat);
-        seen.is_ok_and(|seen| fs::lstat(self.drafts.file(number)).is_ok_and(|draft| id(draft) == id(seen)))
+        let seen = self
+            .cage
+            .open(path, OFlags::PATH | OFlags::NOFOLLOW)
+            .and_then(fs::fstat);
+        seen.is_ok_and(|seen| {
+            fs::lstat(self.drafts.file(number)).is_ok_and(|draft| id(draft) == id(seen))
+        })
     }
 }

@@ -45,9 +45,13 @@ impl Broker {
                 };
                 let mode = Mode::from(mode & 0o7777);
                 match self.care_of(&place, kind)? {
-                    Care::Guarded if kind.is_file() => self.replace_with_draft(&place, Content::Empty(mode - umask)),
+                    Care::Guarded if kind.is_file() => {
+                        self.replace_with_draft(&place, Content::Empty(mode - umask))
+                    }
                     Care::Guarded => Err(Errno::PERM),
-                    _ => self.change(place.paths(), false, || fs::mknodat(folder, name, kind, mode, 0)),
+                    _ => self.change(place.paths(), false, || {
+                        fs::mknodat(folder, name, kind, mode, 0)
+                    }),
                 }
             }
         }?;
@@ -64,12 +68,16 @@ impl Broker {
 
     pub(super) fn make_folder(&mut self, place: &Place, mode: Mode) -> Result<()> {
         self.care_of(place, FileType::Directory)?;
-        self.change(place.paths(), false, || fs::mkdirat(&place.folder, place.name(), mode))
+        self.change(place.paths(), false, || {
+            fs::mkdirat(&place.folder, place.name(), mode)
+        })
     }
 
     pub(super) fn care_of_link(&self, place: &Place, to: &OsStr) -> Result<Care> {
         Ok(match self.care_of(place, FileType::Symlink)? {
-            Care::Ordinary if self.names.may_lead_to_settings(&place.path, to.as_ref()) => Care::Guarded,
+            Care::Ordinary if self.names.may_lead_to_settings(&place.path, to.as_ref()) => {
+                Care::Guarded
+            }
             care => care,
         })
     }
@@ -94,9 +102,13 @@ impl Broker {
             return self.remove_guarded(caller, place);
         }
         // The other names of the file get a new ctime, which must not look like the owner's doing.
-        let mut paths = self.recorder.known_names(&place.path, place.seen.map_or(1, |seen| seen.stx_nlink));
+        let mut paths = self
+            .recorder
+            .known_names(&place.path, place.seen.map_or(1, |seen| seen.stx_nlink));
         paths.insert(0, place.path.clone());
-        self.change(&paths, true, || fs::unlinkat(&place.folder, place.name(), AtFlags::empty()))
+        self.change(&paths, true, || {
+            fs::unlinkat(&place.folder, place.name(), AtFlags::empty())
+        })
     }
 
     pub(super) fn remove_folder(&mut self, place: &Place) -> Result<()> {
@@ -115,17 +127,23 @@ impl Broker {
     /// Whether the folder would be empty if the deletions that wait had been made.
     fn holds_only_deleted(&self, place: &Place) -> Result<bool> {
         let names = self.names_in(place)?;
-        Ok(names.iter().all(|name| self.drafts.is_gone(&place.path.join(name))))
+        Ok(names
+            .iter()
+            .all(|name| self.drafts.is_gone(&place.path.join(name))))
     }
 
     pub(super) fn names_in(&self, place: &Place) -> Result<Vec<std::ffi::OsString>> {
-        let folder = self.identity.act(|| open_plain(&place.folder, place.name().as_ref(), OFlags::DIRECTORY))?;
+        let folder = self
+            .identity
+            .act(|| open_plain(&place.folder, place.name().as_ref(), OFlags::DIRECTORY))?;
         handles::names(folder.as_fd()).map_err(|error| errno(&error))
     }
 
     /// A mask and the top of a mount stay where they are, as the kernel would have it.
     pub(super) fn check_movable(&self, place: &Place) -> Result<()> {
-        let is_mask = place.covered && !self.drafts.has(&place.path) && self.names.scrubbed(&place.path).is_none();
+        let is_mask = place.covered
+            && !self.drafts.has(&place.path)
+            && self.names.scrubbed(&place.path).is_none();
         match is_mask || self.names.brokered_root(&place.path) == Some(&place.path) {
             true => Err(Errno::BUSY),
             false => Ok(()),
@@ -143,21 +161,41 @@ impl Broker {
                 self.check_free(&target, false)?;
                 return self.name_unnamed(&unnamed, &target).map(|()| Reply::Done);
             }
-            (Found::Outside(path), _) => return self.cage.open(&path?, OFlags::PATH | OFlags::NOFOLLOW).and(Err(Errno::XDEV)),
+            (Found::Outside(path), _) => {
+                return self
+                    .cage
+                    .open(&path?, OFlags::PATH | OFlags::NOFOLLOW)
+                    .and(Err(Errno::XDEV));
+            }
         };
-        let kind = source.kind().filter(|_| !self.drafts.is_deleted(&source.path)).ok_or(Errno::NOENT)?;
+        let kind = source
+            .kind()
+            .filter(|_| !self.drafts.is_deleted(&source.path))
+            .ok_or(Errno::NOENT)?;
         self.check_free(&target, false)?;
         if source.is_folder() {
             return Err(Errno::PERM);
         }
         self.check_movable(&source).map_err(|_| Errno::XDEV)?;
         // A second name would be a way round the draft, so a guarded name gets a copy.
-        if self.care_of(&source, kind) != Ok(Care::Ordinary) || self.care_at(&target, &source)? == Care::Guarded {
+        if self.care_of(&source, kind) != Ok(Care::Ordinary)
+            || self.care_at(&target, &source)? == Care::Guarded
+        {
             return self.copy(&source, &target).map(|()| Reply::Done);
         }
-        let mut paths = self.recorder.known_names(&source.path, source.seen.map_or(1, |seen| seen.stx_nlink));
+        let mut paths = self
+            .recorder
+            .known_names(&source.path, source.seen.map_or(1, |seen| seen.stx_nlink));
         paths.extend([source.path.clone(), target.path.clone()]);
-        let link = || fs::linkat(&source.folder, source.name(), &target.folder, target.name(), AtFlags::empty());
+        let link = || {
+            fs::linkat(
+                &source.folder,
+                source.name(),
+                &target.folder,
+                target.name(),
+                AtFlags::empty(),
+            )
+        };
         self.change(&paths, true, link).map(|()| Reply::Done)
     }
 
@@ -169,17 +207,38 @@ impl Broker {
             return Err(Errno::XDEV);
         }
         if self.care_of(target, FileType::RegularFile)? == Care::Guarded {
-            let content = self.identity.act(|| fs::open(&name, OFlags::CLOEXEC, Mode::empty()))?;
+            let content = self
+                .identity
+                .act(|| fs::open(&name, OFlags::CLOEXEC, Mode::empty()))?;
             return self.replace_with_draft(target, Content::File(content.into()));
         }
-        let link = || fs::linkat(CWD, &name, &target.folder, target.name(), AtFlags::SYMLINK_FOLLOW);
+        let link = || {
+            fs::linkat(
+                CWD,
+                &name,
+                &target.folder,
+                target.name(),
+                AtFlags::SYMLINK_FOLLOW,
+            )
+        };
         self.change(target.paths(), false, link)
     }
 
-    pub(super) fn bind(&mut self, caller: Caller, socket: i32, address: u64, length: usize) -> Result<Reply> {
-        let given = caller.bytes(address, length.min(size_of::<libc::sockaddr_un>())).unwrap_or_default();
+    pub(super) fn bind(
+        &mut self,
+        caller: Caller,
+        socket: i32,
+        address: u64,
+        length: usize,
+    ) -> Result<Reply> {
+        let given = caller
+            .bytes(address, length.min(size_of::<libc::sockaddr_un>()))
+            .unwrap_or_default();
         let family = (libc::AF_UNIX as u16).to_ne_bytes();
-        let Some(name) = given.strip_prefix(&family).and_then(|name| name.split(|byte| *byte == 0).next()) else {
+        let Some(name) = given
+            .strip_prefix(&family)
+            .and_then(|name| name.split(|byte| *byte == 0).next())
+        else {
             return Ok(Reply::Proceed);
         };
         let name = Path::new(OsStr::from_bytes(name));
@@ -189,25 +248,41 @@ impl Broker {
         let Found::Inside(place) = self.locate_path(caller, &path, false)? else {
             return Ok(Reply::Proceed);
         };
-        self.check_free(&place, false).map_err(|_| Errno::ADDRINUSE)?;
+        self.check_free(&place, false)
+            .map_err(|_| Errno::ADDRINUSE)?;
         if self.care_of(&place, FileType::Socket)? != Care::Ordinary {
             return Err(Errno::ACCESS);
         }
         self.identity.use_umask(caller)?;
         // A socket reports the name that it was bound with. That name is kept if it has no link or
         // dots, and so leads to the same place in the twin.
-        let is_plain = name.is_absolute() && name == place.path || name.is_relative() && path == place.path;
+        let is_plain =
+            name.is_absolute() && name == place.path || name.is_relative() && path == place.path;
         let (name, start) = match is_plain {
-            true => (name, place.path.ancestors().nth(name.iter().filter(|part| *part != ".").count())),
+            true => (
+                name,
+                place
+                    .path
+                    .ancestors()
+                    .nth(name.iter().filter(|part| *part != ".").count()),
+            ),
             false => (Path::new(place.name()), place.path.parent()),
         };
-        let (start, socket) = (self.locator.twin_folder(start.unwrap_or(Path::new("/")))?, caller.duplicate(socket)?);
+        let (start, socket) = (
+            self.locator.twin_folder(start.unwrap_or(Path::new("/")))?,
+            caller.duplicate(socket)?,
+        );
         let address = SocketAddrUnix::new(name)?;
         self.prepare(place.paths(), false)?;
         let bound = self.identity.with_ids(|| {
             let namespaces = &self.cage.namespaces;
-            remount::bind(namespaces, (self.locator.twin(), start.as_fd()), socket.as_fd(), &address)
-                .map_err(|error| errno(&error))
+            remount::bind(
+                namespaces,
+                (self.locator.twin(), start.as_fd()),
+                socket.as_fd(),
+                &address,
+            )
+            .map_err(|error| errno(&error))
         });
         self.conclude(place.paths());
         bound.map(|()| Reply::Done)

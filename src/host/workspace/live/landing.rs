@@ -35,7 +35,11 @@ impl Broker {
     /// Lands the finished drafts that need no yes, and readies the others for a question.
     pub(super) fn ripen(&mut self) {
         let is_fresh = |stage: &Stage| matches!(stage, Stage::Fresh);
-        let fresh = self.drafts.all.iter().filter(|(_, draft)| is_fresh(&draft.stage));
+        let fresh = self
+            .drafts
+            .all
+            .iter()
+            .filter(|(_, draft)| is_fresh(&draft.stage));
         let fresh: Vec<_> = fresh.map(|(path, _)| path.clone()).collect();
         if fresh.is_empty() {
             return;
@@ -81,7 +85,10 @@ impl Broker {
             self.needs_a_yes(path, None);
             return Ok(None);
         }
-        let mut node = self.recorder.look(&file)?.ok_or(std::io::ErrorKind::NotFound)?;
+        let mut node = self
+            .recorder
+            .look(&file)?
+            .ok_or(std::io::ErrorKind::NotFound)?;
         if node.is_file() {
             let file = File::open(&file)?;
             if lease::has_writer(file.as_fd()).unwrap_or(false) {
@@ -97,11 +104,19 @@ impl Broker {
         let is_harmless = self.names.is_judged_by_content(path)
             && (self.recorder.store.bytes(&node, SIZE_LIMIT))
                 .is_some_and(|new| self.names.is_harmless(path, shown(path).as_deref(), &new));
-        if record.base.as_ref().is_some_and(|base| Version::of(base) == Version::of(&node)) {
+        if record
+            .base
+            .as_ref()
+            .is_some_and(|base| Version::of(base) == Version::of(&node))
+        {
             self.drop_draft(path)?;
         } else if is_harmless {
             self.land(path, Some(&node), "it is harmless");
-        } else if self.drafts.owners.contains(&(path.to_owned(), Version::of(&node))) {
+        } else if self
+            .drafts
+            .owners
+            .contains(&(path.to_owned(), Version::of(&node)))
+        {
             self.land(path, Some(&node), "its content is your own");
         } else {
             return Ok(Some(node));
@@ -120,7 +135,13 @@ impl Broker {
     /// For each version, whether a commit of the owner's has it at that path.
     fn committed(&self, versions: &[(PathBuf, Node)]) -> Vec<bool> {
         let repository = |path: &Path| self.names.repository_of(path);
-        settle::committed(&self.recorder, self.gate.run(), &self.gate.fetched(), versions, repository)
+        settle::committed(
+            &self.recorder,
+            self.gate.run(),
+            &self.gate.fetched(),
+            versions,
+            repository,
+        )
     }
 
     /// Whether git could bring back what the host has at `path`.
@@ -129,7 +150,8 @@ impl Broker {
             return false;
         };
         let version = (path.to_owned(), Version::of(&node));
-        let is_committed = self.drafts.committed.contains(&version) || self.committed(&[(path.to_owned(), node)])[0];
+        let is_committed = self.drafts.committed.contains(&version)
+            || self.committed(&[(path.to_owned(), node)])[0];
         if is_committed {
             self.drafts.committed.insert(version);
         }
@@ -139,27 +161,41 @@ impl Broker {
     fn needs_a_yes(&mut self, path: &Path, version: Option<Node>) {
         let can_ask = self.gate.asks_owner() && !self.names.is_build_output(path);
         if let Some(draft) = self.drafts.all.get_mut(path) {
-            draft.stage = if can_ask { Stage::Unasked(version) } else { Stage::Later };
+            draft.stage = if can_ask {
+                Stage::Unasked(version)
+            } else {
+                Stage::Later
+            };
         }
-        self.tell_model(path, "is protected: you see your change, and the owner's copy gets it only after their yes");
+        self.tell_model(
+            path,
+            "is protected: you see your change, and the owner's copy gets it only after their yes",
+        );
     }
 
     fn put_off(&mut self, path: &Path, error: &std::io::Error) {
         if let Some(draft) = self.drafts.all.get_mut(path) {
             draft.stage = Stage::Later;
         }
-        let text = format!("{} waits for the end of the run: {error}", printable_path(path));
+        let text = format!(
+            "{} waits for the end of the run: {error}",
+            printable_path(path)
+        );
         self.gate.record(Event::Note { text });
     }
 
     pub(super) fn tell_model(&self, path: &Path, what: &str) {
-        self.gate.tell_model(path, format!("{} {what}.", self.names.short(path)));
+        self.gate
+            .tell_model(path, format!("{} {what}.", self.names.short(path)));
     }
 
     pub(super) fn land(&mut self, path: &Path, version: Option<&Node>, why: &str) {
         match self.try_to_land(path, version) {
             Ok(()) => {
-                let text = format!("{} is protected, and was changed: {why}", printable_path(path));
+                let text = format!(
+                    "{} is protected, and was changed: {why}",
+                    printable_path(path)
+                );
                 self.gate.record(Event::Note { text });
                 self.gate.withdraw_news(path);
             }
@@ -168,10 +204,18 @@ impl Broker {
     }
 
     fn try_to_land(&mut self, path: &Path, version: Option<&Node>) -> Result<()> {
-        let Some((number, record)) = self.drafts.all.get(path).map(|draft| (draft.number, draft.record.clone())) else {
+        let Some((number, record)) = self
+            .drafts
+            .all
+            .get(path)
+            .map(|draft| (draft.number, draft.record.clone()))
+        else {
             return Ok(());
         };
-        let (now, expected) = (self.recorder.look_and_save(path)?, record.placeholder.as_ref().or(record.base.as_ref()));
+        let (now, expected) = (
+            self.recorder.look_and_save(path)?,
+            record.placeholder.as_ref().or(record.base.as_ref()),
+        );
         if now.as_ref().map(Version::of) != expected.map(Version::of) {
             // The owner's save has dropped the mount, and the agent is to go on seeing its draft.
             if now.is_some() && !self.is_mounted(path, number) {
@@ -181,11 +225,15 @@ impl Broker {
         }
         match self.names.scrubbed(path).zip(version) {
             Some((copy, version)) => self.land_scrubbed(path, &copy, version)?,
-            None => self.recorder.land(path, version, record.placeholder.as_ref())?,
+            None => self
+                .recorder
+                .land(path, version, record.placeholder.as_ref())?,
         }
         let landed = self.recorder.look_and_save(path)?;
         self.recorder.note(path, Step::Accepted(landed))?;
-        self.drafts.owners.extend(version.map(|node| (path.to_owned(), Version::of(node))));
+        self.drafts
+            .owners
+            .extend(version.map(|node| (path.to_owned(), Version::of(node))));
         self.drop_draft(path)?;
         self.names.learn(path);
         self.remove_doomed(path);
@@ -196,21 +244,34 @@ impl Broker {
     /// mount that hides them.
     fn land_scrubbed(&mut self, path: &Path, copy: &Path, version: &Node) -> Result<()> {
         let too_large = || std::io::Error::other("it is too large for a git config");
-        let edited = self.recorder.store.bytes(version, SIZE_LIMIT).ok_or_else(too_large)?;
-        let real = self.recorder.before(path)?.and_then(|real| self.recorder.store.bytes(&real, SIZE_LIMIT));
+        let edited = self
+            .recorder
+            .store
+            .bytes(version, SIZE_LIMIT)
+            .ok_or_else(too_large)?;
+        let real = self
+            .recorder
+            .before(path)?
+            .and_then(|real| self.recorder.store.bytes(&real, SIZE_LIMIT));
         let real = real.map_or_else(|| std::fs::read(path), Ok)?;
         let restored = git_config::restore(&real, &edited).map_err(std::io::Error::other)?;
         self.recorder.flush()?;
-        let open = |path: &Path| open_plain(CWD, path, OFlags::WRONLY | OFlags::NONBLOCK).map(File::from);
-        let written = overwrite(&open(path)?, &restored).and_then(|()| overwrite(&open(&copy.canonicalize()?)?, &edited));
+        let open =
+            |path: &Path| open_plain(CWD, path, OFlags::WRONLY | OFlags::NONBLOCK).map(File::from);
+        let written = overwrite(&open(path)?, &restored)
+            .and_then(|()| overwrite(&open(&copy.canonicalize()?)?, &edited));
         self.recorder.after(path)?;
         written
     }
 
     fn remove_doomed(&mut self, path: &Path) {
         for folder in path.ancestors().skip(1) {
-            let is_empty = || std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
-            if !self.drafts.doomed.contains(folder) || !is_empty() || self.recorder.land(folder, None, None).is_err() {
+            let is_empty =
+                || std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
+            if !self.drafts.doomed.contains(folder)
+                || !is_empty()
+                || self.recorder.land(folder, None, None).is_err()
+            {
                 return;
             }
             self.drafts.doomed.remove(folder);

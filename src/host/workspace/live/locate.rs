@@ -49,7 +49,8 @@ impl Place {
     }
 
     pub fn kind(&self) -> Option<FileType> {
-        self.seen.map(|seen| FileType::from_raw_mode(seen.stx_mode.into()))
+        self.seen
+            .map(|seen| FileType::from_raw_mode(seen.stx_mode.into()))
     }
 
     pub fn is_folder(&self) -> bool {
@@ -63,7 +64,12 @@ impl Place {
 
 impl Locator {
     pub fn new(cage: Arc<CageTree>, twin: OwnedFd, names: Arc<Names>) -> anyhow::Result<Self> {
-        let mut locator = Self { cage, twin, names, mounts: HashMap::new() };
+        let mut locator = Self {
+            cage,
+            twin,
+            names,
+            mounts: HashMap::new(),
+        };
         for root in locator.names.brokered() {
             let mount = locator.see(root)?.stx_mnt_id;
             locator.mounts.insert(root.to_owned(), mount);
@@ -81,13 +87,22 @@ impl Locator {
 
     fn see(&self, path: &Path) -> Result<Statx> {
         let wanted = StatxFlags::BASIC_STATS | StatxFlags::MNT_ID;
-        fs::statx(&self.cage.root, below(path), AtFlags::SYMLINK_NOFOLLOW, wanted)
+        fs::statx(
+            &self.cage.root,
+            below(path),
+            AtFlags::SYMLINK_NOFOLLOW,
+            wanted,
+        )
     }
 
     /// For a path without dots. `ELOOP` says that there is a link to follow first.
     pub fn place(&self, path: PathBuf, follow: bool) -> Result<Found> {
         let Some((root, parent)) = self.names.brokered_root(&path).zip(path.parent()) else {
-            let last = if follow { OFlags::empty() } else { OFlags::NOFOLLOW };
+            let last = if follow {
+                OFlags::empty()
+            } else {
+                OFlags::NOFOLLOW
+            };
             return match self.cage.open(&path, OFlags::PATH | last) {
                 Err(Errno::LOOP) => Err(Errno::LOOP),
                 _ => Ok(Found::Outside(Ok(path))),
@@ -98,7 +113,13 @@ impl Locator {
             Err(Errno::NOENT) => None,
             seen => Some(seen?),
         };
-        let mut place = Place { path, folder, seen, covered: false, slash: false };
+        let mut place = Place {
+            path,
+            folder,
+            seen,
+            covered: false,
+            slash: false,
+        };
         if follow && place.kind() == Some(FileType::Symlink) {
             return Err(Errno::LOOP);
         }
@@ -110,7 +131,8 @@ impl Locator {
         let is_in_twin = |seen: &Statx, name: &OsStr| {
             let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
             let id = |file: &Statx| (file.stx_dev_major, file.stx_dev_minor, file.stx_ino);
-            fs::statx(&place.folder, name, flags, StatxFlags::INO).is_ok_and(|twin| id(&twin) == id(seen))
+            fs::statx(&place.folder, name, flags, StatxFlags::INO)
+                .is_ok_and(|twin| id(&twin) == id(seen))
         };
         let above = self.see(place.path.parent().unwrap_or(root))?;
         if place.path != root && !is_own(&above) && !is_in_twin(&above, OsStr::new("")) {
@@ -182,9 +204,14 @@ impl Broker {
         self.locator.check_dots(path)?;
         let mut failure = None;
         let read_link = |step: &Path| match own_link(caller, step) {
-            Some(to) => to.map(|to| self.drafts.path_of(to)).map_err(|error| failure = Some(error)).ok(),
+            Some(to) => to
+                .map(|to| self.drafts.path_of(to))
+                .map_err(|error| failure = Some(error))
+                .ok(),
             None => {
-                let to = self.identity.act(|| fs::readlinkat(&self.cage.root, below(step), Vec::new()));
+                let to = self
+                    .identity
+                    .act(|| fs::readlinkat(&self.cage.root, below(step), Vec::new()));
                 Some(std::ffi::OsString::from_vec(to.ok()?.into_bytes()).into())
             }
         };
@@ -209,7 +236,9 @@ impl Broker {
 /// The descriptor that a path like /proc/self/fd/3 stands for.
 pub fn descriptor_in(path: &Path) -> Option<i32> {
     let folders = ["/proc/self/fd", "/proc/thread-self/fd", "/dev/fd"];
-    let number = folders.iter().find_map(|folder| path.strip_prefix(folder).ok())?;
+    let number = folders
+        .iter()
+        .find_map(|folder| path.strip_prefix(folder).ok())?;
     number.to_str()?.parse().ok()
 }
 
@@ -228,5 +257,9 @@ fn has_slash(path: &Path) -> bool {
 
 fn below(path: &Path) -> &Path {
     let below = path.strip_prefix("/").unwrap_or(path);
-    if below.as_os_str().is_empty() { Path::new(".") } else { below }
+    if below.as_os_str().is_empty() {
+        Path::new(".")
+    } else {
+        below
+    }
 }

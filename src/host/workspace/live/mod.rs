@@ -70,7 +70,8 @@ impl Running {
         let stopped = stop.clone();
         let thread = std::thread::Builder::new().spawn(move || {
             let _ending = EndsTheCage(setting.cage.clone());
-            serve(setting, &stopped).context("the run was ended, since its changes could not be made")
+            serve(setting, &stopped)
+                .context("the run was ended, since its changes could not be made")
         })?;
         Ok(Self { stop, thread })
     }
@@ -101,9 +102,16 @@ fn serve(setting: Setting, stop: &OwnedFd) -> anyhow::Result<()> {
     let mut ticked = Instant::now();
     loop {
         let events = broker.as_ref().and_then(|broker| broker.recorder.events());
-        let mut sources = vec![PollFd::new(stop, PollFlags::IN), PollFd::new(&*calls, PollFlags::IN)];
+        let mut sources = vec![
+            PollFd::new(stop, PollFlags::IN),
+            PollFd::new(&*calls, PollFlags::IN),
+        ];
         sources.extend(events.map(|events| PollFd::from_borrowed_fd(events, PollFlags::IN)));
-        let patience = broker.as_ref().and_then(Broker::patience).map(Timespec::try_from).transpose()?;
+        let patience = broker
+            .as_ref()
+            .and_then(Broker::patience)
+            .map(Timespec::try_from)
+            .transpose()?;
         rustix::io::retry_on_intr(|| poll(&mut sources, patience.as_ref()))?;
         let ready = |at: usize| sources.get(at).map_or(PollFlags::empty(), PollFd::revents);
         let (stopped, called, closed) = (ready(0), ready(1), ready(2));
@@ -121,7 +129,9 @@ fn serve(setting: Setting, stop: &OwnedFd) -> anyhow::Result<()> {
         if called.contains(PollFlags::IN)
             && let Ok(call) = notify::receive(calls.as_fd())
         {
-            let reply = broker.as_mut().map_or(Ok(Reply::Proceed), |broker| broker.consider(&call));
+            let reply = broker
+                .as_mut()
+                .map_or(Ok(Reply::Proceed), |broker| broker.consider(&call));
             match (reply, &staged, &mut broker) {
                 (Ok(Reply::Proceed), Some(staged), _) => {
                     let answer = staged.consider(&call, calls.as_fd());
@@ -148,7 +158,11 @@ enum Reply {
 
 fn send(call: Call, calls: &OwnedFd, reply: Result<Reply>) {
     let answer = match reply {
-        Ok(Reply::File { file, close_on_exec, may_be_run }) => {
+        Ok(Reply::File {
+            file,
+            close_on_exec,
+            may_be_run,
+        }) => {
             return call.answer_with(calls.as_fd(), file, close_on_exec, !may_be_run);
         }
         Ok(Reply::Proceed | Reply::Wait(_)) => Answer::Proceed,
@@ -175,7 +189,9 @@ impl Broker {
     /// What is read of a caller that has just been killed may belong to a process that got its id.
     /// That could only yield a change that the agent might as well have asked for.
     fn consider(&mut self, call: &Call) -> Result<Reply> {
-        let caller = Caller { thread: call.thread };
+        let caller = Caller {
+            thread: call.thread,
+        };
         let Some(request) = Request::of(call) else {
             return Ok(Reply::Proceed);
         };
@@ -187,7 +203,11 @@ impl Broker {
             Request::Rename { from, to, flags } => self.rename(caller, from, to, flags),
             Request::Link { from, to } => self.link(caller, from, to),
             Request::Set { subject, attribute } => self.set(caller, subject, &attribute),
-            Request::Bind { socket, address, length } => self.bind(caller, socket, address, length),
+            Request::Bind {
+                socket,
+                address,
+                length,
+            } => self.bind(caller, socket, address, length),
             Request::Umask => {
                 self.identity.forget_umasks();
                 Ok(Reply::Proceed)
@@ -218,7 +238,12 @@ impl Broker {
 
     /// Makes one change to these paths, with the agent's rights. With `keeps_content`, files are only
     /// moved, linked or given other attributes.
-    fn change<T>(&mut self, paths: &[PathBuf], keeps_content: bool, act: impl FnOnce() -> Result<T>) -> Result<T> {
+    fn change<T>(
+        &mut self,
+        paths: &[PathBuf],
+        keeps_content: bool,
+        act: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         self.prepare(paths, keeps_content)?;
         let outcome = self.identity.act(act);
         self.conclude(paths);
@@ -236,7 +261,10 @@ impl Broker {
         };
         save().map_err(|error| {
             self.conclude(paths);
-            self.refuse(&paths[0], &format!("the old version cannot be saved for undo: {error}"));
+            self.refuse(
+                &paths[0],
+                &format!("the old version cannot be saved for undo: {error}"),
+            );
             errno(&error)
         })
     }

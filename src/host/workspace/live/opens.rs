@@ -13,7 +13,9 @@ use crate::host::workspace::view::Care;
 
 const PARKED_LIMIT: usize = 256;
 /// Added to every open, which must neither wait nor be led elsewhere.
-const SAFELY: OFlags = OFlags::NOFOLLOW.union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
+const SAFELY: OFlags = OFlags::NOFOLLOW
+    .union(OFlags::NOCTTY)
+    .union(OFlags::CLOEXEC);
 
 /// An open of a pipe that has no reader yet.
 pub struct Parked {
@@ -22,8 +24,17 @@ pub struct Parked {
 }
 
 impl Broker {
-    pub(super) fn open(&mut self, caller: Caller, at: Named, flags: i32, mode: u32) -> Result<Reply> {
-        let (flags, mode) = (OFlags::from_bits_retain(flags.cast_unsigned()), Mode::from(mode & 0o7777));
+    pub(super) fn open(
+        &mut self,
+        caller: Caller,
+        at: Named,
+        flags: i32,
+        mode: u32,
+    ) -> Result<Reply> {
+        let (flags, mode) = (
+            OFlags::from_bits_retain(flags.cast_unsigned()),
+            Mode::from(mode & 0o7777),
+        );
         let exclusive = flags.contains(OFlags::CREATE | OFlags::EXCL);
         let follow = !exclusive && !flags.contains(OFlags::NOFOLLOW);
         let place = match self.locate(caller, at, follow)? {
@@ -34,7 +45,9 @@ impl Broker {
             return self.open_unnamed(caller, &place, flags, mode);
         }
         let writes = flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC);
-        let kind = place.kind().filter(|_| !self.drafts.is_deleted(&place.path));
+        let kind = place
+            .kind()
+            .filter(|_| !self.drafts.is_deleted(&place.path));
         match kind {
             Some(_) if exclusive => return Err(Errno::EXIST),
             None if !flags.contains(OFlags::CREATE) => return Err(Errno::NOENT),
@@ -65,7 +78,9 @@ impl Broker {
     fn open_file(&mut self, place: &Place, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
         let names = self.all_names(place)?;
         self.prepare(&names, false)?;
-        let file = self.identity.act(|| open_at_once(&place.folder, place.name().as_ref(), flags, mode));
+        let file = self
+            .identity
+            .act(|| open_at_once(&place.folder, place.name().as_ref(), flags, mode));
         let file = file.and_then(|file| self.follow_writer(file, flags));
         self.conclude(&names);
         file
@@ -73,16 +88,30 @@ impl Broker {
 
     fn follow_writer(&mut self, file: OwnedFd, flags: OFlags) -> Result<OwnedFd> {
         if flags.intersects(OFlags::WRONLY | OFlags::RDWR) {
-            self.recorder.opened(file.as_fd()).map_err(|error| errno(&error))?;
+            self.recorder
+                .opened(file.as_fd())
+                .map_err(|error| errno(&error))?;
         }
         Ok(file)
     }
 
     /// `O_TMPFILE`. The file is judged if it gets a name.
-    fn open_unnamed(&mut self, caller: Caller, folder: &Place, flags: OFlags, mode: Mode) -> Result<Reply> {
+    fn open_unnamed(
+        &mut self,
+        caller: Caller,
+        folder: &Place,
+        flags: OFlags,
+        mode: Mode,
+    ) -> Result<Reply> {
         self.identity.use_umask(caller)?;
-        let file = self.identity.act(|| fs::openat(&folder.folder, folder.name(), flags | SAFELY, mode))?;
-        Ok(hand_over(self.follow_writer(file, flags)?, flags, mode.bits() & 0o111 != 0))
+        let file = self
+            .identity
+            .act(|| fs::openat(&folder.folder, folder.name(), flags | SAFELY, mode))?;
+        Ok(hand_over(
+            self.follow_writer(file, flags)?,
+            flags,
+            mode.bits() & 0o111 != 0,
+        ))
     }
 
     fn open_pipe(&mut self, place: Place, flags: OFlags) -> Result<Reply> {
@@ -91,10 +120,17 @@ impl Broker {
             return Err(Errno::ACCESS);
         }
         let flags = flags - OFlags::CREATE - OFlags::TRUNC;
-        match self.identity.act(|| open_at_once(&place.folder, place.name().as_ref(), flags, Mode::empty())) {
+        match self
+            .identity
+            .act(|| open_at_once(&place.folder, place.name().as_ref(), flags, Mode::empty()))
+        {
             Err(Errno::NXIO) if self.parked.len() >= PARKED_LIMIT => Err(Errno::NFILE),
-            Err(Errno::NXIO) if !flags.contains(OFlags::NONBLOCK) => Ok(Reply::Wait(Parked { place, flags })),
-            Ok(file) if !FileType::from_raw_mode(fs::fstat(&file)?.st_mode).is_fifo() => Err(Errno::STALE),
+            Err(Errno::NXIO) if !flags.contains(OFlags::NONBLOCK) => {
+                Ok(Reply::Wait(Parked { place, flags }))
+            }
+            Ok(file) if !FileType::from_raw_mode(fs::fstat(&file)?.st_mode).is_fifo() => {
+                Err(Errno::STALE)
+            }
             file => Ok(hand_over(file?, flags, false)),
         }
     }
@@ -105,7 +141,11 @@ impl Broker {
                 continue;
             }
             // Once the supervisor has taken a call, only a fatal signal ends the wait by itself.
-            let reply = match (Caller { thread: call.thread }).has_signal() {
+            let reply = match (Caller {
+                thread: call.thread,
+            })
+            .has_signal()
+            {
                 true => Err(Errno::INTR),
                 false => self.open_pipe(place, flags),
             };
@@ -121,11 +161,18 @@ impl Broker {
         let Found::Inside(place) = self.locate_subject(caller, subject)?.0 else {
             return Ok(Reply::Proceed);
         };
-        let (kind, wanted) = (place.kind().ok_or(Errno::NOENT)?, Access::from_bits(mode as _).ok_or(Errno::INVAL)?);
+        let (kind, wanted) = (
+            place.kind().ok_or(Errno::NOENT)?,
+            Access::from_bits(mode as _).ok_or(Errno::INVAL)?,
+        );
         self.care_of(&place, kind)?;
         let flags = AtFlags::EACCESS | AtFlags::SYMLINK_NOFOLLOW;
-        let (folder, name) = self.drafts.entry(&place.path).unwrap_or((place.folder.as_fd(), place.name().into()));
-        self.identity.act(|| fs::accessat(folder, &name, wanted, flags))?;
+        let (folder, name) = self
+            .drafts
+            .entry(&place.path)
+            .unwrap_or((place.folder.as_fd(), place.name().into()));
+        self.identity
+            .act(|| fs::accessat(folder, &name, wanted, flags))?;
         Ok(Reply::Done)
     }
 
@@ -147,7 +194,10 @@ impl Broker {
             return Ok(vec![place.path.clone()]);
         }
         let names = self.recorder.names_of(&place.path);
-        match names.iter().find(|name| self.names.care(name, FileType::RegularFile) != Care::Ordinary) {
+        match names
+            .iter()
+            .find(|name| self.names.care(name, FileType::RegularFile) != Care::Ordinary)
+        {
             Some(name) => {
                 self.refuse(name, "it would be changed through a hard link");
                 Err(Errno::PERM)
@@ -169,5 +219,9 @@ pub fn open_at_once(folder: &impl AsFd, name: &Path, flags: OFlags, mode: Mode) 
 
 fn hand_over(file: OwnedFd, flags: OFlags, may_be_run: bool) -> Reply {
     let close_on_exec = flags.contains(OFlags::CLOEXEC);
-    Reply::File { file, close_on_exec, may_be_run }
+    Reply::File {
+        file,
+        close_on_exec,
+        may_be_run,
+    }
 }

@@ -25,8 +25,17 @@ impl Asked {
 impl Drafts {
     /// The drafts that have not changed are asked about again, with the next burst.
     pub fn withdraw_question(&mut self) {
-        for (path, version) in self.asked.take().into_iter().flat_map(|asked| asked.versions) {
-            if let Some(draft) = self.all.get_mut(&path).filter(|draft| matches!(draft.stage, Stage::Asked)) {
+        for (path, version) in self
+            .asked
+            .take()
+            .into_iter()
+            .flat_map(|asked| asked.versions)
+        {
+            if let Some(draft) = self
+                .all
+                .get_mut(&path)
+                .filter(|draft| matches!(draft.stage, Stage::Asked))
+            {
                 draft.stage = Stage::Unasked(version);
             }
         }
@@ -56,7 +65,11 @@ impl Broker {
     fn describe(&self, versions: &[(PathBuf, Option<Node>)]) -> Vec<String> {
         let (mut heads, mut diffs) = (Vec::new(), Vec::new());
         for (path, new) in versions {
-            let old = self.drafts.all.get(path).and_then(|draft| draft.record.base.as_ref());
+            let old = self
+                .drafts
+                .all
+                .get(path)
+                .and_then(|draft| draft.record.base.as_ref());
             let verb = match (old, new) {
                 (None, _) => "creates",
                 (_, None) => "deletes",
@@ -68,7 +81,10 @@ impl Broker {
                 Some(to) => Some(format!("a link to {}\n", to.display()).into_bytes()),
                 None => self.recorder.store.bytes(node, u64::MAX),
             };
-            let before = self.shown_before(path, old).or_else(|| text(old?)).unwrap_or_default();
+            let before = self
+                .shown_before(path, old)
+                .or_else(|| text(old?))
+                .unwrap_or_default();
             let after = new.as_ref().and_then(text).unwrap_or_default();
             diffs.push(format!("--- {name}"));
             let can_run = |node: &Node| node.is_file() && node.mode & 0o111 != 0;
@@ -82,10 +98,21 @@ impl Broker {
     }
 
     pub(super) fn take_answer(&mut self) {
-        let Some(choice) = self.drafts.asked.as_mut().and_then(|asked| asked.ticket.answer()) else {
+        let Some(choice) = self
+            .drafts
+            .asked
+            .as_mut()
+            .and_then(|asked| asked.ticket.answer())
+        else {
             return;
         };
-        for (path, version) in self.drafts.asked.take().into_iter().flat_map(|asked| asked.versions) {
+        for (path, version) in self
+            .drafts
+            .asked
+            .take()
+            .into_iter()
+            .flat_map(|asked| asked.versions)
+        {
             match choice {
                 Choice::Yes => {
                     self.land(&path, version.as_ref(), "you agreed");
@@ -94,12 +121,20 @@ impl Broker {
                     }
                 }
                 Choice::No if self.drop_draft(&path).is_ok() => {
-                    self.drafts.doomed.retain(|folder| !path.starts_with(folder));
+                    self.drafts
+                        .doomed
+                        .retain(|folder| !path.starts_with(folder));
                     self.refuse(&path, "the owner said no to the change");
-                    self.tell_model(&path, "is back as it was: the owner refused your change. Do not make it again");
+                    self.tell_model(
+                        &path,
+                        "is back as it was: the owner refused your change. Do not make it again",
+                    );
                 }
                 Choice::No | Choice::Later => {
-                    self.drafts.all.entry(path).and_modify(|draft| draft.stage = Stage::Later);
+                    self.drafts
+                        .all
+                        .entry(path)
+                        .and_modify(|draft| draft.stage = Stage::Later);
                 }
             }
         }

@@ -20,18 +20,35 @@ use crate::host::workspace::view::Care;
 const DEPTH_LIMIT: usize = 200;
 
 impl Broker {
-    pub(super) fn rename(&mut self, caller: Caller, from: Named, to: Named, flags: u32) -> Result<Reply> {
-        let (from, to) = match (self.locate_entry(caller, from)?, self.locate_entry(caller, to)?) {
+    pub(super) fn rename(
+        &mut self,
+        caller: Caller,
+        from: Named,
+        to: Named,
+        flags: u32,
+    ) -> Result<Reply> {
+        let (from, to) = match (
+            self.locate_entry(caller, from)?,
+            self.locate_entry(caller, to)?,
+        ) {
             (Some(from), Some(to)) => (from, to),
             // Between two mounts the kernel answers EXDEV, and `mv` copies instead.
             _ => return Ok(Reply::Proceed),
         };
-        let flags = RenameFlags::from_bits(flags).filter(|flags| !flags.contains(RenameFlags::WHITEOUT));
+        let flags =
+            RenameFlags::from_bits(flags).filter(|flags| !flags.contains(RenameFlags::WHITEOUT));
         self.move_entry(caller, &from, &to, flags.ok_or(Errno::INVAL)?, 0)?;
         Ok(Reply::Done)
     }
 
-    fn move_entry(&mut self, caller: Caller, from: &Place, to: &Place, flags: RenameFlags, depth: usize) -> Result<()> {
+    fn move_entry(
+        &mut self,
+        caller: Caller,
+        from: &Place,
+        to: &Place,
+        flags: RenameFlags,
+        depth: usize,
+    ) -> Result<()> {
         let exists = |place: &Place| place.seen.is_some() && !self.drafts.is_deleted(&place.path);
         let exchange = flags.contains(RenameFlags::EXCHANGE);
         match (from.is_folder(), to.is_folder()) {
@@ -50,13 +67,16 @@ impl Broker {
             is_guarded |= self.survey_move(to, from, &mut paths)?;
         }
         if !is_guarded {
-            let rename = || fs::renameat_with(&from.folder, from.name(), &to.folder, to.name(), flags);
+            let rename =
+                || fs::renameat_with(&from.folder, from.name(), &to.folder, to.name(), flags);
             return self.change(&paths, true, rename);
         }
         match from.is_folder() {
             _ if exchange => Err(Errno::INVAL),
             true => self.move_pieces(caller, from, to, depth),
-            false => self.copy(from, to).and_then(|()| self.remove_file(caller, from)),
+            false => self
+                .copy(from, to)
+                .and_then(|()| self.remove_file(caller, from)),
         }
     }
 
@@ -79,9 +99,14 @@ impl Broker {
         if self.names.has_mount_below(&from.path) {
             return Err(Errno::BUSY);
         }
-        let inside = self.recorder.all_below(&from.path).map_err(|error| errno(&error))?;
+        let inside = self
+            .recorder
+            .all_below(&from.path)
+            .map_err(|error| errno(&error))?;
         for (path, kind, link) in inside {
-            let moved = to.path.join(path.strip_prefix(&from.path).unwrap_or(Path::new("")));
+            let moved = to
+                .path
+                .join(path.strip_prefix(&from.path).unwrap_or(Path::new("")));
             let cares = [self.names.care(&path, kind), self.names.care(&moved, kind)];
             if cares.contains(&Care::Refused) {
                 return Err(Errno::ROFS);
@@ -102,15 +127,27 @@ impl Broker {
         }
     }
 
-    fn move_pieces(&mut self, caller: Caller, from: &Place, to: &Place, depth: usize) -> Result<()> {
+    fn move_pieces(
+        &mut self,
+        caller: Caller,
+        from: &Place,
+        to: &Place,
+        depth: usize,
+    ) -> Result<()> {
         if depth >= DEPTH_LIMIT {
             return Err(Errno::XDEV);
         }
         if to.seen.is_none() {
-            let mode = from.seen.map_or(0o777, |seen| u32::from(seen.stx_mode) & 0o777);
+            let mode = from
+                .seen
+                .map_or(0o777, |seen| u32::from(seen.stx_mode) & 0o777);
             self.identity.use_umask(caller)?;
             self.make_folder(to, Mode::from(mode))?;
-        } else if self.names_in(to)?.iter().any(|name| !self.drafts.is_gone(&to.path.join(name))) {
+        } else if self
+            .names_in(to)?
+            .iter()
+            .any(|name| !self.drafts.is_gone(&to.path.join(name)))
+        {
             return Err(Errno::NOTEMPTY);
         }
         self.drafts.revive_folder(&to.path);
@@ -133,8 +170,9 @@ impl Broker {
         let spare = PathBuf::from(format!(".blindado-{}", token::random(6)));
         self.change(to.paths(), false, || {
             let made = content.create(&to.folder, &spare);
-            let placed = made.and_then(|()| fs::renameat(&to.folder, &spare, &to.folder, to.name()));
-            placed.inspect_err(|_| drop(fs::unlinkat(&to.folder, &spare, fs::AtFlags::empty())))
+            let placed =
+                made.and_then(|()| fs::renameat(&to.folder, &spare, &to.folder, to.name()));
+            placed.inspect_err(|_| _ = fs::unlinkat(&to.folder, &spare, fs::AtFlags::empty()))
         })
     }
 
@@ -142,7 +180,9 @@ impl Broker {
         match place.kind() {
             Some(FileType::Symlink) => Ok(Content::Link(self.link_at(place)?)),
             Some(FileType::RegularFile) => {
-                let file = self.identity.act(|| self.cage.open(&place.path, OFlags::NONBLOCK))?;
+                let file = self
+                    .identity
+                    .act(|| self.cage.open(&place.path, OFlags::NONBLOCK))?;
                 Ok(Content::File(File::from(file)))
             }
             _ => Err(Errno::PERM),
@@ -150,7 +190,11 @@ impl Broker {
     }
 
     fn link_at(&self, place: &Place) -> Result<OsString> {
-        let link = self.cage.open(&place.path, OFlags::PATH | OFlags::NOFOLLOW)?;
-        Ok(OsString::from_vec(fs::readlinkat(link, "", Vec::new())?.into_bytes()))
+        let link = self
+            .cage
+            .open(&place.path, OFlags::PATH | OFlags::NOFOLLOW)?;
+        Ok(OsString::from_vec(
+            fs::readlinkat(link, "", Vec::new())?.into_bytes(),
+        ))
     }
 }

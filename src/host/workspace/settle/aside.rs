@@ -20,11 +20,18 @@ pub fn set_aside(run: &Run) -> Result<Vec<SetAside>> {
     let Ok(version) = std::fs::read_to_string(dir.join("version")) else {
         return Ok(Vec::new());
     };
-    ensure!(version == "1\n", "{} was written by another version of blindado", dir.display());
+    ensure!(
+        version == "1\n",
+        "{} was written by another version of blindado",
+        dir.display()
+    );
     let entry = |number: usize| {
         let kept_at = dir.join(number.to_string());
         let path = kept_at.with_extension("from").read_link().ok()?;
         Some(SetAside { path, kept_at })
     };
-    Ok((0..).map_while(entry).filter(|entry| entry.kept_at.symlink_metadata().is_ok()).collect())
+    Ok((0..)
+        .map_while(entry)
+        .filter(|entry| entry.kept_at.symlink_metadata().is_ok())
+        .collect())
 }

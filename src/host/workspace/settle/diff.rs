@@ -9,6 +9,7 @@ use super::ledger::Ledger;
 use super::node::{Body, Node};
 use super::record::{Area, Change, Hold, Record, Status};
 use super::report::{count, stands_alone};
+use super::stat::Stat;
 use super::store::Store;
 use crate::base::text::{printable, printable_block};
 use crate::host::runs::Run;
@@ -23,6 +24,7 @@ const PATIENCE: Duration = Duration::from_millis(500);
 pub enum Form {
     Unified,
     Names,
+    Stat,
     Json,
 }
 
@@ -51,7 +53,7 @@ pub fn write(
     picked: &dyn Fn(usize) -> bool,
     out: &mut dyn Write,
 ) -> Result<()> {
-    let mut summed_up = BTreeMap::new();
+    let (mut summed_up, mut stat) = (BTreeMap::new(), Stat::default());
     for (at, change) in record
         .changes
         .iter()
@@ -70,11 +72,15 @@ pub fn write(
             (Form::Json, _) => writeln!(out, "{}", json(change, &name))?,
             _ if !is_own_matter && !stands_alone(record, at) => {}
             (Form::Names, _) => writeln!(out, "{:8} {name}  ({})", kind(change), standing(change))?,
-            (Form::Unified, Some(place)) => {
+            (Form::Unified | Form::Stat, Some(place)) => {
                 *summed_up.entry((place, standing(change))).or_insert(0) += 1
             }
             (Form::Unified, None) => unified(change, &name, store, out)?,
+            (Form::Stat, None) => stat.add(name, lines_changed(change, store), status(change)),
         }
+    }
+    if form == Form::Stat {
+        stat.write(out)?;
     }
     for ((place, standing), files) in summed_up {
         writeln!(out, "# {place}: {} ({standing})", count(files, "file"))?;
@@ -85,9 +91,29 @@ pub fn write(
 /// The hunks of a unified diff, for a question.
 pub fn changed_lines(old: &[u8], new: &[u8]) -> Vec<String> {
     let (old, new) = (String::from_utf8_lossy(old), String::from_utf8_lossy(new));
-    let diff = similar::TextDiff::configure().timeout(PATIENCE).diff_lines(&*old, &*new);
+    let diff = similar::TextDiff::configure()
+        .timeout(PATIENCE)
+        .diff_lines(&*old, &*new);
     let hunks = diff.unified_diff().context_radius(2).to_string();
     hunks.lines().map(str::to_owned).collect()
+}
+
+/// How many lines are added and removed, if both versions are text that may be shown.
+fn lines_changed(change: &Change, store: &Store) -> Option<(usize, usize)> {
+    let (old, new) = text(&change.before, store).zip(text(&change.after, store))?;
+    (!change.secret && !old.contains('\0') && !new.contains('\0')).then_some(())?;
+    let diff = similar::TextDiff::configure()
+        .timeout(PATIENCE)
+        .diff_lines(&old, &new);
+    let count = |tag| {
+        diff.iter_all_changes()
+            .filter(|line| line.tag() == tag)
+            .count()
+    };
+    Some((
+        count(similar::ChangeTag::Insert),
+        count(similar::ChangeTag::Delete),
+    ))
 }
 
 fn kind(change: &Change) -> &'static str {

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::classify::{self, Facts};
 use super::files::Files;
-use super::ledger::{Ledger, Lock};
 use super::journal::{self, Folded};
-use super::released;
+use super::ledger::{Ledger, Lock};
 use super::node::Time;
 use super::output::Output;
 use super::record::{Change, Record, Status, find};
+use super::released;
 use super::report::tell_skipped;
 use super::repository::{self, INDEX_LIMIT, StartingIndex};
 use super::snapshot::Skipped;
@@ -21,8 +21,8 @@ use super::store::Store;
 use super::stored;
 use super::upper::Upper;
 use crate::base::erase::erase;
-use crate::host::runs::Run;
 use crate::host::gate::Fetched;
+use crate::host::runs::Run;
 use crate::policy::Policy;
 use crate::policy::secrets::Known;
 use crate::policy::sections::workspace::Snapshot as Extent;
@@ -62,17 +62,25 @@ impl Start {
     /// Whether the agent wrote nothing.
     pub fn left_no_trace(&self, run: &Run) -> bool {
         let journal = journal::file(run).metadata();
-        self.has_empty_overlays() && journal.map_or(!self.overlays.is_empty(), |file| file.len() == 0)
+        self.has_empty_overlays()
+            && journal.map_or(!self.overlays.is_empty(), |file| file.len() == 0)
     }
 
     /// Whether the agent's changes to `path` were made on the host, and not in an overlay.
     pub fn is_brokered(&self, path: &std::path::Path) -> bool {
-        !self.roots.iter().take(self.overlays.len()).any(|root| path.starts_with(root))
+        !self
+            .roots
+            .iter()
+            .take(self.overlays.len())
+            .any(|root| path.starts_with(root))
     }
 
     /// Whether `path` is in the project, or in a git folder of it.
     pub fn is_in_trees(&self, path: &std::path::Path) -> bool {
-        path.starts_with(&self.project) || path.iter().any(|name| name.as_encoded_bytes().ends_with(b".git"))
+        path.starts_with(&self.project)
+            || path
+                .iter()
+                .any(|name| name.as_encoded_bytes().ends_with(b".git"))
     }
 
     fn has_empty_overlays(&self) -> bool {
@@ -158,7 +166,11 @@ impl Start {
             project: self.project.clone(),
             roots: self.roots.clone(),
             // The owner works beside a live run from its start on.
-            ended: if self.overlays.is_empty() && has_journal { self.time } else { ended },
+            ended: if self.overlays.is_empty() && has_journal {
+                self.time
+            } else {
+                ended
+            },
             undone: false,
             changes,
         };

@@ -108,7 +108,9 @@ impl Ledger {
     /// records are not searched: each such run leaves a mark.
     pub fn waiting(&self) -> Vec<Run> {
         let mut runs = self.marked("waiting");
-        runs.retain(|run| Record::summary(run).is_ok_and(|summary| summary.is_some_and(|summary| summary.open)));
+        runs.retain(|run| {
+            Record::summary(run).is_ok_and(|summary| summary.is_some_and(|summary| summary.open))
+        });
         runs
     }
 
@@ -145,9 +147,13 @@ impl Ledger {
             journal => journal?,
         };
         if let Some(journal) = &journal {
-            self.resume(journal).context("cannot finish what an interrupted command began")?;
+            self.resume(journal)
+                .context("cannot finish what an interrupted command began")?;
         }
-        Ok(Lock { _folder: folder, resumed: journal.map(|journal| journal.run) })
+        Ok(Lock {
+            _folder: folder,
+            resumed: journal.map(|journal| journal.run),
+        })
     }
 
     fn resume(&self, journal: &MoveInProgress) -> Result<()> {
@@ -204,7 +210,11 @@ impl Ledger {
         for (at, status) in steps {
             let change = &mut record.changes[*at];
             let leaves = change.status.is_in_project() && !status.is_in_project();
-            let Some(node) = change.after.as_mut().filter(|node| leaves && node.is_unsaved()) else {
+            let Some(node) = change
+                .after
+                .as_mut()
+                .filter(|node| leaves && node.is_unsaved())
+            else {
                 continue;
             };
             if change.area == Area::BuildOutput {
@@ -213,7 +223,10 @@ impl Ledger {
                 };
                 room = left;
             }
-            saved |= self.store.keep_if_untouched(&files, &change.path, node).is_ok();
+            saved |= self
+                .store
+                .keep_if_untouched(&files, &change.path, node)
+                .is_ok();
         }
         if saved {
             record.save(run)?;

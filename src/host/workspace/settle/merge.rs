@@ -13,7 +13,13 @@ const SIZE_LIMIT: u64 = 4 << 20;
 
 /// `theirs` grew out of `base`. Returns what it would be had it grown out of `ours`, saved in the
 /// store, if the two differ from `base` in separate places. `content` is that of `theirs`.
-pub fn rebase(store: &Store, base: &Node, ours: &Node, theirs: &Node, content: File) -> Option<Node> {
+pub fn rebase(
+    store: &Store,
+    base: &Node,
+    ours: &Node,
+    theirs: &Node,
+    content: File,
+) -> Option<Node> {
     let text = |file: File| {
         let text = String::from_utf8(contents(file, SIZE_LIMIT)?).ok();
         text.filter(|text| !text.contains('\0'))
@@ -25,7 +31,11 @@ pub fn rebase(store: &Store, base: &Node, ours: &Node, theirs: &Node, content: F
     let size = merged.len() as u64;
     Some(Node {
         body: store.keep(&in_memory(merged.as_bytes()).ok()?, size).ok()?,
-        mode: if theirs.mode == base.mode { ours.mode } else { theirs.mode },
+        mode: if theirs.mode == base.mode {
+            ours.mode
+        } else {
+            theirs.mode
+        },
         hard_linked: false,
         bytes: size,
         ..theirs.clone()

@@ -10,8 +10,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::files::is_disk_full;
-use super::node::Node;
 use super::merge;
+use super::node::Node;
 use super::node::Time;
 use super::place::Placer;
 use super::record::{Area, Change, Record, Status};
@@ -54,7 +54,8 @@ impl Move<'_> {
 
     /// Whether it gives a source file other content.
     fn edits(&self) -> bool {
-        let is_edit = |(from, to): (&Node, &Node)| from.is_file() && to.is_file() && !from.same_content(to);
+        let is_edit =
+            |(from, to): (&Node, &Node)| from.is_file() && to.is_file() && !from.same_content(to);
         self.change.area == Area::Ordinary && self.from.zip(self.to).is_some_and(is_edit)
     }
 
@@ -130,7 +131,10 @@ impl<'a> Mover<'a> {
         );
         let (withdrawn, mut moves): (Vec<_>, Vec<_>) =
             moves.iter().copied().partition(|step| step.change.beside);
-        moves.retain(|step| !(step.leaves() && repository::is_owners_place(self.placer.files, self.record, step.change)));
+        moves.retain(|step| {
+            !(step.leaves()
+                && repository::is_owners_place(self.placer.files, self.record, step.change))
+        });
         let removals = moves.iter().rev().copied().filter(|step| {
             step.removes() && (step.to.is_some() || !repository::may_need(&in_use, step.change))
         });
@@ -225,9 +229,16 @@ impl<'a> Mover<'a> {
         };
         let found = self.placer.examine(path, &[step.from, step.to])?;
         // The owner has deleted or moved what the agent left.
-        let is_gone = found.is_none() && step.leaves() && step.from.is_some() && !step.removes() && !self.suffix.is_empty();
+        let is_gone = found.is_none()
+            && step.leaves()
+            && step.from.is_some()
+            && !step.removes()
+            && !self.suffix.is_empty();
         let mtime = self.times.get(&step.at).copied().unwrap_or(to.mtime);
-        let to = &Node { mtime, ..to.clone() };
+        let to = &Node {
+            mtime,
+            ..to.clone()
+        };
         if to.is_folder() {
             match found {
                 None if is_gone => return Ok(()),
@@ -241,15 +252,19 @@ impl<'a> Mover<'a> {
         match found {
             None if is_gone => self.keep_both(step, to),
             None => self.placer.put(path, to, None),
-            Some(found) if is_version(&found, to) => match found.mtime == to.mtime || step.edits() {
-                true => Ok(()),
-                false => self.placer.set_time(path, to),
-            },
+            Some(found) if is_version(&found, to) => {
+                match found.mtime == to.mtime || step.edits() {
+                    true => Ok(()),
+                    false => self.placer.set_time(path, to),
+                }
+            }
             Some(found) if !found.is_folder() && self.is_expected(step, &found) => {
                 self.placer.put(path, to, Some(&found))
             }
             Some(found) => match self.merged(step, &found) {
-                Some(merged) => self.placer.put(path, &Node { mtime, ..merged }, Some(&found)),
+                Some(merged) => self
+                    .placer
+                    .put(path, &Node { mtime, ..merged }, Some(&found)),
                 None => self.keep_both(step, to),
             },
         }
@@ -258,14 +273,19 @@ impl<'a> Mover<'a> {
     /// The owner's version with the agent's part taken out, or put back after an `undo`.
     fn merged(&self, step: Move, found: &Node) -> Option<Node> {
         let may_merge = step.leaves() || step.change.status == Status::Undone;
-        let (from, to) = step.from.zip(step.to).filter(|_| may_merge && step.edits() && !step.contested)?;
+        let (from, to) = step
+            .from
+            .zip(step.to)
+            .filter(|_| may_merge && step.edits() && !step.contested)?;
         let content = self.placer.files.read(&step.change.path).ok()?;
         merge::rebase(self.placer.store, from, to, found, content)
     }
 
     fn keep_both(&mut self, step: Move, version: &Node) -> Result<()> {
         // git would take a copy of one of its files for a ref, and has no use for an older index.
-        let is_gits = step.leaves() && step.change.in_git().is_some() && !step.change.path.ends_with("config");
+        let is_gits = step.leaves()
+            && step.change.in_git().is_some()
+            && !step.change.path.ends_with("config");
         let wanted = step.change.area != Area::BuildOutput && !step.change.is_touch() && !is_gits;
         let beside = self.beside(&step.change.path).filter(|_| wanted);
         if let Some(path) = &beside {
@@ -319,15 +339,27 @@ impl<'a> Mover<'a> {
 /// version meanwhile. What lands with it and was written later, such as its build, stays later.
 fn fresh_times(moves: &[Move]) -> HashMap<usize, Time> {
     let mtime = |step: &Move| step.to.filter(|to| to.is_file()).map(|to| to.mtime);
-    let Some(first) = moves.iter().filter(|step| step.edits()).filter_map(mtime).min() else {
+    let Some(first) = moves
+        .iter()
+        .filter(|step| step.edits())
+        .filter_map(mtime)
+        .min()
+    else {
         return HashMap::new();
     };
-    let follows = |step: &Move| !step.leaves() && step.change.in_git().is_none() && mtime(step) >= Some(first);
+    let follows = |step: &Move| {
+        !step.leaves() && step.change.in_git().is_none() && mtime(step) >= Some(first)
+    };
     let moved = moves.iter().filter(|step| step.edits() || follows(step));
     let order: BTreeSet<_> = moved.clone().filter_map(mtime).collect();
     let now = Time::now();
-    let fresh: HashMap<_, _> = (0..).zip(order).map(|(rank, time)| (time.parts(), now.plus_nanoseconds(rank))).collect();
-    moved.filter_map(|step| Some((step.at, fresh[&mtime(step)?.parts()]))).collect()
+    let fresh: HashMap<_, _> = (0..)
+        .zip(order)
+        .map(|(rank, time)| (time.parts(), now.plus_nanoseconds(rank)))
+        .collect();
+    moved
+        .filter_map(|step| Some((step.at, fresh[&mtime(step)?.parts()])))
+        .collect()
 }
 
 fn is_version(found: &Node, version: &Node) -> bool {

@@ -36,7 +36,10 @@ impl Time {
 
     pub fn plus_nanoseconds(self, more: u32) -> Self {
         let all = u64::from(self.1) + u64::from(more);
-        Self(self.0 + (all / 1_000_000_000) as i64, (all % 1_000_000_000) as u32)
+        Self(
+            self.0 + (all / 1_000_000_000) as i64,
+            (all % 1_000_000_000) as u32,
+        )
     }
 
     pub fn parts(self) -> (i64, u32) {

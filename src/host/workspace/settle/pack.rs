@@ -67,7 +67,8 @@ impl Pack {
         let length = content.len() as u32;
         let entry = [&digest[..], &length.to_le_bytes(), content].concat();
         file.write_all_at(&entry, self.end)?;
-        self.index.insert(digest, (self.end + HEADER as u64, length));
+        self.index
+            .insert(digest, (self.end + HEADER as u64, length));
         self.end += entry.len() as u64;
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::gather::{Memory, Start};
+use super::journal::Recorder;
 use super::ledger::Ledger;
 use super::mover::Step;
 use super::node::Time;
@@ -13,14 +14,13 @@ use super::record::{Change, Record, Status};
 use super::report::{Moved, Outcome};
 use super::repository::{self, StartingIndex};
 use super::stored;
-use super::journal::Recorder;
 use super::{prune, report};
-use crate::host::gate::Fetched;
-use crate::host::workspace::view::Names;
 use crate::base::atomic::Durability;
 use crate::base::text;
 use crate::host::config::read_secrets;
+use crate::host::gate::Fetched;
 use crate::host::runs::Run;
+use crate::host::workspace::view::Names;
 use crate::host::workspace::view::{Kind, View};
 use crate::policy::Policy;
 use crate::policy::sections::workspace::Snapshot as Extent;
@@ -49,7 +49,13 @@ pub struct Pending {
 
 impl Pending {
     /// Marks the run as unsettled. If the view has brokered folders, also starts its journal.
-    pub fn begin(policy: &Arc<Policy>, run: &Run, view: &View, names: &Arc<Names>, flags: &Flags) -> Result<(Self, Option<Recorder>)> {
+    pub fn begin(
+        policy: &Arc<Policy>,
+        run: &Run,
+        view: &View,
+        names: &Arc<Names>,
+        flags: &Flags,
+    ) -> Result<(Self, Option<Recorder>)> {
         let settings = &policy.sections.workspace;
         let ledger = Ledger::of(run);
         let mut pending = Self {
@@ -63,7 +69,11 @@ impl Pending {
         let mut roots: Vec<_> = view.trees.iter().map(|tree| tree.root.clone()).collect();
         for root in view.brokered() {
             // A single file is changed within its folder.
-            let folder = root.parent().filter(|_| !root.is_dir()).unwrap_or(&root).to_owned();
+            let folder = root
+                .parent()
+                .filter(|_| !root.is_dir())
+                .unwrap_or(&root)
+                .to_owned();
             roots.extend((!roots.contains(&folder)).then_some(folder));
         }
         if roots.is_empty() {
@@ -93,7 +103,15 @@ impl Pending {
             None => settings.snapshot_limit.as_u64(),
         };
         let recorder = (!view.brokered().is_empty())
-            .then(|| Recorder::new(run, start.roots.clone(), policy.clone(), names.clone(), room_for_output))
+            .then(|| {
+                Recorder::new(
+                    run,
+                    start.roots.clone(),
+                    policy.clone(),
+                    names.clone(),
+                    room_for_output,
+                )
+            })
             .transpose()
             .context("cannot start the run's journal")?;
         pending.memory.secrets = read_secrets(&start.allowed_secrets);
@@ -103,12 +121,7 @@ impl Pending {
     }
 
     /// Settles, once the cage is gone. With `ask`, held changes are put to the owner on /dev/tty.
-    pub fn settle(
-        mut self,
-        policy: &Policy,
-        ask: bool,
-        fetched: Vec<Fetched>,
-    ) -> Result<Outcome> {
+    pub fn settle(mut self, policy: &Policy, ask: bool, fetched: Vec<Fetched>) -> Result<Outcome> {
         (self.memory.fetched, self.memory.attended) = (fetched, ask);
         let ledger = Ledger::of(&self.run);
         let mut outcome = Outcome::default();

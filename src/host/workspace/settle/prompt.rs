@@ -1,7 +1,7 @@
 //! Asking the owner about held changes, once the cage is gone.
 
 use std::fs::File;
-use std::io::{IsTerminal, Read, Write};
+use std::io::{Read, Write};
 
 use rustix::termios::{
     LocalModes, OptionalActions, QueueSelector, SpecialCodeIndex, tcflush, tcgetattr, tcsetattr,
@@ -33,10 +33,6 @@ impl Dialogue {
         // wrote below the cursor could pass for a part of the question.
         write!(file, "{LEGIBLE}\x1b[J").ok()?;
         Some(Self { file, left: false })
-    }
-
-    pub fn if_attended() -> Option<Self> {
-        (std::io::stdin().is_terminal() && std::io::stderr().is_terminal()).then(Self::open)?
     }
 
     /// One of the letters in `choices`, typed alone or as its word; none for an empty line.

@@ -69,7 +69,12 @@ pub fn when_due(policy: &Policy, ledger: &Ledger, latest: &Run) -> Result<()> {
         sweep = true;
     }
     // A journal refers to contents that no record does yet, so the sweep is left to a later run.
-    if sweep && ledger.unsettled().iter().any(|run| journal::file(run).exists()) {
+    if sweep
+        && ledger
+            .unsettled()
+            .iter()
+            .any(|run| journal::file(run).exists())
+    {
         return stored::remove(&stamp);
     }
     if daily {
@@ -84,12 +89,18 @@ pub fn when_due(policy: &Policy, ledger: &Ledger, latest: &Run) -> Result<()> {
 /// The summary of a run that may go. What cannot be read may be unsettled.
 fn settled(run: &Run, ledger: &Ledger) -> Option<Option<Summary>> {
     let summary = Record::summary(run).ok()?;
-    let is_needed = summary.is_some_and(|summary| summary.open) || ledger.marker(run).exists() || run.is_active();
+    let is_needed = summary.is_some_and(|summary| summary.open)
+        || ledger.marker(run).exists()
+        || run.is_active();
     (!is_needed).then_some(summary)
 }
 
 /// The runs that are past their age, but for the last few, and the last few with changes.
-fn old<'a>(runs: &'a [Run], ledger: &'a Ledger, settings: &'a Workspace) -> impl Iterator<Item = &'a Run> {
+fn old<'a>(
+    runs: &'a [Run],
+    ledger: &'a Ledger,
+    settings: &'a Workspace,
+) -> impl Iterator<Item = &'a Run> {
     let (few, mut with_changes) = (settings.keep_runs.get(), 0);
     let is_old = move |(newer, run): &(usize, &Run)| {
         let has_changes = Record::file(run).exists();
@@ -99,14 +110,24 @@ fn old<'a>(runs: &'a [Run], ledger: &'a Ledger, settings: &'a Workspace) -> impl
             && age(&run.dir).is_some_and(|age| age > DAY * settings.keep_days)
             && settled(run, ledger).is_some()
     };
-    runs.iter().rev().enumerate().filter(is_old).map(|(_, run)| run)
+    runs.iter()
+        .rev()
+        .enumerate()
+        .filter(is_old)
+        .map(|(_, run)| run)
 }
 
 /// The runs whose contents no longer fit, counted from the newest, which always stays. A content that
 /// several runs or names share takes its room once.
 fn beyond_the_size<'a>(runs: &'a [Run], ledger: &Ledger, limit: u64) -> Vec<&'a Run> {
     let packed = |run: &Run| fs::metadata(pack_file(run)).map_or(0, |pack| pack.len());
-    let at_most = |run: &Run| Record::summary(run).ok().flatten().map_or(0, |summary| summary.bytes) + packed(run);
+    let at_most = |run: &Run| {
+        Record::summary(run)
+            .ok()
+            .flatten()
+            .map_or(0, |summary| summary.bytes)
+            + packed(run)
+    };
     if runs.iter().map(at_most).sum::<u64>() <= limit {
         return Vec::new();
     }
@@ -115,14 +136,21 @@ fn beyond_the_size<'a>(runs: &'a [Run], ledger: &Ledger, limit: u64) -> Vec<&'a 
         let Ok(Some(record)) = Record::load(run) else {
             continue;
         };
-        let digests = record.changes.iter().flat_map(Change::nodes).filter_map(|node| node.digest());
+        let digests = record
+            .changes
+            .iter()
+            .flat_map(Change::nodes)
+            .filter_map(|node| node.digest());
         let new = digests.filter(|digest| counted.insert(**digest));
         bytes += packed(run) + new.map(|digest| ledger.store.room_of(digest)).sum::<u64>();
         sizes.push((run, bytes));
     }
     // Going well below the limit spares the next runs the sweep.
     let goal = if bytes > limit { limit / 5 * 4 } else { limit };
-    let beyond = sizes.into_iter().skip(1).filter(|(run, bytes)| *bytes > goal && settled(run, ledger).is_some());
+    let beyond = sizes
+        .into_iter()
+        .skip(1)
+        .filter(|(run, bytes)| *bytes > goal && settled(run, ledger).is_some());
     beyond.map(|(run, _)| run).collect()
 }
 

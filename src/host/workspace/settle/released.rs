@@ -22,17 +22,35 @@ pub fn starting_point(run: &Run) -> PathBuf {
 pub fn changes(run: &Run, store: &Store, layer: &Upper) -> Result<(Vec<Change>, Vec<Skipped>)> {
     let start: Snapshot = stored::read(&starting_point(run))?.context("its snapshot is gone")?;
     let files = layer.project;
-    let Scan { mut snapshot, mut skipped, .. } = start.rescan(files)?;
+    let Scan {
+        mut snapshot,
+        mut skipped,
+        ..
+    } = start.rescan(files)?;
     // What could not be read at the start was reported then.
     skipped.retain(|(path, _)| start.get(path).is_none() || start.has_listing(path));
     let mut unsaved = snapshot.unsaved();
-    unsaved.retain(|(path, node)| start.get(path).is_none_or(|old| !old.is_unsaved() || !node.is_untouched(old)));
+    unsaved.retain(|(path, node)| {
+        start
+            .get(path)
+            .is_none_or(|old| !old.is_unsaved() || !node.is_untouched(old))
+    });
     skipped.extend(snapshot::save(store, files, unsaved).1);
     let roots: Vec<_> = files.roots().map(Path::to_owned).collect();
     let mut changes = start.changes(&snapshot, &roots);
-    for aside in set_aside(run)?.iter().rev().filter(|aside| files.contains(&aside.path)) {
+    for aside in set_aside(run)?
+        .iter()
+        .rev()
+        .filter(|aside| files.contains(&aside.path))
+    {
         // It may be a hard link to a file that is still in the project, so it is copied.
-        let layer = Upper { source: &aside.kept_at, target: &aside.path, started: Time::now(), keep: Store::save, ..*layer };
+        let layer = Upper {
+            source: &aside.kept_at,
+            target: &aside.path,
+            started: Time::now(),
+            keep: Store::save,
+            ..*layer
+        };
         changes.extend(layer.changes(store, &mut skipped)?);
     }
     Ok((changes, skipped))

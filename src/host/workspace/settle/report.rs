@@ -106,7 +106,8 @@ pub fn stands_alone(record: &Record, at: usize) -> bool {
             .get(at + 1)
             .is_some_and(|next| next.path.starts_with(&change.path))
     };
-    change.area != Area::Earlier && (!change.only_folders() || change.keeps_content() || !holds_changes())
+    change.area != Area::Earlier
+        && (!change.only_folders() || change.keeps_content() || !holds_changes())
 }
 
 /// The picked changes, as the owner is asked about them: the reasons that are rarest come first.
@@ -248,7 +249,10 @@ pub fn tell_waiting(ledger: &Ledger, present: &Run) {
             0 => String::new(),
             more => format!(" and of {}", count(more, "earlier run")),
         };
-        say(format!("changes of run {}{others} wait for your answer: see `blindado pending`", last.id));
+        say(format!(
+            "changes of run {}{others} wait for your answer: see `blindado pending`",
+            last.id
+        ));
     }
 }
 

@@ -110,14 +110,19 @@ fn is_owners_work(record: &Record, path: &Path, now: &Node) -> bool {
 /// Putting either back would take the owner away from that work.
 pub fn is_owners_place(files: &Files, record: &Record, change: &Change) -> bool {
     let is_place = change.path.ends_with("HEAD") || change.path.ends_with("index");
-    let Some((folder, _)) = change.in_git().filter(|_| is_place && change.before.is_some()) else {
+    let Some((folder, _)) = change
+        .in_git()
+        .filter(|_| is_place && change.before.is_some())
+    else {
         return false;
     };
     let branch = || {
-        let head = String::from_utf8(files.bytes(&change.path.with_file_name("HEAD"), 4096)?).ok()?;
+        let head =
+            String::from_utf8(files.bytes(&change.path.with_file_name("HEAD"), 4096)?).ok()?;
         let branch = folder.join(head.strip_prefix("ref: ")?.trim_end());
         let now = files.look(&branch).ok()??;
-        let agents = find(&record.changes, &branch).and_then(|at| record.changes[at].after.as_ref());
+        let agents =
+            find(&record.changes, &branch).and_then(|at| record.changes[at].after.as_ref());
         Some(now.mtime > record.ended && agents.is_none_or(|agents| agents.mtime != now.mtime))
     };
     branch().unwrap_or(false)

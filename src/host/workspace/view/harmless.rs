@@ -21,14 +21,21 @@ pub fn by_name(path: &Path) -> bool {
 /// Whether a path is part of a rebase or cherry-pick under way. git has to write these; what is
 /// left of them when the run ends is held.
 fn is_operation(path: &Path) -> bool {
-    let is_state = |folder: &Path| ["rebase-merge", "rebase-apply", "sequencer"].iter().any(|name| folder.ends_with(name));
+    let is_state = |folder: &Path| {
+        ["rebase-merge", "rebase-apply", "sequencer"]
+            .iter()
+            .any(|name| folder.ends_with(name))
+    };
     path.parent().is_some_and(is_state)
 }
 
 /// A branch may well be called `config`, or `hooks/x`.
 fn is_ref(path: &Path) -> bool {
     let mut inner = path.iter().skip_while(|name| *name != ".git").skip(1);
-    inner.next().is_some_and(|name| name == "refs" || name == "logs") && !inner.any(|name| name == ".git")
+    inner
+        .next()
+        .is_some_and(|name| name == "refs" || name == "logs")
+        && !inner.any(|name| name == ".git")
 }
 
 /// Even an empty `commondir` in a main git folder stops git on the host, and git never writes one.
@@ -37,7 +44,11 @@ pub fn has_no_placeholder(path: &Path) -> bool {
 }
 
 pub fn placeholder(path: &Path) -> &'static [u8] {
-    if is_in_git(path) && path.ends_with("commondir") { b"../..\n" } else { b"" }
+    if is_in_git(path) && path.ends_with("commondir") {
+        b"../..\n"
+    } else {
+        b""
+    }
 }
 
 pub fn judged_by_content(path: &Path) -> bool {

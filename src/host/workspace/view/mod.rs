@@ -22,10 +22,10 @@ use anyhow::Result;
 use self::git_inside::GitInside;
 pub use self::guard::{CageTree, EndsTheCage, Guard, Renames};
 pub use self::names::{Authorship, Care, Names};
-pub use self::walk::open_plain;
 use self::plan::{Cover, Planner};
 use self::repos::Repos;
 use self::survey::{Cause, Survey};
+pub use self::walk::open_plain;
 use crate::base::dirs::Dirs;
 use crate::base::text::printable_path;
 use crate::cage::Watch;
@@ -124,7 +124,11 @@ impl View {
 
     /// The host's files and folders in which the supervisor makes the agent's changes.
     pub fn brokered(&self) -> Vec<PathBuf> {
-        let roots = self.survey.roots.iter().filter(|root| root.access == Access::Brokered);
+        let roots = self
+            .survey
+            .roots
+            .iter()
+            .filter(|root| root.access == Access::Brokered);
         roots.map(|root| root.path.clone()).collect()
     }
 
@@ -138,7 +142,12 @@ impl View {
     }
 
     pub fn names(&self, dirs: &Dirs, policy: Arc<Policy>) -> Arc<Names> {
-        Arc::new(Names::new(policy, dirs.home.clone(), self.survey.clone(), self.covers.clone()))
+        Arc::new(Names::new(
+            policy,
+            dirs.home.clone(),
+            self.survey.clone(),
+            self.covers.clone(),
+        ))
     }
 }
 

@@ -53,9 +53,23 @@ pub(super) struct Learnt {
 }
 
 impl Names {
-    pub(super) fn new(policy: Arc<Policy>, home: PathBuf, survey: Arc<Survey>, covers: BTreeMap<PathBuf, Cover>) -> Self {
-        let learnt = Learnt { covers, implied: survey.implied.clone(), agents: HashMap::new() };
-        Self { policy, home, survey, learnt: Mutex::new(learnt) }
+    pub(super) fn new(
+        policy: Arc<Policy>,
+        home: PathBuf,
+        survey: Arc<Survey>,
+        covers: BTreeMap<PathBuf, Cover>,
+    ) -> Self {
+        let learnt = Learnt {
+            covers,
+            implied: survey.implied.clone(),
+            agents: HashMap::new(),
+        };
+        Self {
+            policy,
+            home,
+            survey,
+            learnt: Mutex::new(learnt),
+        }
     }
 
     pub(super) fn learnt(&self) -> MutexGuard<'_, Learnt> {
@@ -64,7 +78,9 @@ impl Names {
 
     pub fn brokered(&self) -> impl Iterator<Item = &Path> {
         let roots = self.survey.roots.iter();
-        roots.filter(|root| root.access == Access::Brokered).map(|root| root.path.as_path())
+        roots
+            .filter(|root| root.access == Access::Brokered)
+            .map(|root| root.path.as_path())
     }
 
     /// The innermost root that holds `path`, if the broker makes the changes there.
@@ -76,8 +92,13 @@ impl Names {
     /// For making, changing or removing a file of this kind at `path`.
     pub fn care(&self, path: &Path, kind: FileType) -> Care {
         let treatment = self.policy.treatment(path, kind.is_dir());
-        let is_within = |set: &BTreeSet<PathBuf>| !set.is_empty() && path.ancestors().any(|above| set.contains(above));
-        if treatment == Treatment::ReadOnly || is_within(&self.survey.read_only) || harmless::has_no_placeholder(path) {
+        let is_within = |set: &BTreeSet<PathBuf>| {
+            !set.is_empty() && path.ancestors().any(|above| set.contains(above))
+        };
+        if treatment == Treatment::ReadOnly
+            || is_within(&self.survey.read_only)
+            || harmless::has_no_placeholder(path)
+        {
             return Care::Refused;
         }
         // A folder is judged by what is in it.
@@ -88,7 +109,9 @@ impl Names {
             Treatment::Protected => true,
             Treatment::MaskedIfSecret => self.policy.is_protected(path, false),
             // Many packages ship an idle `.env`.
-            Treatment::Masked => !self.is_build_output(path) || self.policy.is_protected(path, false),
+            Treatment::Masked => {
+                !self.is_build_output(path) || self.policy.is_protected(path, false)
+            }
             Treatment::Ordinary | Treatment::ReadOnly => false,
         };
         let is_implied = || {
@@ -104,7 +127,9 @@ impl Names {
     /// Whether a link at `path` could bring a protected name into being, as one called `.vscode` would
     /// with a folder that holds a `tasks.json`.
     pub fn may_lead_to_settings(&self, path: &Path, to: &Path) -> bool {
-        let is_hidden = path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."));
+        let is_hidden = path
+            .file_name()
+            .is_some_and(|name| name.as_bytes().starts_with(b"."));
         let is_to_file = || path.with_file_name("").join(to).is_file();
         harmless::is_in_git(path)
             || self.policy.is_protected(path, true)
@@ -119,8 +144,14 @@ impl Names {
     pub fn has_mount_below(&self, folder: &Path) -> bool {
         let learnt = self.learnt();
         let mut covers = learnt.covers.range(folder.to_owned()..);
-        covers.next().is_some_and(|(path, _)| path.starts_with(folder))
-            || self.survey.roots.iter().any(|root| root.path.starts_with(folder))
+        covers
+            .next()
+            .is_some_and(|(path, _)| path.starts_with(folder))
+            || self
+                .survey
+                .roots
+                .iter()
+                .any(|root| root.path.starts_with(folder))
     }
 
     /// The copy without tokens that the agent sees in place of this git config.
@@ -148,34 +179,58 @@ impl Names {
     /// Protects what a link or a git config that has just landed points to.
     pub fn learn(&self, path: &Path) {
         let mut named = Vec::from_iter(path.is_symlink().then(|| path.to_owned()));
-        let top = path.ancestors().find(|above| above.ends_with(".git")).and_then(Path::parent);
-        if let Some(repo) = top.filter(|_| path.ends_with("config")).and_then(|top| Repo::at(top).ok()?)
+        let top = path
+            .ancestors()
+            .find(|above| above.ends_with(".git"))
+            .and_then(Path::parent);
+        if let Some(repo) = top
+            .filter(|_| path.ends_with("config"))
+            .and_then(|top| Repo::at(top).ok()?)
             && let Ok(settings) = Settings::of_repo(&repo, &self.home)
         {
             named.extend(settings.files);
-            named.extend(super::repos::hook_places(&settings.hook_paths, &repo.work_tree));
+            named.extend(super::repos::hook_places(
+                &settings.hook_paths,
+                &repo.work_tree,
+            ));
         }
         for way in named.iter().map(|path| links::on_host(path)) {
             let found = way.links.into_iter().map(|(link, _)| link).chain([way.end]);
-            let is_inside = |path: &PathBuf| self.brokered_root(path).is_some_and(|root| root != path);
+            let is_inside =
+                |path: &PathBuf| self.brokered_root(path).is_some_and(|root| root != path);
             self.learnt().implied.extend(found.filter(is_inside));
         }
     }
 
     /// The work tree that holds `path`, if it belongs to a repository that the owner had at the start.
     pub fn repository_of(&self, path: &Path) -> Option<Repo> {
-        let mut above = path.ancestors().skip(1).take_while(|above| self.survey.root_of(above).is_some());
+        let mut above = path
+            .ancestors()
+            .skip(1)
+            .take_while(|above| self.survey.root_of(above).is_some());
         let repo = above.find_map(|folder| Repo::at(folder).ok()?)?;
-        self.survey.repos.iter().any(|known| known.common_dir == repo.common_dir).then_some(repo)
+        self.survey
+            .repos
+            .iter()
+            .any(|known| known.common_dir == repo.common_dir)
+            .then_some(repo)
     }
 
     /// A path as the owner knows it.
     pub fn short(&self, path: &Path) -> String {
-        printable_path(path.strip_prefix(&self.policy.subject.project).unwrap_or(path))
+        printable_path(
+            path.strip_prefix(&self.policy.subject.project)
+                .unwrap_or(path),
+        )
     }
 
     fn may_be_secret(&self, path: &Path) -> bool {
-        let is_named = |is_dir| matches!(self.policy.treatment(path, is_dir), Treatment::Masked | Treatment::MaskedIfSecret);
+        let is_named = |is_dir| {
+            matches!(
+                self.policy.treatment(path, is_dir),
+                Treatment::Masked | Treatment::MaskedIfSecret
+            )
+        };
         is_named(false) || is_named(true)
     }
 
@@ -195,11 +250,16 @@ impl Names {
         let learnt = self.learnt();
         // A folder's ctime changes with its entries, which are judged one by one.
         let is_folder = FileType::from_raw_mode(now.st_mode).is_dir();
-        learnt.agents.get(path.as_os_str()).is_some_and(|known| is_folder || [Authorship::Changing, left].contains(known))
+        learnt
+            .agents
+            .get(path.as_os_str())
+            .is_some_and(|known| is_folder || [Authorship::Changing, left].contains(known))
     }
 }
 
 fn has_at_or_below(set: &BTreeSet<PathBuf>, path: &Path) -> bool {
     let from = (std::ops::Bound::Included(path), std::ops::Bound::Unbounded);
-    set.range::<Path, _>(from).next().is_some_and(|found| found.starts_with(path))
+    set.range::<Path, _>(from)
+        .next()
+        .is_some_and(|found| found.starts_with(path))
 }

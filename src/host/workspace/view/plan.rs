@@ -232,4 +232,3 @@ impl Planner<'_> {
         mounts
     }
 }
-

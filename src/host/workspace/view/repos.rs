@@ -151,16 +151,23 @@ pub fn scrubbed(file: &Path) -> Result<Option<String>> {
 }
 
 fn protect_hooks(folders: &[PathBuf], work_tree: &Path, survey: &mut Survey) {
-    hook_places(folders, work_tree).iter().for_each(|place| survey.imply(place));
+    hook_places(folders, work_tree)
+        .iter()
+        .for_each(|place| survey.imply(place));
 }
 
 pub fn hook_places(folders: &[PathBuf], work_tree: &Path) -> Vec<PathBuf> {
-    let named = folders.iter().filter(|folder| !folder.as_os_str().is_empty());
+    let named = folders
+        .iter()
+        .filter(|folder| !folder.as_os_str().is_empty());
     let places = |folder: PathBuf| match resolve(&folder) == work_tree {
         true => HOOKS.split(' ').map(|hook| work_tree.join(hook)).collect(),
         false => vec![folder],
     };
-    named.map(|folder| work_tree.join(folder)).flat_map(places).collect()
+    named
+        .map(|folder| work_tree.join(folder))
+        .flat_map(places)
+        .collect()
 }
 
 /// The git folders of the worktrees outside the project. To git in the cage they look abandoned.

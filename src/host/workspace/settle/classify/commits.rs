@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::planted::{self, MANIFEST_LIMIT};
 use super::owners::{Blob, Owners};
-use crate::host::workspace::settle::node::Node;
+use super::planted::{self, MANIFEST_LIMIT};
 use super::probe::Probe;
 use super::{Facts, When, committed, links};
 use crate::host::workspace::settle::files::contents;
+use crate::host::workspace::settle::node::Node;
 use crate::host::workspace::settle::record::Change;
 
 /// Reads tips, the old ones as `^ID`. Of a merge it lists what differs from every parent.
@@ -88,13 +88,26 @@ pub fn first_planted(
 }
 
 /// The first entry whose content no commit of the owner's has at that path. A rebase repeats those.
-fn first_unknown<'a>(entries: &'a [Entry<'a>], facts: &Facts, probe: &Probe) -> Result<Option<&'a Entry<'a>>> {
+fn first_unknown<'a>(
+    entries: &'a [Entry<'a>],
+    facts: &Facts,
+    probe: &Probe,
+) -> Result<Option<&'a Entry<'a>>> {
     if entries.is_empty() || entries.len() > MOST_SOUGHT {
         return Ok(entries.first());
     }
-    let blob = |entry: &'a Entry| Blob { name: entry.name, mode: entry.mode, id: entry.id.to_owned() };
-    let known = Owners::of(probe, facts.run, facts.fetched)?.have(&Vec::from_iter(entries.iter().map(blob)))?;
-    Ok(entries.iter().zip(known).find(|(_, known)| !known).map(|(entry, _)| entry))
+    let blob = |entry: &'a Entry| Blob {
+        name: entry.name,
+        mode: entry.mode,
+        id: entry.id.to_owned(),
+    };
+    let known = Owners::of(probe, facts.run, facts.fetched)?
+        .have(&Vec::from_iter(entries.iter().map(blob)))?;
+    Ok(entries
+        .iter()
+        .zip(known)
+        .find(|(_, known)| !known)
+        .map(|(entry, _)| entry))
 }
 
 impl<'a> Entry<'a> {
@@ -119,10 +132,20 @@ impl<'a> Entry<'a> {
 
     /// Whether it only records what the owner's work tree had before the run, or what they agreed to.
     fn is_owners(&self, changes: &[Change], facts: &Facts) -> bool {
-        let before = (facts.node(changes, &self.path, When::Before), facts.open_before(changes, &self.path));
+        let before = (
+            facts.node(changes, &self.path, When::Before),
+            facts.open_before(changes, &self.path),
+        );
         let accepted = facts.accepted.iter().filter(|(path, _)| *path == self.path);
-        let accepted = accepted.map(|(_, node)| (node.clone(), node.as_ref().and_then(|node| facts.store.open(node).ok())));
-        std::iter::once(before).chain(accepted).any(|(node, file)| self.is(node, file))
+        let accepted = accepted.map(|(_, node)| {
+            (
+                node.clone(),
+                node.as_ref().and_then(|node| facts.store.open(node).ok()),
+            )
+        });
+        std::iter::once(before)
+            .chain(accepted)
+            .any(|(node, file)| self.is(node, file))
     }
 
     fn is(&self, node: Option<Node>, file: Option<std::fs::File>) -> bool {

@@ -8,15 +8,15 @@ use anyhow::{Result, ensure};
 
 use super::git_folders::{self, Role, hold_together, is_repository, role};
 use super::owners;
-use crate::host::workspace::settle::node::{Node, Time};
-use crate::host::workspace::settle::pack::in_memory;
-use crate::host::workspace::settle::record::{Area, Status};
-use anyhow::Context;
 use super::probe::{Probe, holds_objects};
 use super::{Facts, When, commits};
 use crate::base::text::printable_path;
+use crate::host::workspace::settle::node::{Node, Time};
+use crate::host::workspace::settle::pack::in_memory;
+use crate::host::workspace::settle::record::{Area, Status};
 use crate::host::workspace::settle::record::{Change, Hold, below};
 use crate::host::workspace::settle::report::shortened;
+use anyhow::Context;
 
 /// Refs that mirror a remote, or that git keeps only while a command lasts.
 const PASSING: [&str; 5] = [
@@ -131,7 +131,12 @@ fn removes_objects(change: &Change, inner: &Path) -> bool {
     inner.starts_with("objects") && change.before.is_some() && !change.keeps_content()
 }
 
-fn examine(changes: &[Change], facts: &Facts, folder: &Path, kept: &mut Vec<Change>) -> Result<Finding> {
+fn examine(
+    changes: &[Change],
+    facts: &Facts,
+    folder: &Path,
+    kept: &mut Vec<Change>,
+) -> Result<Finding> {
     let probe = Probe::of(changes, facts, folder)?;
     for (number, (change, inner)) in files_in(changes, folder).enumerate() {
         if inner == Path::new("shallow") && change.after.is_some() && cuts_deeper(&probe) {
@@ -158,13 +163,22 @@ fn examine(changes: &[Change], facts: &Facts, folder: &Path, kept: &mut Vec<Chan
         return Ok(Finding::Replaces);
     }
     let (deleted, moved) = compare(&old, &new);
-    let known: HashSet<_> = old.iter().filter(|(name, _)| !is_under(name, "refs/tags")).map(|(_, id)| id).collect();
-    let written = new.iter().filter(|(name, id)| is_under(name, "refs/remotes") && !known.contains(id));
+    let known: HashSet<_> = old
+        .iter()
+        .filter(|(name, _)| !is_under(name, "refs/tags"))
+        .map(|(_, id)| id)
+        .collect();
+    let written = new
+        .iter()
+        .filter(|(name, id)| is_under(name, "refs/remotes") && !known.contains(id));
     owners::note_agents_tips(facts.run, written.map(|(_, id)| id), facts.fetched, &probe)?;
     let rewritten = rewritten(&probe, &moved)?;
     // With the owner at hand, an amend or a rebase is everyday work, as long as it loses no commit.
     let can_keep = facts.attended && facts.files.look(&folder.join("reftable"))?.is_none();
-    if let Some(name) = rewritten.iter().find(|name| !can_keep || !is_under(name, "refs/heads")) {
+    if let Some(name) = rewritten
+        .iter()
+        .find(|name| !can_keep || !is_under(name, "refs/heads"))
+    {
         return Ok(Finding::Rewrites(name.clone()));
     }
     if let Some(tips) = new_work(&old, &new)
@@ -267,18 +281,38 @@ fn rewritten(probe: &Probe, moved: &str) -> Result<Vec<String>> {
     if moved.is_empty() {
         return Ok(Vec::new());
     }
-    Ok(probe.ask(UNREACHED, moved.as_bytes())?.lines().map(str::to_owned).collect())
+    Ok(probe
+        .ask(UNREACHED, moved.as_bytes())?
+        .lines()
+        .map(str::to_owned)
+        .collect())
 }
 
 /// The change that makes `refs/blindado/RUN/BRANCH` name the commit `id`.
 fn keep_tip(facts: &Facts, folder: &Path, name: &str, id: &str) -> Result<Change> {
-    let like = facts.files.look(folder)?.context("the git folder is gone")?;
+    let like = facts
+        .files
+        .look(folder)?
+        .context("the git folder is gone")?;
     let branch = name.trim_start_matches("refs/heads/");
-    let (path, line) = (folder.join(format!("refs/blindado/{}/{branch}", facts.run.id)), format!("{id}\n"));
-    let body = facts.store.keep(&in_memory(line.as_bytes())?, line.len() as u64)?;
-    let file = Node { body, mode: like.mode & 0o666, mtime: Time::now(), ..like };
+    let (path, line) = (
+        folder.join(format!("refs/blindado/{}/{branch}", facts.run.id)),
+        format!("{id}\n"),
+    );
+    let body = facts
+        .store
+        .keep(&in_memory(line.as_bytes())?, line.len() as u64)?;
+    let file = Node {
+        body,
+        mode: like.mode & 0o666,
+        mtime: Time::now(),
+        ..like
+    };
     let change = Change::new(path, None, Some(file), Status::Waiting);
-    Ok(Change { area: Area::Git(folder.into()), ..change })
+    Ok(Change {
+        area: Area::Git(folder.into()),
+        ..change
+    })
 }
 
 /// Whether the objects that stay are intact, and hold the refs, the index and the recent reflog.

@@ -38,7 +38,8 @@ pub fn hold(changes: &mut [Change], facts: &Facts) -> Vec<(usize, usize)> {
             && changes
                 .get(at + 1)
                 .is_some_and(|next| next.path.starts_with(&change.path));
-        let list = match is_owners(change) && !has_entries && facts.start.is_in_trees(&change.path) {
+        let list = match is_owners(change) && !has_entries && facts.start.is_in_trees(&change.path)
+        {
             true if old.is_folder() || loses_content(change, facts) => &mut lost,
             true if change.area == Area::Ordinary && is_gutted(change, facts) => &mut gutted,
             _ => continue,

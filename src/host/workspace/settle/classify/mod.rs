@@ -72,10 +72,16 @@ impl Facts<'_> {
 
     fn is_accepted(&self, change: &Change) -> bool {
         let is_same = |version: &Option<Node>| match (version, &change.after) {
-            (Some(version), Some(after)) => version.same_content(after) && version.mode == after.mode,
+            (Some(version), Some(after)) => {
+                version.same_content(after) && version.mode == after.mode
+            }
             (version, after) => version.is_none() && after.is_none(),
         };
-        change.status == Status::Applied && self.accepted.iter().any(|(path, version)| *path == change.path && is_same(version))
+        change.status == Status::Applied
+            && self
+                .accepted
+                .iter()
+                .any(|(path, version)| *path == change.path && is_same(version))
     }
 
     fn is_held_for_its_name(&self, change: &Change) -> bool {
@@ -106,7 +112,9 @@ pub fn classify(changes: &mut Vec<Change>, facts: &Facts) {
     for at in 0..changes.len() {
         if let Some(reason) = planted::reason(changes, at, facts) {
             changes[at].hold_for(&reason);
-        } else if changes[at].status == Status::Waiting && facts.start.is_brokered(&changes[at].path) {
+        } else if changes[at].status == Status::Waiting
+            && facts.start.is_brokered(&changes[at].path)
+        {
             // A draft that has not landed by now is never let through for looking harmless.
             changes[at].hold_for(planted::PROTECTED);
         }
@@ -126,7 +134,10 @@ pub fn classify(changes: &mut Vec<Change>, facts: &Facts) {
     }
     let kept_tips = history::hold(changes, facts);
     let moves = losses::hold(changes, facts);
-    for change in changes.iter_mut().filter(|change| facts.is_accepted(change)) {
+    for change in changes
+        .iter_mut()
+        .filter(|change| facts.is_accepted(change))
+    {
         change.hold.take_if(|hold| matches!(hold, Hold::Itself(_)));
     }
     checkouts::release(changes, facts);

@@ -65,19 +65,31 @@ pub struct Owners<'a> {
 impl<'a> Owners<'a> {
     pub fn of(probe: &'a Probe<'a>, run: &Run, fetched: &[Fetched]) -> Result<Self> {
         let is_rewritten_pack = |change: &Change| {
-            change.path.parent().is_some_and(|folder| folder.ends_with("objects/pack"))
+            change
+                .path
+                .parent()
+                .is_some_and(|folder| folder.ends_with("objects/pack"))
                 && change.nodes().count() == 2
                 && !change.keeps_content()
         };
-        ensure!(!probe.changes().iter().any(is_rewritten_pack), "a pack was changed in place");
-        let config = probe.read(When::Before, "config").and_then(|bytes| Config::parse(&bytes).ok()).unwrap_or_default();
+        ensure!(
+            !probe.changes().iter().any(is_rewritten_pack),
+            "a pack was changed in place"
+        );
+        let config = probe
+            .read(When::Before, "config")
+            .and_then(|bytes| Config::parse(&bytes).ok())
+            .unwrap_or_default();
         let head = probe.read(When::Before, "HEAD").unwrap_or_default();
         let tips = trusted(&config, &String::from_utf8_lossy(&head), fetched);
         probe.write(When::Before, "fetched", tips.join("\n").as_bytes())?;
         let agents = std::fs::read(Ledger::of(run).file(AGENTS_TIPS)).unwrap_or_default();
         probe.write(When::Before, "agents", &agents)?;
         let format = crate::base::git_config::value(&config.entries, "extensions", "objectformat");
-        Ok(Self { probe, digits: if format == Some("sha256") { 64 } else { 40 } })
+        Ok(Self {
+            probe,
+            digits: if format == Some("sha256") { 64 } else { 40 },
+        })
     }
 
     pub fn ask(&self, script: &str, input: &[u8]) -> Result<Vec<u8>> {
@@ -92,15 +104,25 @@ impl<'a> Owners<'a> {
             ensure!(!name.contains(&b'\n'), "a name has a line break");
             input.extend([blob.id.as_bytes(), b" ", name, b"\n"].concat());
         }
-        let answer = if blobs.is_empty() { Vec::new() } else { self.ask(FIND, &input)? };
+        let answer = if blobs.is_empty() {
+            Vec::new()
+        } else {
+            self.ask(FIND, &input)?
+        };
         let answer = String::from_utf8_lossy(&answer);
         let mut lines = answer.lines();
         let has = |blob: &Blob| {
             let listed: Vec<_> = lines.by_ref().take_while(|line| *line != ".").collect();
-            listed.iter().filter_map(|line| line.strip_prefix(':')).any(|line| {
-                let words: Vec<_> = line.split(' ').collect();
-                (0..2).any(|side| words.get(side) == Some(&blob.mode) && words.get(side + 2) == Some(&&*blob.id))
-            })
+            listed
+                .iter()
+                .filter_map(|line| line.strip_prefix(':'))
+                .any(|line| {
+                    let words: Vec<_> = line.split(' ').collect();
+                    (0..2).any(|side| {
+                        words.get(side) == Some(&blob.mode)
+                            && words.get(side + 2) == Some(&&*blob.id)
+                    })
+                })
         };
         Ok(blobs.iter().map(has).collect())
     }
@@ -108,14 +130,32 @@ impl<'a> Owners<'a> {
     /// The mode and the name that git would give a file or a link.
     pub fn blob<'b>(&self, store: &Store, name: &'b Path, node: &Node) -> Option<Blob<'b>> {
         let (mode, id) = match node.link() {
-            Some(to) => ("120000", blob_id(to.as_os_str().len() as u64, to.as_os_str().as_bytes(), self.digits)),
+            Some(to) => (
+                "120000",
+                blob_id(
+                    to.as_os_str().len() as u64,
+                    to.as_os_str().as_bytes(),
+                    self.digits,
+                ),
+            ),
             None if node.mode & 0o7000 != 0 => return None,
             None => {
-                let mode = if node.mode & 0o100 == 0 { "100644" } else { "100755" };
-                (mode, blob_id(node.size(), store.open(node).ok()?, self.digits))
+                let mode = if node.mode & 0o100 == 0 {
+                    "100644"
+                } else {
+                    "100755"
+                };
+                (
+                    mode,
+                    blob_id(node.size(), store.open(node).ok()?, self.digits),
+                )
             }
         };
-        Some(Blob { name, mode, id: id.ok()? })
+        Some(Blob {
+            name,
+            mode,
+            id: id.ok()?,
+        })
     }
 }
 
@@ -128,18 +168,36 @@ fn trusted(config: &Config, head: &str, fetched: &[Fetched]) -> Vec<String> {
         found.and_then(|entry| entry.value.as_deref())
     };
     let remote = of_branch("remote").unwrap_or("origin");
-    let urls = config.entries.iter().filter(|entry| entry.is_in("remote", Some(remote), "url"));
-    let repositories: Vec<_> = urls.filter_map(|entry| Fetched::repository_at(entry.value.as_deref()?)).collect();
+    let urls = config
+        .entries
+        .iter()
+        .filter(|entry| entry.is_in("remote", Some(remote), "url"));
+    let repositories: Vec<_> = urls
+        .filter_map(|entry| Fetched::repository_at(entry.value.as_deref()?))
+        .collect();
     let counts = |tip: &&Fetched| {
-        repositories.contains(&tip.repository) && (tip.name == "HEAD" || Some(&*tip.name) == of_branch("merge"))
+        repositories.contains(&tip.repository)
+            && (tip.name == "HEAD" || Some(&*tip.name) == of_branch("merge"))
     };
-    fetched.iter().filter(counts).map(|tip| tip.id.clone()).collect()
+    fetched
+        .iter()
+        .filter(counts)
+        .map(|tip| tip.id.clone())
+        .collect()
 }
 
 /// Notes the remote-tracking refs that a run wrote, so that no later run takes them for the owner's.
 /// One that the proxy saw the remote offer is as good as a fetch by the owner.
-pub fn note_agents_tips<'a>(run: &Run, ids: impl Iterator<Item = &'a String>, fetched: &[Fetched], probe: &Probe) -> Result<()> {
-    let config = probe.read(When::Before, "config").and_then(|bytes| Config::parse(&bytes).ok()).unwrap_or_default();
+pub fn note_agents_tips<'a>(
+    run: &Run,
+    ids: impl Iterator<Item = &'a String>,
+    fetched: &[Fetched],
+    probe: &Probe,
+) -> Result<()> {
+    let config = probe
+        .read(When::Before, "config")
+        .and_then(|bytes| Config::parse(&bytes).ok())
+        .unwrap_or_default();
     let head = probe.read(When::Before, "HEAD").unwrap_or_default();
     let trusted = trusted(&config, &String::from_utf8_lossy(&head), fetched);
     let file = Ledger::of(run).file(AGENTS_TIPS);
@@ -173,7 +231,10 @@ pub fn committed(
             && let Ok(name) = path.strip_prefix(&repo.work_tree)
             && !name.starts_with(".git")
         {
-            by_folder.entry(repo.common_dir).or_default().push((at, name, node));
+            by_folder
+                .entry(repo.common_dir)
+                .or_default()
+                .push((at, name, node));
         }
     }
     let mut found = vec![false; versions.len()];
@@ -182,9 +243,14 @@ pub fn committed(
             let (changes, files) = (recorder.changes_below(&folder), recorder.files()?);
             let probe = Probe::new(&changes, &files, &recorder.store, run, &folder)?;
             let owners = Owners::of(&probe, run, fetched)?;
-            let blobs = asked.iter().filter_map(|(at, name, node)| Some((*at, owners.blob(&recorder.store, name, node)?)));
+            let blobs = asked.iter().filter_map(|(at, name, node)| {
+                Some((*at, owners.blob(&recorder.store, name, node)?))
+            });
             let (places, blobs): (Vec<_>, Vec<_>) = blobs.unzip();
-            places.into_iter().zip(owners.have(&blobs)?).for_each(|(at, has)| found[at] = has);
+            places
+                .into_iter()
+                .zip(owners.have(&blobs)?)
+                .for_each(|(at, has)| found[at] = has);
             Ok(())
         };
         if let Err(error) = ask() {

@@ -41,8 +41,12 @@ pub fn reason(changes: &[Change], at: usize, facts: &Facts) -> Option<String> {
     let in_build = facts.is_build_output(change);
     let by_kind = || match &change.after.as_ref()?.body {
         Body::Link(_) if change.in_git().is_some() => Some("is a link in a git folder"),
-        Body::Link(_) if !in_build && facts.start.is_in_trees(&change.path) => links::reason(changes, &change.path, facts),
-        Body::Special { .. } if !in_build && facts.start.is_in_trees(&change.path) => Some("is a pipe, a socket or a device"),
+        Body::Link(_) if !in_build && facts.start.is_in_trees(&change.path) => {
+            links::reason(changes, &change.path, facts)
+        }
+        Body::Special { .. } if !in_build && facts.start.is_in_trees(&change.path) => {
+            Some("is a pipe, a socket or a device")
+        }
         _ => by_mode(change, in_build),
     };
     if let Some(reason) = by_kind() {

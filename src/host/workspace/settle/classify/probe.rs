@@ -15,12 +15,12 @@ use super::{Facts, When};
 use crate::base::erase::{Transient, erase};
 use crate::base::git_config::{self as config, Config, Entry};
 use crate::cage::confined::Confined;
+use crate::cage::mounts::{Access, Mount};
 use crate::host::runs::Run;
 use crate::host::workspace::settle::files::Files;
-use crate::host::workspace::settle::store::Store;
-use crate::cage::mounts::{Access, Mount};
 use crate::host::workspace::settle::node::Node;
 use crate::host::workspace::settle::record::{Change, below, find};
+use crate::host::workspace::settle::store::Store;
 
 const REFS: [&str; 6] = [
     "HEAD",
@@ -57,7 +57,13 @@ impl<'a> Probe<'a> {
     }
 
     /// Both stand-ins start with every object that the real folder has.
-    pub fn new(changes: &'a [Change], files: &'a Files, store: &'a Store, run: &Run, folder: &'a Path) -> Result<Self> {
+    pub fn new(
+        changes: &'a [Change],
+        files: &'a Files,
+        store: &'a Store,
+        run: &Run,
+        folder: &'a Path,
+    ) -> Result<Self> {
         let probe = Self {
             changes,
             files,
@@ -162,11 +168,7 @@ impl<'a> Probe<'a> {
 
     fn unchanged_files(&self, top: &Path) -> Result<Vec<PathBuf>> {
         let mut files = Vec::new();
-        let mut left = Vec::from_iter(
-            self.files
-                .look(top)?
-                .map(|node| (top.to_owned(), node)),
-        );
+        let mut left = Vec::from_iter(self.files.look(top)?.map(|node| (top.to_owned(), node)));
         while let Some((path, node)) = left.pop() {
             if node.is_folder() {
                 left.extend(
@@ -186,7 +188,9 @@ impl<'a> Probe<'a> {
     fn add_changed_objects(&self, when: When) -> Result<()> {
         for change in &self.changes[below(self.changes, &self.folder.join("objects"))] {
             let inner = change.path.strip_prefix(self.folder)?;
-            let Some(node) = Self::version(change, when).filter(|node| node.is_file() && holds_objects(inner)) else {
+            let Some(node) =
+                Self::version(change, when).filter(|node| node.is_file() && holds_objects(inner))
+            else {
                 continue;
             };
             match node.digest() {

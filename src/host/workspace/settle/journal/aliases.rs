@@ -17,7 +17,10 @@ pub struct Aliases {
 
 impl Aliases {
     pub fn note(&mut self, inode: u64, path: &Path) {
-        self.by_inode.entry(inode).or_default().insert(path.to_owned());
+        self.by_inode
+            .entry(inode)
+            .or_default()
+            .insert(path.to_owned());
     }
 
     /// Every name below the roots of the file at `path`.
@@ -37,12 +40,19 @@ impl Aliases {
     /// Those of its other names that are known without a search.
     pub fn others(&self, path: &Path) -> Vec<PathBuf> {
         let known = path.symlink_metadata().map(|file| self.known(&file));
-        known.into_iter().flatten().filter(|name| name != path).collect()
+        known
+            .into_iter()
+            .flatten()
+            .filter(|name| name != path)
+            .collect()
     }
 
     fn known(&self, file: &fs::Metadata) -> Vec<PathBuf> {
         let id = |file: &fs::Metadata| (file.dev(), file.ino());
-        let is_same = |name: &&PathBuf| name.symlink_metadata().is_ok_and(|now| id(&now) == id(file));
+        let is_same = |name: &&PathBuf| {
+            name.symlink_metadata()
+                .is_ok_and(|now| id(&now) == id(file))
+        };
         let names = self.by_inode.get(&file.ino()).into_iter().flatten();
         names.filter(is_same).cloned().collect()
     }

@@ -7,17 +7,17 @@ use anyhow::{Context, Result};
 
 use super::recorder::{is_git_object, unknown};
 use super::{Draft, Step};
+use crate::base::git_config::SIZE_LIMIT;
 use crate::host::runs::Run;
 use crate::host::workspace::settle::files::Files;
 use crate::host::workspace::settle::merge;
 use crate::host::workspace::settle::node::{Body, Node, Time};
+use crate::host::workspace::settle::pack::in_memory;
 use crate::host::workspace::settle::place::Placer;
 use crate::host::workspace::settle::record::{Area, Change, Status};
 use crate::host::workspace::settle::store::Store;
 use crate::policy::Policy;
 use crate::policy::secrets::git_config;
-use crate::base::git_config::SIZE_LIMIT;
-use crate::host::workspace::settle::pack::in_memory;
 
 #[derive(Default)]
 pub struct Folded {
@@ -62,7 +62,10 @@ pub fn fold(run: &Run, files: &Files, store: &Store, policy: &Policy) -> Result<
     let mut drafts = HashMap::new();
     for super::Entry { path, step } in super::entries(&bytes)? {
         match step {
-            Step::Found(found) => stretches.entry(path).or_default().push(Stretch { found, left: None }),
+            Step::Found(found) => stretches
+                .entry(path)
+                .or_default()
+                .push(Stretch { found, left: None }),
             Step::Left(node) => {
                 if let Some(last) = stretches.get_mut(&path).and_then(|all| all.last_mut()) {
                     last.left = Some(node);
@@ -75,7 +78,9 @@ pub fn fold(run: &Run, files: &Files, store: &Store, policy: &Policy) -> Result<
     }
     let mut waiting = HashMap::new();
     for (path, draft) in drafts {
-        let change = folder.draft(&path, draft).with_context(|| format!("cannot read the draft of {}", path.display()))?;
+        let change = folder
+            .draft(&path, draft)
+            .with_context(|| format!("cannot read the draft of {}", path.display()))?;
         waiting.extend(change.map(|change| (path, change)));
     }
     for (path, stretches) in stretches {
@@ -90,9 +95,17 @@ pub fn fold(run: &Run, files: &Files, store: &Store, policy: &Policy) -> Result<
 }
 
 impl Folder<'_> {
-    fn path(&self, path: PathBuf, stretches: Vec<Stretch>, earlier: &mut Vec<Change>) -> Option<Change> {
+    fn path(
+        &self,
+        path: PathBuf,
+        stretches: Vec<Stretch>,
+        earlier: &mut Vec<Change>,
+    ) -> Option<Change> {
         let mut stretches = stretches.into_iter();
-        let Stretch { found: mut before, mut left } = stretches.next()?;
+        let Stretch {
+            found: mut before,
+            mut left,
+        } = stretches.next()?;
         let mut apart = Vec::new();
         for next in stretches {
             let between = left.unwrap_or_else(|| before.clone());
@@ -100,16 +113,23 @@ impl Folder<'_> {
             left = next.left;
         }
         let mut after = left.unwrap_or_else(|| self.as_it_was_left(&path));
-        let is_cheap = self.policy.is_build_output(&path) && before.is_none() || is_git_object(&path);
+        let is_cheap =
+            self.policy.is_build_output(&path) && before.is_none() || is_git_object(&path);
         if let Some(node) = after.as_mut().filter(|node| node.is_unsaved() && !is_cheap)
-            && (!self.policy.is_build_output(&path) || node.size() == before.as_ref().map_or(0, Node::size))
+            && (!self.policy.is_build_output(&path)
+                || node.size() == before.as_ref().map_or(0, Node::size))
         {
             // Without a copy, the change is shown by name alone, and `undo` tries again.
             let _ = self.store.keep_if_untouched(self.files, &path, node);
         }
         for (number, version) in apart.into_iter().enumerate() {
             let name = format!("blindado-{}-{}", self.run.id.suffix(), number + 1);
-            let mut change = Change::new(path.with_added_extension(name), Some(version), None, Status::Applied);
+            let mut change = Change::new(
+                path.with_added_extension(name),
+                Some(version),
+                None,
+                Status::Applied,
+            );
             change.area = Area::Earlier;
             earlier.push(change);
         }
@@ -130,7 +150,8 @@ impl Folder<'_> {
             return before;
         }
         let is_text = !path.iter().any(|name| name == ".git") && !self.policy.is_build_output(path);
-        let is_replaced = |old: &Node| old.digest().is_some() && !has_same_content(&before, &between);
+        let is_replaced =
+            |old: &Node| old.digest().is_some() && !has_same_content(&before, &between);
         if let Some(old) = before.as_ref().filter(|old| is_text && is_replaced(old))
             && let Some(theirs) = owners.as_ref().filter(|theirs| !theirs.same_content(old))
         {
@@ -180,7 +201,9 @@ impl Folder<'_> {
                 }
                 node.body = self.store.keep(&file, file.metadata()?.len())?;
             }
-            let like = path.ancestors().find_map(|above| self.files.look(above).ok()?);
+            let like = path
+                .ancestors()
+                .find_map(|above| self.files.look(above).ok()?);
             node.owner = like.map_or(node.owner, |like| like.owner);
             after = Some(node);
         }

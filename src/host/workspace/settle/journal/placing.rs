@@ -26,8 +26,17 @@ impl Recorder {
     pub fn make_placeholder(&mut self, path: &Path, content: &[u8]) -> Result<Node> {
         let node = self.as_owners(path, self.save(&in_memory(content)?)?, None);
         self.names.note_agents(path, Authorship::Left(0, (0, 0)));
-        self.place(path, Some(&Node { mode: 0o644, mtime: Time::now(), ..node }), None)?;
-        self.look_and_save(path)?.ok_or(std::io::ErrorKind::NotFound.into())
+        self.place(
+            path,
+            Some(&Node {
+                mode: 0o644,
+                mtime: Time::now(),
+                ..node
+            }),
+            None,
+        )?;
+        self.look_and_save(path)?
+            .ok_or(std::io::ErrorKind::NotFound.into())
     }
 
     /// One that the owner has written to is theirs.
@@ -39,9 +48,16 @@ impl Recorder {
     }
 
     /// Puts a saved version at `path`, or removes what is there, as a change of the agent's.
-    pub fn land(&mut self, path: &Path, version: Option<&Node>, placeholder: Option<&Node>) -> Result<()> {
+    pub fn land(
+        &mut self,
+        path: &Path,
+        version: Option<&Node>,
+        placeholder: Option<&Node>,
+    ) -> Result<()> {
         let replaced = match placeholder {
-            Some(placeholder) => self.found_nothing(path).map(|()| Some(placeholder.clone()))?,
+            Some(placeholder) => self
+                .found_nothing(path)
+                .map(|()| Some(placeholder.clone()))?,
             None => self.before(path)?,
         };
         self.flush()?;

@@ -20,9 +20,9 @@ use crate::host::workspace::settle::files::{Files, is_absent, look_in};
 use crate::host::workspace::settle::ledger::Ledger;
 use crate::host::workspace::settle::node::{Body, Node, Time};
 use crate::host::workspace::settle::output::Output;
-use crate::host::workspace::settle::repository::INDEX_LIMIT;
 use crate::host::workspace::settle::pack;
 use crate::host::workspace::settle::record::{Change, Status};
+use crate::host::workspace::settle::repository::INDEX_LIMIT;
 use crate::host::workspace::settle::store::Store;
 use crate::host::workspace::view::{Authorship, Names};
 use crate::policy::Policy;
@@ -56,7 +56,13 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(run: &Run, roots: Vec<PathBuf>, policy: Arc<Policy>, names: Arc<Names>, room_for_output: u64) -> Result<Self> {
+    pub fn new(
+        run: &Run,
+        roots: Vec<PathBuf>,
+        policy: Arc<Policy>,
+        names: Arc<Names>,
+        room_for_output: u64,
+    ) -> Result<Self> {
         Ok(Self {
             store: Ledger::of(run).store,
             roots,
@@ -123,7 +129,11 @@ impl Recorder {
 
     /// The other names that the agent has changed a file under. `links` is how many it has.
     pub fn known_names(&self, path: &Path, links: u32) -> Vec<PathBuf> {
-        let mut names = if links > 1 { self.aliases.others(path) } else { Vec::new() };
+        let mut names = if links > 1 {
+            self.aliases.others(path)
+        } else {
+            Vec::new()
+        };
         names.retain(|name| self.known.contains_key(name.as_os_str()));
         names
     }
@@ -157,10 +167,15 @@ impl Recorder {
     fn find(&mut self, path: &Path) -> Result<Option<Node>> {
         let mut now = self.look(path)?;
         if let Some(known) = self.known.get(path.as_os_str()) {
-            let (left, inode) = (known.left.clone(), known.left.as_ref().map(|node| node.inode));
+            let (left, inode) = (
+                known.left.clone(),
+                known.left.as_ref().map(|node| node.inode),
+            );
             let writer = inode.and_then(|inode| self.writers.get(inode));
             match writer.filter(|writer| writer.paths.contains(path)) {
-                Some(writer) if !writer.was_shared() && now.as_ref().map(|node| node.inode) == inode => {
+                Some(writer)
+                    if !writer.was_shared() && now.as_ref().map(|node| node.inode) == inode =>
+                {
                     return Ok(now);
                 }
                 Some(_) => self.leave_writer(inode.unwrap_or_default(), path)?,
@@ -187,7 +202,10 @@ impl Recorder {
 
     /// Lets the next [`Self::after`] of this file, under any name, do without a new copy.
     pub fn will_keep(&mut self, node: Option<Node>) {
-        self.moving.extend(node.filter(|node| node.digest().is_some()).map(|node| (node.inode, node)));
+        self.moving.extend(
+            node.filter(|node| node.digest().is_some())
+                .map(|node| (node.inode, node)),
+        );
     }
 
     fn is_worth_saving(&mut self, path: &Path, bytes: u64) -> bool {
@@ -220,10 +238,15 @@ impl Recorder {
             }
             if let Some(writer) = self.writers.get(node.inode) {
                 writer.paths.insert(path.to_owned());
-                self.known.entry(path.into()).and_modify(|known| known.left = now);
+                self.known
+                    .entry(path.into())
+                    .and_modify(|known| known.left = now);
                 return Ok(());
             }
-            let moved = self.moving.get(&node.inode).filter(|old| old.size() == node.size());
+            let moved = self
+                .moving
+                .get(&node.inode)
+                .filter(|old| old.size() == node.size());
             match moved.map(|old| old.body.clone()) {
                 Some(body) => node.body = body,
                 None if self.may_save_now(path, node) => {
@@ -254,7 +277,10 @@ impl Recorder {
             return Ok(());
         };
         known.left = node.clone();
-        let (inode, ctime) = node.as_ref().map(|node| (node.inode, node.ctime.parts())).unwrap_or_default();
+        let (inode, ctime) = node
+            .as_ref()
+            .map(|node| (node.inode, node.ctime.parts()))
+            .unwrap_or_default();
         self.names.note_agents(path, Authorship::Left(inode, ctime));
         self.journal.add(path, Step::Left(node))
     }
@@ -309,7 +335,10 @@ impl Recorder {
         for inode in inodes {
             let paths = self.writers.get(inode).map(|writer| writer.paths.clone());
             for path in paths.into_iter().flatten() {
-                let left = self.known.get(path.as_os_str()).and_then(|known| known.left.as_ref());
+                let left = self
+                    .known
+                    .get(path.as_os_str())
+                    .and_then(|known| known.left.as_ref());
                 if left.is_some_and(|left| left.inode == inode) {
                     self.leave_writer(inode, &path)?;
                 }
@@ -333,7 +362,11 @@ impl Recorder {
             node.body = body;
         }
         self.writers.read_events();
-        if self.writers.get(inode).is_some_and(|writer| writer.was_shared()) {
+        if self
+            .writers
+            .get(inode)
+            .is_some_and(|writer| writer.was_shared())
+        {
             node = unknown(node);
         }
         self.left(path, Some(node))
@@ -341,9 +374,20 @@ impl Recorder {
 
     /// Counts a placeholder as nothing, so that what lands on it is new.
     pub(super) fn found_nothing(&mut self, path: &Path) -> Result<()> {
-        if self.known.get(path.as_os_str()).is_none_or(|known| known.left.is_some()) {
+        if self
+            .known
+            .get(path.as_os_str())
+            .is_none_or(|known| known.left.is_some())
+        {
             self.journal.add(path, Step::Found(None))?;
-            self.known.insert(path.into(), Known { found: None, left: None, saved: 0 });
+            self.known.insert(
+                path.into(),
+                Known {
+                    found: None,
+                    left: None,
+                    saved: 0,
+                },
+            );
         }
         self.names.note_agents(path, Authorship::Changing);
         Ok(())
@@ -376,7 +420,9 @@ impl Recorder {
         };
         match (&now, &known.left) {
             // Data that passes through a pipe changes its times.
-            (Some(now), Some(left)) if matches!(now.body, Body::Special { .. }) => now.inode == left.inode,
+            (Some(now), Some(left)) if matches!(now.body, Body::Special { .. }) => {
+                now.inode == left.inode
+            }
             (now, left) => is_same(now.as_ref(), left.as_ref()),
         }
     }
@@ -392,9 +438,16 @@ impl Recorder {
         let prefix = folder.as_os_str().as_encoded_bytes();
         let mut changes: Vec<_> = from
             .take_while(|(path, _)| path.as_encoded_bytes().starts_with(prefix))
-            .filter(|(path, known)| Path::new(path).starts_with(folder) && known.found != known.left)
+            .filter(|(path, known)| {
+                Path::new(path).starts_with(folder) && known.found != known.left
+            })
             .map(|(path, known)| {
-                Change::new(path.into(), known.found.clone(), known.left.clone(), Status::Applied)
+                Change::new(
+                    path.into(),
+                    known.found.clone(),
+                    known.left.clone(),
+                    Status::Applied,
+                )
             })
             .collect();
         changes.sort_by(|a, b| a.path.cmp(&b.path));
@@ -436,5 +489,7 @@ fn is_same(now: Option<&Node>, left: Option<&Node>) -> bool {
 /// git never changes an object's file, so no one's edits can mingle with the agent's in it.
 pub fn is_git_object(path: &Path) -> bool {
     let mut above = path.ancestors().skip(2);
-    above.next().is_some_and(|folder| folder.ends_with(".git/objects"))
+    above
+        .next()
+        .is_some_and(|folder| folder.ends_with(".git/objects"))
 }

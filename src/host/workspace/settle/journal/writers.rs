@@ -73,7 +73,9 @@ impl Writers {
             format!("/proc/self/fd/{}", file.as_raw_fd()),
             WatchFlags::CLOSE_WRITE | WatchFlags::OPEN,
         );
-        let watch = self.events().and_then(|events| inotify::add_watch(events, name, wanted).ok());
+        let watch = self
+            .events()
+            .and_then(|events| inotify::add_watch(events, name, wanted).ok());
         match watch {
             Some(watch) => drop(self.by_watch.insert(watch, inode)),
             // The user's watches are used up, so the file is looked at again and again.

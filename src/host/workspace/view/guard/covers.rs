@@ -30,9 +30,24 @@ pub struct Covers {
 
 impl Covers {
     pub fn new(view: &View, cage: Arc<CageTree>, names: Arc<Names>, gate: Arc<Gate>) -> Self {
-        let repos = view.survey.repos.iter().filter(|_| view.kind != Kind::Staged);
-        let configs = repos.flat_map(|repo| [repo.common_dir.join("config"), repo.git_dir.join("config.worktree")]);
-        Self { configs: configs.collect(), dir: view.dir.clone(), cage, names, gate }
+        let repos = view
+            .survey
+            .repos
+            .iter()
+            .filter(|_| view.kind != Kind::Staged);
+        let configs = repos.flat_map(|repo| {
+            [
+                repo.common_dir.join("config"),
+                repo.git_dir.join("config.worktree"),
+            ]
+        });
+        Self {
+            configs: configs.collect(),
+            dir: view.dir.clone(),
+            cage,
+            names,
+            gate,
+        }
     }
 
     pub fn has(&self, path: &Path) -> bool {
@@ -41,14 +56,22 @@ impl Covers {
 
     pub fn any_below(&self, folder: &Path) -> bool {
         let learnt = self.names.learnt();
-        let mut after = learnt.covers.range(folder.to_owned()..).map(|(path, _)| path);
-        after.find(|path| *path != folder).is_some_and(|path| path.starts_with(folder))
+        let mut after = learnt
+            .covers
+            .range(folder.to_owned()..)
+            .map(|(path, _)| path);
+        after
+            .find(|path| *path != folder)
+            .is_some_and(|path| path.starts_with(folder))
     }
 
     /// Whether the agent finds a mount at `path`. A mount follows its file when the host renames it.
     pub fn is_in_place(&self, path: &Path) -> bool {
         let status = |file| rustix::fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::empty());
-        let found = self.cage.open(path, OFlags::PATH | OFlags::NOFOLLOW).and_then(status);
+        let found = self
+            .cage
+            .open(path, OFlags::PATH | OFlags::NOFOLLOW)
+            .and_then(status);
         found.is_ok_and(|status| status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
     }
 
@@ -63,7 +86,9 @@ impl Covers {
             Some(Cover::Mask(_)) => self.blank(path.is_dir())?,
             Some(Cover::Allowed) => {
                 let name = printable_path(path);
-                self.gate.touch_secret(format!("{name} was replaced, so reads can no longer be seen"));
+                self.gate.touch_secret(format!(
+                    "{name} was replaced, so reads can no longer be seen"
+                ));
                 return self.mount(path, Cover::Allowed);
             }
             _ if !path.is_file() => return Ok(()),
@@ -85,11 +110,18 @@ impl Covers {
     }
 
     pub fn expose(&self, path: &Path, how: &str) {
-        self.gate.expose(format!("{} was {how} on the host", self.names.short(path)));
+        self.gate
+            .expose(format!("{} was {how} on the host", self.names.short(path)));
     }
 
     fn blank(&self, is_folder: bool) -> Result<Cover> {
-        let make = |path: &Path| if is_folder { fs::create_dir(path) } else { fs::write(path, "") };
+        let make = |path: &Path| {
+            if is_folder {
+                fs::create_dir(path)
+            } else {
+                fs::write(path, "")
+            }
+        };
         self.stand_in(make).map(Cover::Mask)
     }
 
@@ -97,7 +129,10 @@ impl Covers {
         dirs::create_private(&self.dir)?;
         let path = self.dir.join(format!("cover-{}", token::random(8)));
         make(&path)?;
-        fs::set_permissions(&path, Permissions::from_mode(if path.is_dir() { 0o755 } else { 0o644 }))?;
+        fs::set_permissions(
+            &path,
+            Permissions::from_mode(if path.is_dir() { 0o755 } else { 0o644 }),
+        )?;
         Ok(path)
     }
 
@@ -109,10 +144,15 @@ impl Covers {
         let name = printable_path(path);
         self.names.learnt().covers.insert(path.to_owned(), cover);
         match remount::cover(&self.cage.namespaces, source.as_deref(), path) {
-            Ok(()) => self.gate.record(Event::Note { text: format!("{name} was replaced on the host, and is covered again") }),
+            Ok(()) => self.gate.record(Event::Note {
+                text: format!("{name} was replaced on the host, and is covered again"),
+            }),
             // The file may be gone again already, or the cage may have ended.
             Err(error) => ensure!(
-                matches!(Errno::from_io_error(&error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP)),
+                matches!(
+                    Errno::from_io_error(&error),
+                    Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP)
+                ),
                 "cannot cover {name} again: {error}"
             ),
         }

@@ -42,12 +42,20 @@ impl CageTree {
     pub fn new(pid: i32, root: OwnedFd, namespaces: Namespaces) -> Result<Arc<Self>> {
         let pid = Pid::from_raw(pid).context("no process")?;
         let process = pidfd_open(pid, PidfdFlags::empty()).context("cannot reach the cage")?;
-        Ok(Arc::new(Self { process, root, namespaces }))
+        Ok(Arc::new(Self {
+            process,
+            root,
+            namespaces,
+        }))
     }
 
     /// Opens an absolute path as the agent sees it, through no link.
     pub fn open(&self, path: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
-        open_plain(&self.root, &Path::new(".").join(path.strip_prefix("/").unwrap_or(path)), flags)
+        open_plain(
+            &self.root,
+            &Path::new(".").join(path.strip_prefix("/").unwrap_or(path)),
+            flags,
+        )
     }
 }
 
@@ -61,7 +69,12 @@ pub struct Guard {
 
 impl Guard {
     /// Called when the cage is built, before the command starts.
-    pub fn start(view: &View, cage: Arc<CageTree>, names: Arc<Names>, gate: Arc<Gate>) -> Result<Self> {
+    pub fn start(
+        view: &View,
+        cage: Arc<CageTree>,
+        names: Arc<Names>,
+        gate: Arc<Gate>,
+    ) -> Result<Self> {
         let mut patrol = Patrol::new(view, cage.clone(), names, gate.clone());
         // A mask that the host drops has to be put back from the first moment on.
         if !view.covers.is_empty() {
@@ -69,21 +82,35 @@ impl Guard {
         }
         let patrol = Arc::new(Mutex::new(patrol));
         let sentry = Arc::downgrade(&patrol);
-        gate.set_sentry(move || sentry.upgrade().map_or(Ok(()), |patrol| lock(&patrol).attend()));
+        gate.set_sentry(move || {
+            sentry
+                .upgrade()
+                .map_or(Ok(()), |patrol| lock(&patrol).attend())
+        });
         let stop = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
         let stopped = stop.clone();
         let thread = std::thread::Builder::new().spawn(move || {
             let _ending = EndsTheCage(cage);
-            serve(&stopped, &patrol).context("the run was ended, since its view could not be kept sound")
+            serve(&stopped, &patrol)
+                .context("the run was ended, since its view could not be kept sound")
         })?;
-        Ok(Self { stop, thread, scrubbed: view.scrubbed.clone(), trees: view.trees.clone() })
+        Ok(Self {
+            stop,
+            thread,
+            scrubbed: view.scrubbed.clone(),
+            trees: view.trees.clone(),
+        })
     }
 
     /// Called when the cage's last process has ended.
     pub fn finish(self) -> Result<()> {
         rustix::io::write(&self.stop, &1_u64.to_ne_bytes())?;
         let outcome = self.thread.join().ok().context("the view's guard failed")?;
-        for (real, tree) in self.scrubbed.iter().flat_map(|real| self.trees.iter().map(move |tree| (real, tree))) {
+        for (real, tree) in self
+            .scrubbed
+            .iter()
+            .flat_map(|real| self.trees.iter().map(move |tree| (real, tree)))
+        {
             if let (Some(store), Ok(below)) = (&tree.store, real.strip_prefix(&tree.root)) {
                 // One that is unchanged is not there; one that cannot be read is held.
                 let _ = staged::restore_tokens(real, &store.join("upper"), below);
@@ -112,10 +139,18 @@ fn serve(stop: &OwnedFd, patrol: &Mutex<Patrol>) -> Result<()> {
             let patrol = lock(patrol);
             (patrol.events(), patrol.patience())
         };
-        let patience = if events.is_some() { patience } else { Some(HEAD_START) };
+        let patience = if events.is_some() {
+            patience
+        } else {
+            Some(HEAD_START)
+        };
         let patience = patience.map(Timespec::try_from).transpose()?;
         let mut sources = vec![PollFd::new(stop, PollFlags::IN)];
-        sources.extend(events.as_ref().map(|events| PollFd::new(events, PollFlags::IN)));
+        sources.extend(
+            events
+                .as_ref()
+                .map(|events| PollFd::new(events, PollFlags::IN)),
+        );
         rustix::io::retry_on_intr(|| poll(&mut sources, patience.as_ref()))?;
         if !sources[0].revents().is_empty() {
             lock(patrol).finish();

@@ -61,12 +61,16 @@ impl Patrol {
     }
 
     fn begin(&mut self) -> Result<()> {
-        let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)
-            .context("cannot watch the project for new secrets; raise fs.inotify.max_user_instances")?;
+        let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).context(
+            "cannot watch the project for new secrets; raise fs.inotify.max_user_instances",
+        )?;
         self.queue = Some(Arc::new(queue));
         let survey = self.names.survey.clone();
         self.catch_up(&survey)?;
-        survey.key_like.iter().try_for_each(|file| self.examine(file, false).map(drop))
+        survey
+            .key_like
+            .iter()
+            .try_for_each(|file| self.examine(file, false).map(drop))
     }
 
     /// Watches the folders of the walk, and lists again those that have changed since.
@@ -98,7 +102,11 @@ impl Patrol {
     /// Deals with all that has happened up to this call.
     pub fn attend(&mut self) -> Result<()> {
         let Some(queue) = self.queue.as_ref().filter(|_| !self.has_finished) else {
-            return if self.has_finished { Ok(()) } else { self.begin() };
+            return if self.has_finished {
+                Ok(())
+            } else {
+                self.begin()
+            };
         };
         // What comes later waits, so that a flood of events starves nothing else.
         let mut unread = rustix::io::ioctl_fionread(queue)?;
@@ -131,7 +139,9 @@ impl Patrol {
     pub fn finish(&mut self) {
         self.has_finished = true;
         if self.ran_out_of_watches {
-            text::say("some folders were checked four times a second, not watched; raise fs.inotify.max_user_watches");
+            text::say(
+                "some folders were checked four times a second, not watched; raise fs.inotify.max_user_watches",
+            );
         }
     }
 
@@ -260,7 +270,8 @@ impl Patrol {
         }
         let is_owners = rustix::fs::fstat(&file).is_ok_and(|now| {
             let kind = FileType::from_raw_mode(now.st_mode);
-            (kind.is_dir() || kind.is_file() && now.st_size > 0) && !self.names.is_agents(path, &now)
+            (kind.is_dir() || kind.is_file() && now.st_size > 0)
+                && !self.names.is_agents(path, &now)
         });
         is_owners && survey::cause(path, treatment) == Some(Cause::Secret)
     }

@@ -32,7 +32,11 @@ impl Renames {
             _ => None,
         });
         let trees = view.trees.iter().map(|tree| tree.root.clone()).collect();
-        (view.kind == Kind::Staged).then(|| Self { cage, trees, fixed: fixed.collect() })
+        (view.kind == Kind::Staged).then(|| Self {
+            cage,
+            trees,
+            fixed: fixed.collect(),
+        })
     }
 
     pub fn consider(&self, call: &Call, listener: BorrowedFd) -> Answer {
@@ -40,10 +44,17 @@ impl Renames {
     }
 
     fn prepare(&self, call: &Call, listener: BorrowedFd) -> Option<Answer> {
-        let Request::Rename { from: old, to: new, flags } = Request::of(call)? else {
+        let Request::Rename {
+            from: old,
+            to: new,
+            flags,
+        } = Request::of(call)?
+        else {
             return None;
         };
-        let caller = Caller { thread: call.thread };
+        let caller = Caller {
+            thread: call.thread,
+        };
         let exchanged = (flags & libc::RENAME_EXCHANGE != 0).then_some(new);
         for argument in [old].into_iter().chain(exchanged) {
             // Only a folder that the host has too can be one that the overlay refuses to rename.
