@@ -65,6 +65,10 @@ impl Pty {
         self.master.write_all(keys.as_bytes()).unwrap();
     }
 
+    pub fn signal(&mut self, signal: rustix::process::Signal) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
+    }
+
     pub fn resize(&self, rows: u16, columns: u16) {
         tcsetwinsize(
             &self.master,

@@ -1,19 +1,16 @@
-//! The project as the agent sees it: masks, git, protected files, renames and live repairs.
+//! The project as the agent sees it: masks, git, renames, and the repair of masks.
 
 #[path = "../support/mod.rs"]
 mod support;
 
 mod git;
 mod layouts;
-mod live;
 mod masks;
 mod renames;
+mod repairs;
 mod walk;
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
-
-use support::{Background, Outcome, Run, World, for_each_user};
+use support::{Outcome, Session, World, for_each_user};
 
 /// The value of every secret in these tests.
 const CANARY: &str = "canary-7f3a9c1e5b2d";
@@ -36,35 +33,3 @@ fn assert_hidden(outcome: &Outcome) {
     );
 }
 
-/// A caged shell that the test talks to while it acts on the host.
-struct Session(Background);
-
-impl Session {
-    fn start(world: &World, flags: &[&str]) -> Self {
-        let script = r#"while read -r line; do (eval "$line") 2>&1; echo "@done"; done"#;
-        let mut session = Self(world.cage(flags, script).stdin(Stdio::piped()).start());
-        session.run("true");
-        session
-    }
-
-    /// What the line prints.
-    fn run(&mut self, line: &str) -> String {
-        let child = self.0.child();
-        writeln!(child.stdin.as_mut().unwrap(), "{line}").unwrap();
-        let lines = BufReader::new(child.stdout.as_mut().unwrap()).lines();
-        let mut printed = String::new();
-        for line in lines {
-            printed += &line.unwrap();
-            if let Some(printed) = printed.strip_suffix("@done") {
-                return printed.to_owned();
-            }
-            printed.push('\n');
-        }
-        let stderr = std::io::read_to_string(child.stderr.as_mut().unwrap());
-        panic!("the cage ended: {printed}{stderr:?}");
-    }
-
-    fn end(self) -> Outcome {
-        self.0.finish().ok()
-    }
-}

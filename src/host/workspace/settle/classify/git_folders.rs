@@ -143,6 +143,22 @@ pub fn join_scripts(changes: &mut [Change], facts: &Facts) {
     }
 }
 
+/// Whether this is the `gitdir` of a worktree that a live run has added inside the project. Its
+/// `commondir` and its config were judged as drafts.
+pub fn is_inner_worktree(changes: &[Change], at: usize, facts: &Facts) -> bool {
+    let change = &changes[at];
+    let is_new = |change: &Change| change.before.is_none() && facts.is_accepted(change);
+    let is_added = change.path.ends_with("gitdir")
+        && find(changes, &change.path.with_file_name("commondir")).is_some_and(|at| is_new(&changes[at]));
+    let pointer = || facts.store.bytes(change.after.as_ref()?, 8192);
+    is_added
+        && pointer().is_some_and(|pointer| {
+            let named = Path::new(std::ffi::OsStr::from_bytes(pointer.trim_ascii_end()));
+            let named = crate::base::links::collapse(&change.path.with_file_name(""), named);
+            named.starts_with(&facts.start.project) && find(changes, &named).is_some_and(|at| is_new(&changes[at]))
+        })
+}
+
 /// A new repository or worktree lands whole or not at all, and one under another name never does.
 pub fn hold_new_ones_whole(changes: &mut [Change], facts: &Facts) {
     let mut folders = changed(changes);

@@ -110,6 +110,9 @@ pub fn classify(changes: &mut Vec<Change>, facts: &Facts) {
     let is_litter = |change: &Change| is_stale_lock(change) || is_agents_note(change);
     changes.retain(|change| change.status != Status::Waiting || !is_litter(change));
     for at in 0..changes.len() {
+        if facts.is_accepted(&changes[at]) || git_folders::is_inner_worktree(changes, at, facts) {
+            continue;
+        }
         if let Some(reason) = planted::reason(changes, at, facts) {
             changes[at].hold_for(&reason);
         } else if changes[at].status == Status::Waiting
@@ -134,10 +137,8 @@ pub fn classify(changes: &mut Vec<Change>, facts: &Facts) {
     }
     let kept_tips = history::hold(changes, facts);
     let moves = losses::hold(changes, facts);
-    for change in changes
-        .iter_mut()
-        .filter(|change| facts.is_accepted(change))
-    {
+    let is_agreed_loss = |change: &&mut Change| facts.is_accepted(change) && losses::loses_content(change, facts);
+    for change in changes.iter_mut().filter(is_agreed_loss) {
         change.hold.take_if(|hold| matches!(hold, Hold::Itself(_)));
     }
     checkouts::release(changes, facts);
