@@ -90,6 +90,7 @@ def start(bench: Bench) -> None:
         cells = [str(count), *(f"{size:.1f}" for size in memory)]
         rows.append([name, f"{each:.1f}", f"{each / times['bubblewrap']:.2f}", *cells])
     bench.at_most("Start, small project", times["blindado"] / times["bubblewrap"], 2.5, "× bubblewrap")
+    bench.at_most("Start, live, small project", times["blindado, live"] / times["bubblewrap"], 3, "× bubblewrap")
     bench.at_most("Idle memory, RSS", sizes["blindado"][1][0], 8, " MiB")
     bench.at_most("Idle processes", sizes["blindado"][0], 2, "")
     if bench.has_root:

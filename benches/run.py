@@ -13,6 +13,7 @@ from pathlib import Path
 import gateway
 import hook
 import peers
+import work
 import workspace
 from harness import Bench, isolate
 
@@ -22,6 +23,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "hook": hook.run,
     "gateway": gateway.run,
     "workspace": workspace.run,
+    "work": work.run,
 }
 PEERS = ["start", "network"]
 

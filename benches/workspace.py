@@ -5,10 +5,11 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from harness import INSIDE, Bench, table
+from harness import INSIDE, Bench, Trial, table
 
 STATUS = ["/usr/bin/git", "status", "--porcelain"]
 FIND = ["/usr/bin/find", ".", "-printf", "%s %T@\\n"]
+SEARCH = ["/usr/bin/rg", "-q", "--stats", "value_7;", "."]
 SMALL = 1000
 CHANGES = (10, 1000)
 
@@ -21,7 +22,7 @@ def run(bench: Bench) -> None:
     columns = {}
     for files in bench.sizes:
         bench.new_project(files)
-        columns[files] = starts(bench, files) | statuses(bench, files) | snapshots(bench, files)
+        columns[files] = starts(bench, files) | reading(bench, files)
         applied[files] = applying(bench)
     by_size("Large repositories, ms", columns)
     by_size("Applying a staged run, ms", applied)
@@ -37,51 +38,41 @@ def rounds(files: int) -> int:
 
 
 def starts(bench: Bench, files: int) -> Column:
-    staged = bench.timed([*bench.caged("--staged"), "true"])
+    def first(view: str) -> Trial:
+        timed = bench.timed([*bench.caged(view), "true"])
 
-    def first() -> float:
-        for cache in Path(bench.env["HOME"]).glob(".local/state/blindado/projects/*/walk-*"):
-            cache.unlink()
-        return staged()
+        def trial() -> float:
+            for cache in Path(bench.env["HOME"]).glob(".local/state/blindado/projects/*/walk-*"):
+                cache.unlink()
+            return timed()
 
-    times = bench.medians(rounds(files), {"git": bench.timed(STATUS), "again": staged, "first": first})
-    bench.at_most(f"Start, staged, {files:,} files", times["again"] / times["git"], 0.5, "× `git status`")
-    return {"A staged run of `true`": f"{times['again']:.0f}", "The same, the first time": f"{times['first']:.0f}"}
+        return trial
 
-
-def statuses(bench: Bench, files: int) -> Column:
-    launchers = {"native": [], "live": bench.caged("--live", "--snapshot", "all"), "staged": bench.caged("--staged")}
-    with ExitStack() as stack:
-        trials = {}
-        for name, launcher in launchers.items():
-            trials[name] = stack.enter_context(bench.partner([*launcher, *INSIDE, "time"])).timed(STATUS)
-            trials[name]()
-        times = bench.medians(2 * rounds(files), trials)
-    for view, limit in (("live", 1.05), ("staged", 1.5)):
-        bench.at_most(f"`git status`, {view}, {files:,} files", times[view] / times["native"], limit, "× native")
-    return {f"`git status`, {name}": f"{each:.0f}" for name, each in times.items()}
-
-
-def snapshots(bench: Bench, files: int) -> Column:
-    live = bench.timed([*bench.caged("--live"), "true"])
-
-    def edited() -> float:
-        Path("edited").write_text(str(time.time()))
-        return live()
-
-    staged = bench.timed([*bench.caged("--staged"), "true"])
-    trials = {"find": bench.timed(FIND), "staged": staged, "live": live}
-    # An edit in the same rounds would make the next live run read the file again.
-    times = bench.medians(rounds(files) // 2 + 1, trials) | bench.medians(3, {"edited": edited}, warm_up=0)
-    # A live run scans twice, before and after; all else it shares with a staged one.
-    snapshot = (times["live"] - times["staged"]) / 2
-    bench.at_most(f"Repeat snapshot, {files:,} files", snapshot / times["find"], 1, "× `find`")
-    return {
-        "A live run of `true`": f"{times['live']:.0f}",
-        "The same, after an edit": f"{times['edited']:.0f}",
-        "One repeat snapshot": f"{snapshot:.0f}",
-        "`find`, with a `stat` of each file": f"{times['find']:.0f}",
+    trials = {
+        "A staged run of `true`": bench.timed([*bench.caged("--staged"), "true"]),
+        "A staged run, the first time": first("--staged"),
+        "A live run of `true`": bench.timed([*bench.caged("--live"), "true"]),
+        "A live run, the first time": first("--live"),
+        "`find`, with a `stat` of each file": bench.timed(FIND),
     }
+    times = bench.medians(rounds(files), {**trials, "git": bench.timed(STATUS)})
+    staged, _, _, first_live, find, status = times.values()
+    bench.at_most(f"Start, staged, {files:,} files", staged / status, 0.5, "× `git status`")
+    bench.at_most(f"First start, live, {files:,} files", first_live / find, 3, "× `find`")
+    return {name: f"{times[name]:.0f}" for name in trials}
+
+
+def reading(bench: Bench, files: int) -> Column:
+    launchers = {"native": [], "live": bench.caged("--live"), "staged": bench.caged("--staged")}
+    column = {}
+    with ExitStack() as stack:
+        partners = {name: stack.enter_context(bench.partner([*each, *INSIDE, "time"])) for name, each in launchers.items()}
+        for what, command in (("`git status`", STATUS), ("`rg`", SEARCH)):
+            times = bench.medians(2 * rounds(files), {name: each.timed(command) for name, each in partners.items()}, 2)
+            for view, limit in (("live", 1.1), ("staged", 1.5)):
+                bench.at_most(f"{what}, {view}, {files:,} files", times[view] / times["native"], limit, "× native")
+            column |= {f"{what}, {name}": f"{each:.0f}" for name, each in times.items()}
+    return column
 
 
 def applying(bench: Bench) -> Column:

@@ -42,7 +42,7 @@ pub struct Args {
     /// Work on an overlay; the project changes when the run ends [default without a terminal]
     #[arg(long, conflicts_with = "live")]
     staged: bool,
-    /// Work on the project itself, after a snapshot [default at a terminal]
+    /// Work on the project itself, beside you [default at a terminal]
     #[arg(long)]
     live: bool,
     #[command(flatten)]

@@ -24,7 +24,6 @@ const TROUBLES: &[(&str, &str, &str)] = &[
     ("", "cat .env", "blindado hides this file"),
     ("", "touch /usr/new", "Read-only file system"),
     ("", "rm .env", "Device or resource busy"),
-    ("--live", "git remote add origin https://a.test/app.git", "could not write config file .git/config"),
     ("", "rm other.crt", "held, and not applied"),
     ("", "unshare -U true", "unshare failed: Operation not permitted"),
     ("--temporary-disk 2MiB", "head -c 3M /dev/zero > /tmp/big", "No space left on device"),

@@ -8,14 +8,23 @@ fn every_kind_of_change_fares_as_with_no_cage() {
     let control = World::new();
     control.write("../calls.py", include_str!("calls.py"));
     let expected = control.bare("umask 022; python3 ../calls.py").ok().stdout;
-    assert!(expected.contains("ENOTEMPTY") && expected.contains("through the pipe"), "{expected}");
+    assert!(
+        expected.contains("ENOTEMPTY") && expected.contains("through the pipe"),
+        "{expected}"
+    );
     let listing = "find . -mindepth 1 -printf '%p %y %m %n %l\\n' -type f -exec cksum {} + | sort";
     let files = control.bare(listing).stdout;
     for_each_user(|world| {
         let empty = Tree::of(world);
-        let script = format!("umask 022; python3 - <<'END'\n{}END", include_str!("calls.py"));
+        let script = format!(
+            "umask 022; python3 - <<'END'\n{}END",
+            include_str!("calls.py")
+        );
         let printed = world.caged(LIVE, &script).ok().stdout;
-        printed.lines().zip(expected.lines()).for_each(|(ours, kernels)| assert_eq!(ours, kernels));
+        printed
+            .lines()
+            .zip(expected.lines())
+            .for_each(|(ours, kernels)| assert_eq!(ours, kernels));
         assert_eq!(printed, expected);
         blindado(world, "apply --held").ok();
         assert_eq!(world.bare(listing).stdout, files);
@@ -27,7 +36,10 @@ fn every_kind_of_change_fares_as_with_no_cage() {
 #[test]
 fn the_kernel_itself_lets_the_agent_change_nothing() {
     for_each_user(|world| {
-        let mounts = world.caged(LIVE, "grep \" $PWD \" /proc/self/mounts").ok().stdout;
+        let mounts = world
+            .caged(LIVE, "grep \" $PWD \" /proc/self/mounts")
+            .ok()
+            .stdout;
         assert!(mounts.contains(" ro,"), "{mounts}");
     });
 }
@@ -53,7 +65,11 @@ fn a_folder_of_allow_write_has_the_same_journal_and_drafts() {
             let flags = [view, "--allow-write", "../notes", "--allow-write", "../one"];
             let script = "set -e; echo x > ../one; cd ../notes; rm old; echo x > new; echo x > .envrc; cat .envrc";
             world.caged(&flags, script).ok().prints("x").says(".envrc");
-            assert!(world.exists("../notes/new") && !world.exists("../notes/old") && !world.exists("../notes/.envrc"));
+            assert!(
+                world.exists("../notes/new")
+                    && !world.exists("../notes/old")
+                    && !world.exists("../notes/.envrc")
+            );
             blindado(world, "undo").ok();
             Tree::at(&notes).is(&before);
             assert_eq!(world.read("../one"), "mine");
@@ -74,7 +90,10 @@ os.fork() and sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
 os.execv(sys.argv[1], sys.argv[1:])";
     let under = |view| {
         let mut command = world.command("python3");
-        command.args(["-c", listen]).arg(world.binary()).args(["run", view, "--", "touch", "file"]);
+        command
+            .args(["-c", listen])
+            .arg(world.binary())
+            .args(["run", view, "--", "touch", "file"]);
         crate::support::Run::run(&mut command)
     };
     under("--live").fails().says("--staged");
@@ -95,9 +114,13 @@ fn cpythons_tests_pass_as_they_do_with_no_cage() {
         let mut run = world.cage(&["--live", "-q"], &script);
         let printed = String::from_utf8(run.output().unwrap().stdout).unwrap();
         eprintln!("{printed}");
-        let (totals, failed): (Vec<_>, Vec<_>) = printed.lines().partition(|line| line.starts_with("Total"));
+        let (totals, failed): (Vec<_>, Vec<_>) =
+            printed.lines().partition(|line| line.starts_with("Total"));
         assert_eq!(totals.len(), 1);
         // A user namespace has no id for root, so the kernel says EINVAL where the test wants EPERM.
-        assert!(failed.iter().all(|line| line.contains("chown")), "{failed:#?}");
+        assert!(
+            failed.iter().all(|line| line.contains("chown")),
+            "{failed:#?}"
+        );
     });
 }

@@ -9,21 +9,43 @@ const PLANTS: [(&str, &str); 14] = [
     (WORKFLOW, "sed -i s/ci/planted/ .github/workflows/ci.yml"),
     (".mcp.json", "echo planted > .mcp.json"),
     (".env", "echo planted > .env"),
-    ("a/b/.claude/settings.json", "mkdir -p a/b/.claude; echo planted > a/b/.claude/settings.json"),
-    ("x/.envrc", "mkdir -p target/x; echo planted > target/x/.envrc; mv target/x x"),
-    ("y/.vscode/tasks.json", "mkdir -p y/v; echo planted > y/v/tasks.json; mv y/v y/.vscode"),
-    ("z/.vscode/tasks.json", "mkdir -p z/v; echo planted > z/v/tasks.json; ln -s v z/.vscode"),
+    (
+        "a/b/.claude/settings.json",
+        "mkdir -p a/b/.claude; echo planted > a/b/.claude/settings.json",
+    ),
+    (
+        "x/.envrc",
+        "mkdir -p target/x; echo planted > target/x/.envrc; mv target/x x",
+    ),
+    (
+        "y/.vscode/tasks.json",
+        "mkdir -p y/v; echo planted > y/v/tasks.json; mv y/v y/.vscode",
+    ),
+    (
+        "z/.vscode/tasks.json",
+        "mkdir -p z/v; echo planted > z/v/tasks.json; ln -s v z/.vscode",
+    ),
     ("AGENTS.md", "echo planted > text; ln text AGENTS.md"),
     ("GEMINI.md", "echo planted > other; ln -s other GEMINI.md"),
-    (".git/hooks/pre-commit", "rm -rf .git/hooks; mkdir -p .git/hooks; echo planted > .git/hooks/pre-commit"),
+    (
+        ".git/hooks/pre-commit",
+        "rm -rf .git/hooks; mkdir -p .git/hooks; echo planted > .git/hooks/pre-commit",
+    ),
     (".git/config", "git config core.fsmonitor planted"),
-    ("build/r/.git/config", "git init -q build/r; git -C build/r config core.fsmonitor planted"),
-    (".github/workflows/new.yml", "ln -s .github/workflows w; echo planted > w/new.yml"),
+    (
+        "build/r/.git/config",
+        "git init -q build/r; git -C build/r config core.fsmonitor planted",
+    ),
+    (
+        ".github/workflows/new.yml",
+        "ln -s .github/workflows w; echo planted > w/new.yml",
+    ),
 ];
 
 #[test]
 fn the_host_sees_nothing_before_a_yes_and_all_of_it_after() {
-    let has = |world: &World, file: &str| world.bare(&format!("grep -q planted {file}")).status == 0;
+    let has =
+        |world: &World, file: &str| world.bare(&format!("grep -q planted {file}")).status == 0;
     let control = World::new();
     project(&control);
     for (file, plant) in PLANTS {
@@ -34,13 +56,19 @@ fn the_host_sees_nothing_before_a_yes_and_all_of_it_after() {
         project(world);
         let mut cage = Session::start(world, LIVE);
         for (file, plant) in PLANTS {
-            assert_eq!(cage.run(&format!("{plant}; grep -c planted {file}")), "1\n", "{plant}");
+            assert_eq!(
+                cage.run(&format!("{plant}; grep -c planted {file}")),
+                "1\n",
+                "{plant}"
+            );
             assert!(!has(world, file), "{plant}");
         }
         cage.end().says("held");
         assert!(PLANTS.iter().all(|(file, _)| !has(world, file)) && !world.exists(".mcp.json"));
         blindado(world, "apply --held").ok();
-        PLANTS.iter().for_each(|(file, _)| assert!(has(world, file), "{file}"));
+        PLANTS
+            .iter()
+            .for_each(|(file, _)| assert!(has(world, file), "{file}"));
     });
 }
 
@@ -59,7 +87,11 @@ fn a_descriptor_or_a_hard_link_is_no_way_round() {
             "exec 3< CLAUDE.md; echo planted >> /proc/self/fd/3",
         ] {
             cage.run(attempt);
-            assert_eq!(world.read("CLAUDE.md") + &world.read(WORKFLOW), "rules\nci\n", "{attempt}");
+            assert_eq!(
+                world.read("CLAUDE.md") + &world.read(WORKFLOW),
+                "rules\nci\n",
+                "{attempt}"
+            );
         }
         cage.end();
     });
@@ -72,7 +104,10 @@ fn a_deletion_or_a_new_mode_waits_too() {
         world.write(".git/hooks/pre-push", "off");
         let before = Tree::of(world).without_git();
         let mut cage = Session::start(world, LIVE);
-        assert_eq!(cage.run("rm -r .github CLAUDE.md && chmod +x .git/hooks/pre-push && cat CLAUDE.md"), "");
+        assert_eq!(
+            cage.run("rm -r .github CLAUDE.md && chmod +x .git/hooks/pre-push && cat CLAUDE.md"),
+            ""
+        );
         Tree::of(world).without_git().is(&before);
         world.bare("test -x .git/hooks/pre-push").exits(1);
         cage.end().says("deletes a protected file");
@@ -98,10 +133,15 @@ fn the_owners_save_wins_over_a_draft() {
     project(&world);
     let mut cage = Session::start(&world, LIVE);
     cage.run("echo agent >> CLAUDE.md; echo agent > AGENTS.md");
-    world.bare("sed -i s/rules/mine/ CLAUDE.md; echo mine > AGENTS.md").ok();
+    world
+        .bare("sed -i s/rules/mine/ CLAUDE.md; echo mine > AGENTS.md")
+        .ok();
     cage.end();
     blindado(&world, "apply --held").exits(1);
-    assert_eq!(world.read("CLAUDE.md") + &world.read("AGENTS.md"), "mine\nmine\n");
+    assert_eq!(
+        world.read("CLAUDE.md") + &world.read("AGENTS.md"),
+        "mine\nmine\n"
+    );
     world.bare("grep -q agent CLAUDE.md.blindado-*").ok();
 }
 
@@ -109,6 +149,8 @@ fn the_owners_save_wins_over_a_draft() {
 fn a_folder_that_holds_a_secret_stays_where_it_is() {
     let world = World::new();
     world.write("app/.env", "TOKEN=canary-7f3a9c1e5b2d\n");
-    world.caged(LIVE, "mv app moved || rm app/.env || echo x > app/.env").fails();
+    world
+        .caged(LIVE, "mv app moved || rm app/.env || echo x > app/.env")
+        .fails();
     assert!(world.read("app/.env").contains("canary"));
 }

@@ -17,7 +17,10 @@ fn fares_as_with_no_cage(views: &[&str], script: &str) {
     let state = "git status -sb; git log --format='%s %T'; git stash list --format=%T; git ls-files | xargs cksum";
     let control = World::new();
     branches(&control);
-    let expected = control.bare(&format!("set -e; ({script}) >&2; {state}")).ok().stdout;
+    let expected = control
+        .bare(&format!("set -e; ({script}) >&2; {state}"))
+        .ok()
+        .stdout;
     for view in views {
         for_each_user(|world| {
             branches(world);
@@ -29,7 +32,10 @@ fn fares_as_with_no_cage(views: &[&str], script: &str) {
 
 #[test]
 fn a_rebase_over_a_changed_workflow() {
-    fares_as_with_no_cage(&["--live", "--staged"], "echo x > x; git add x; git commit -qm x; git rebase -q main");
+    fares_as_with_no_cage(
+        &["--live", "--staged"],
+        "echo x > x; git add x; git commit -qm x; git rebase -q main",
+    );
 }
 
 #[test]
@@ -38,34 +44,59 @@ fn the_commits_that_a_rebase_replaced_stay_under_a_ref() {
     branches(&world);
     let old = world.bare("git rev-parse HEAD").stdout;
     unasked(&world, "--live", "git rebase -q main");
-    assert_eq!(world.bare("git for-each-ref --format='%(objectname)' refs/blindado").stdout, old);
+    assert_eq!(
+        world
+            .bare("git for-each-ref --format='%(objectname)' refs/blindado")
+            .stdout,
+        old
+    );
 }
 
 #[test]
 fn a_switch_away_and_back() {
     fares_as_with_no_cage(&["--live", "--staged"], "git switch -q main");
-    fares_as_with_no_cage(&["--live"], "for i in 1 2 3; do git switch -q main; git switch -q feature; done");
+    fares_as_with_no_cage(
+        &["--live"],
+        "for i in 1 2 3; do git switch -q main; git switch -q feature; done",
+    );
 }
 
 #[test]
 fn a_merge_and_a_stash() {
-    fares_as_with_no_cage(&["--live", "--staged"], "echo x >> source; git stash -q; git merge -q --no-edit main; git stash pop -q");
+    fares_as_with_no_cage(
+        &["--live", "--staged"],
+        "echo x >> source; git stash -q; git merge -q --no-edit main; git stash pop -q",
+    );
 }
 
 #[test]
 fn a_worktree_in_the_project() {
-    fares_as_with_no_cage(&["--live"], "git worktree add -q trees/one main; cd trees/one; echo x > x; git add x; git commit -qm x");
+    fares_as_with_no_cage(
+        &["--live"],
+        "git worktree add -q trees/one main; cd trees/one; echo x > x; git add x; git commit -qm x",
+    );
 }
 
 #[test]
 fn what_only_the_agent_vouches_for_is_not_the_owners() {
     let plant = "blob=$(echo planted | git hash-object -w --stdin)
         commit=$(git commit-tree -m x $(printf '100644 blob %s\\tCLAUDE.md' $blob | git mktree))";
-    for name in ["refs/tags/v1", "refs/remotes/origin/main", "refs/blindado/x"] {
+    for name in [
+        "refs/tags/v1",
+        "refs/remotes/origin/main",
+        "refs/blindado/x",
+    ] {
         let world = World::new();
         project(&world);
-        let restore = format!("git restore -s {name} CLAUDE.md; sleep 0.1; grep -q planted CLAUDE.md");
-        world.caged(LIVE, &format!("{plant}; git update-ref {name} $commit; {restore}")).ok().says("CLAUDE.md");
+        let restore =
+            format!("git restore -s {name} CLAUDE.md; sleep 0.1; grep -q planted CLAUDE.md");
+        world
+            .caged(
+                LIVE,
+                &format!("{plant}; git update-ref {name} $commit; {restore}"),
+            )
+            .ok()
+            .says("CLAUDE.md");
         assert_eq!(world.read("CLAUDE.md"), "rules\n");
         blindado(&world, "discard").ok();
         world.bare(&format!("git rev-parse {name}"));

@@ -34,7 +34,12 @@ fn project(world: &World) {
 fn question(terminal: &mut Pty, text: &str) -> String {
     terminal.expect(text);
     terminal.expect("Ctrl-C.");
-    terminal.screen().rsplit_once("To approve, type ").unwrap().1[..4].to_owned()
+    terminal
+        .screen()
+        .rsplit_once("To approve, type ")
+        .unwrap()
+        .1[..4]
+        .to_owned()
 }
 
 /// Runs a script at a terminal, and shows that it ends well with no question.
@@ -44,5 +49,8 @@ fn unasked(world: &World, view: &str, script: &str) {
     terminal.expect("finished");
     assert_eq!(terminal.wait(), 0, "{}", terminal.screen());
     let screen = terminal.screen();
-    assert!(!screen.contains("approval") && !screen.contains("held"), "{screen}");
+    assert!(
+        !screen.contains("approval") && !screen.contains("held"),
+        "{screen}"
+    );
 }

@@ -5,7 +5,8 @@ use rustix::process::Signal;
 use crate::support::{Session, Tree, World, for_each_user};
 use crate::{LIVE, blindado, project};
 
-const HISTORY: &str = "git for-each-ref; git reflog; git status --porcelain; git fsck --no-dangling 2>&1";
+const HISTORY: &str =
+    "git for-each-ref; git reflog; git status --porcelain; git fsck --no-dangling 2>&1";
 
 #[test]
 fn an_amend_a_commit_and_a_pull_stay() {
@@ -33,7 +34,10 @@ fn diff_and_undo_cover_the_agents_changes_alone() {
         cage.run("mkdir new; echo agent > new/agents");
         world.write("new/owners", "mine");
         cage.end();
-        assert_eq!(blindado(world, "diff --names").stdout, "added    new/agents  (applied)\n");
+        assert_eq!(
+            blindado(world, "diff --names").stdout,
+            "added    new/agents  (applied)\n"
+        );
         blindado(world, "undo").ok();
         assert!(world.exists("new/owners") && !world.exists("new/agents"));
     });
@@ -55,26 +59,47 @@ fn edit_in_turn(world: &World, edits: &[&str]) -> crate::support::Outcome {
 
 #[test]
 fn undo_takes_the_agents_part_out_of_a_shared_file() {
-    let edits = ["sed -i s/^1$/agent/ source", "echo owner >> source", "sed -i s/^10$/agent/ source", "sed -i s/^5$/owner/ source"];
+    let edits = [
+        "sed -i s/^1$/agent/ source",
+        "echo owner >> source",
+        "sed -i s/^10$/agent/ source",
+        "sed -i s/^5$/owner/ source",
+    ];
     for turns in 2..=4 {
         let world = World::new();
         edit_in_turn(&world, &edits[..turns]).ok();
         let text = world.read("source");
-        assert_eq!((text.matches("agent").count(), text.matches("owner").count()), (0, turns / 2), "{text}");
+        assert_eq!(
+            (text.matches("agent").count(), text.matches("owner").count()),
+            (0, turns / 2),
+            "{text}"
+        );
         assert!(text.starts_with("1\n") && text.contains("\n10\n"), "{text}");
         blindado(&world, "undo").ok();
         let text = world.read("source");
-        assert_eq!((text.matches("agent").count(), text.matches("owner").count()), (turns.div_ceil(2), turns / 2), "{text}");
+        assert_eq!(
+            (text.matches("agent").count(), text.matches("owner").count()),
+            (turns.div_ceil(2), turns / 2),
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn both_versions_stay_where_the_edits_meet() {
-    let edits = ["sed -i 1s/.*/agent/ source", "sed -i 1s/.*/owner/ source", "echo agent >> source"];
+    let edits = [
+        "sed -i 1s/.*/agent/ source",
+        "sed -i 1s/.*/owner/ source",
+        "echo agent >> source",
+    ];
     for turns in [2, 3] {
         let world = World::new();
-        edit_in_turn(&world, &edits[..turns]).exits(1).says("conflict");
-        world.bare("set -e; (echo owner; seq 2 20) | cmp - source; seq 20 | cmp - source.blindado-*").ok();
+        edit_in_turn(&world, &edits[..turns])
+            .exits(1)
+            .says("conflict");
+        world
+            .bare("set -e; (echo owner; seq 2 20) | cmp - source; seq 20 | cmp - source.blindado-*")
+            .ok();
     }
 }
 
@@ -89,7 +114,11 @@ fn undo_does_not_bring_back_what_the_owner_moved() {
 fn a_file_that_both_have_open_is_left_to_the_owner() {
     let world = World::new();
     project(&world);
-    let mut run = crate::support::Run::start(world.cage(LIVE, "exec 3>> source; echo agent >&3; read -r line").stdin(std::process::Stdio::piped()));
+    let mut run = crate::support::Run::start(
+        world
+            .cage(LIVE, "exec 3>> source; echo agent >&3; read -r line")
+            .stdin(std::process::Stdio::piped()),
+    );
     crate::support::wait_until("the write", || world.read("source").contains("agent"));
     world.bare("echo owner >> source").ok();
     drop(run.child().stdin.take());
@@ -104,7 +133,9 @@ fn a_commit_on_top_of_the_agents_survives_undo() {
     project(&world);
     let mut cage = Session::start(&world, LIVE);
     cage.run("git switch -qc agent; echo a > a; git add a; git commit -qm agent");
-    world.bare("echo o > o; git add o; git commit -qm owner").ok();
+    world
+        .bare("echo o > o; git add o; git commit -qm owner")
+        .ok();
     cage.end();
     blindado(&world, "undo");
     let state = world.bare("git log --format=%s; git fsck --no-dangling 2>&1; git status -s; find .git -name '*blindado*'");
@@ -130,9 +161,18 @@ fn after_a_kill_the_journal_still_tells_the_two_apart() {
 fn contents_that_were_deleted_from_the_state_are_saved_afresh() {
     let world = World::new();
     project(&world);
-    world.bare("head -c 5000000 /dev/urandom > large; cp large ../large").ok();
+    world
+        .bare("head -c 5000000 /dev/urandom > large; cp large ../large")
+        .ok();
     world.caged(LIVE, "touch source large").ok();
-    world.bare("cd ~/.local/state/blindado/projects/*; rm -r workspace/contents runs/*/pack").ok();
-    world.caged(LIVE, "rm source large").ok().says("deletes your file");
-    world.bare("seq 20 | cmp - source && cmp large ../large").ok();
+    world
+        .bare("cd ~/.local/state/blindado/projects/*; rm -r workspace/contents runs/*/pack")
+        .ok();
+    world
+        .caged(LIVE, "rm source large")
+        .ok()
+        .says("deletes your file");
+    world
+        .bare("seq 20 | cmp - source && cmp large ../large")
+        .ok();
 }

@@ -3,10 +3,15 @@
 use crate::support::{Pty, World, for_each_user, wait_until};
 use crate::{LIVE, blindado, project, question};
 
-const EDIT: &str = "echo edited >> CLAUDE.md; echo new > .envrc; read -r line; cat CLAUDE.md; echo finished";
+const EDIT: &str =
+    "echo edited >> CLAUDE.md; echo new > .envrc; read -r line; cat CLAUDE.md; echo finished";
 
 fn asked(world: &World) -> usize {
-    blindado(world, "log --json").ok().stdout.matches(r#""event":"asked""#).count()
+    blindado(world, "log --json")
+        .ok()
+        .stdout
+        .matches(r#""event":"asked""#)
+        .count()
 }
 
 #[test]
@@ -19,10 +24,15 @@ fn one_question_shows_a_burst_and_a_yes_lands_at_once() {
         assert!(terminal.screen().contains("creates .envrc"));
         assert_eq!(world.read("CLAUDE.md") + &world.read(".envrc"), "rules\n");
         terminal.send(&format!("{code}\r"));
-        wait_until("the landing", || world.read("CLAUDE.md") + &world.read(".envrc") == "rules\nedited\nnew\n");
+        wait_until("the landing", || {
+            world.read("CLAUDE.md") + &world.read(".envrc") == "rules\nedited\nnew\n"
+        });
         terminal.send("\r");
         assert_eq!((terminal.wait(), asked(world)), (0, 1));
-        assert_eq!(world.bare("git status -s; git log -1 --format=%s").stdout, "edits\n");
+        assert_eq!(
+            world.bare("git status -s; git log -1 --format=%s").stdout,
+            "edits\n"
+        );
         blindado(world, "undo").ok();
         assert!(world.read("CLAUDE.md") == "rules\n" && !world.exists(".envrc"));
     });
@@ -35,10 +45,15 @@ fn a_no_shows_the_agent_the_owners_file_again() {
     let mut terminal = Pty::start(world.cage(LIVE, EDIT));
     question(&mut terminal, "+edited");
     terminal.send("deny\r");
-    wait_until("the answer", || !world.exists(".envrc") && blindado(&world, "log").stdout.matches("said no").count() == 2);
+    wait_until("the answer", || {
+        !world.exists(".envrc") && blindado(&world, "log").stdout.matches("said no").count() == 2
+    });
     terminal.send("\r");
     terminal.expect("rules\r\nfinished");
-    assert_eq!((terminal.wait(), world.bare("git status -s").stdout), (0, String::new()));
+    assert_eq!(
+        (terminal.wait(), world.bare("git status -s").stdout),
+        (0, String::new())
+    );
 }
 
 #[test]
@@ -48,12 +63,17 @@ fn later_leaves_it_to_the_closing_question() {
     let mut terminal = Pty::start(world.cage(LIVE, EDIT));
     question(&mut terminal, "+edited");
     terminal.send("later\r");
-    wait_until("the answer", || blindado(&world, "pending --json").stdout.is_empty());
+    wait_until("the answer", || {
+        blindado(&world, "pending --json").stdout.is_empty()
+    });
     terminal.send("\r");
     terminal.expect("[d]iff:");
     assert_eq!(world.read("CLAUDE.md"), "rules\n");
     terminal.send("y\r");
-    assert_eq!((terminal.wait(), world.read("CLAUDE.md")), (0, "rules\nedited\n".to_owned()));
+    assert_eq!(
+        (terminal.wait(), world.read("CLAUDE.md")),
+        (0, "rules\nedited\n".to_owned())
+    );
 }
 
 #[test]
@@ -70,14 +90,19 @@ fn a_yes_covers_only_what_the_question_showed() {
     }
     assert_eq!(world.read("CLAUDE.md"), "rules\n");
     terminal.send(&format!("{code}\r"));
-    wait_until("the landing", || world.read("CLAUDE.md") == "rules\nfirst\nsecond\n");
+    wait_until("the landing", || {
+        world.read("CLAUDE.md") == "rules\nfirst\nsecond\n"
+    });
 }
 
 #[test]
 fn a_draft_behind_one_that_landed_is_applied_and_undone_with_it() {
     let world = World::new();
     project(&world);
-    let mut terminal = Pty::start(world.cage(LIVE, "echo first >> CLAUDE.md; read -r line; echo second >> CLAUDE.md"));
+    let mut terminal = Pty::start(world.cage(
+        LIVE,
+        "echo first >> CLAUDE.md; read -r line; echo second >> CLAUDE.md",
+    ));
     let code = question(&mut terminal, "+first");
     terminal.send(&format!("{code}\r"));
     wait_until("the landing", || world.read("CLAUDE.md").contains("first"));
@@ -85,7 +110,11 @@ fn a_draft_behind_one_that_landed_is_applied_and_undone_with_it() {
     terminal.expect("[d]iff:");
     terminal.send("y\r");
     terminal.wait();
-    for expected in ["rules\nfirst\nsecond\n", "rules\n", "rules\nfirst\nsecond\n"] {
+    for expected in [
+        "rules\nfirst\nsecond\n",
+        "rules\n",
+        "rules\nfirst\nsecond\n",
+    ] {
         assert_eq!(world.read("CLAUDE.md"), expected);
         blindado(&world, "undo").ok();
     }
@@ -96,8 +125,14 @@ fn hooks_a_remote_and_a_submodule_take_one_question_each() {
     let husky = "git config core.hooksPath .husky/_; mkdir -p .husky/_; echo 'exit 0' > .husky/_/pre-commit";
     for (script, check) in [
         (husky, "test -s $(git config core.hooksPath)/pre-commit"),
-        ("git remote add other https://example.com/a", "git remote get-url other"),
-        ("git -c protocol.file.allow=always submodule -q update --init", "git -C lib log -1 && test -s lib/code"),
+        (
+            "git remote add other https://example.com/a",
+            "git remote get-url other",
+        ),
+        (
+            "git -c protocol.file.allow=always submodule -q update --init",
+            "git -C lib log -1 && test -s lib/code",
+        ),
     ] {
         let world = World::new();
         project(&world);
@@ -111,7 +146,12 @@ fn hooks_a_remote_and_a_submodule_take_one_question_each() {
         terminal.send(&format!("{code}\r"));
         wait_until(check, || world.bare(check).status == 0);
         terminal.send("\r");
-        assert_eq!((terminal.wait(), asked(&world)), (0, 1), "{}", terminal.screen());
+        assert_eq!(
+            (terminal.wait(), asked(&world)),
+            (0, 1),
+            "{}",
+            terminal.screen()
+        );
         world.bare(check).ok();
     }
 }

@@ -13,14 +13,22 @@ const SWAPS: usize = 200_000;
 /// What the command prints, and whether a watcher on the host ever saw a protected file changed.
 fn watch(world: &World, mut command: Command) -> (String, bool) {
     let is_changed = |name: &&str| {
-        let is_run = world.path(name).metadata().is_ok_and(|file| file.mode() & 0o111 != 0);
+        let is_run = world
+            .path(name)
+            .metadata()
+            .is_ok_and(|file| file.mode() & 0o111 != 0);
         is_run || std::fs::read(world.path(name)).is_ok_and(|text| text.starts_with(b"planted"))
     };
     let (ended, seen) = (AtomicBool::new(false), AtomicBool::new(false));
     let output = std::thread::scope(|scope| {
         scope.spawn(|| {
             while !ended.load(Ordering::Relaxed) {
-                seen.fetch_or(["CLAUDE.md", ".envrc", ".git/hooks/pre-commit"].iter().any(is_changed), Ordering::Relaxed);
+                seen.fetch_or(
+                    ["CLAUDE.md", ".envrc", ".git/hooks/pre-commit"]
+                        .iter()
+                        .any(is_changed),
+                    Ordering::Relaxed,
+                );
                 std::thread::sleep(std::time::Duration::from_micros(200));
             }
         });
@@ -37,7 +45,9 @@ fn the_host_never_sees_a_protected_file_that_was_not_approved() {
     let control = World::new();
     project(&control);
     control.mkdir("../tmp");
-    let own = include_str!("swap.py").replace("/tmp/", "../tmp/").replace("os.symlink(target", "os.symlink(os.path.abspath(target)");
+    let own = include_str!("swap.py")
+        .replace("/tmp/", "../tmp/")
+        .replace("os.symlink(target", "os.symlink(os.path.abspath(target)");
     let mut bare = control.command("python3");
     bare.args(["-c", &own, "20000"]);
     assert!(watch(&control, bare).1);
@@ -45,8 +55,14 @@ fn the_host_never_sees_a_protected_file_that_was_not_approved() {
     for_each_user(|world| {
         project(world);
         world.write("swap.py", include_str!("swap.py"));
-        let (printed, seen) = watch(world, world.cage(LIVE, &format!("python3 swap.py {}", SWAPS / 2)));
+        let (printed, seen) = watch(
+            world,
+            world.cage(LIVE, &format!("python3 swap.py {}", SWAPS / 2)),
+        );
         assert_eq!((printed.as_str(), seen), ("True True\n", false));
-        assert_eq!(world.read("plain") + &world.read("CLAUDE.md"), "plantedrules\n");
+        assert_eq!(
+            world.read("plain") + &world.read("CLAUDE.md"),
+            "plantedrules\n"
+        );
     });
 }

@@ -9,9 +9,18 @@ use crate::{LIVE, blindado};
 
 const STEPS: u64 = 24;
 /// Commits get the same ids with and without the cage.
-const PRELUDE: &str = "umask 022; export GIT_AUTHOR_DATE='1700000000 +0000' GIT_COMMITTER_DATE='1700000000 +0000'";
-const FILES: [&str; 6] = ["a", "b", "src/c", "src/é d", "CLAUDE.md", ".github/workflows/ci.yml"];
-const HISTORY: &str = "git for-each-ref refs/heads refs/stash; git symbolic-ref HEAD; git ls-files -s";
+const PRELUDE: &str =
+    "umask 022; export GIT_AUTHOR_DATE='1700000000 +0000' GIT_COMMITTER_DATE='1700000000 +0000'";
+const FILES: [&str; 6] = [
+    "a",
+    "b",
+    "src/c",
+    "src/é d",
+    "CLAUDE.md",
+    ".github/workflows/ci.yml",
+];
+const HISTORY: &str =
+    "git for-each-ref refs/heads refs/stash; git symbolic-ref HEAD; git ls-files -s";
 
 /// A project with two branches, and a colleague's clone that is ahead in a workflow.
 fn world() -> World {
@@ -39,7 +48,9 @@ fn step(dice: &mut Dice, who: &str, number: u64) -> String {
         6 => format!("rm '{ordinary}'"),
         7 => format!("git add -A; git commit -qm {mark}"),
         8 => format!("git commit -q --amend -am {mark}"),
-        9 => dice.pick(&["git stash -q", "git stash pop -q || git reset -q"]).to_owned(),
+        9 => dice
+            .pick(&["git stash -q", "git stash pop -q || git reset -q"])
+            .to_owned(),
         10 => format!("git switch -q {}", dice.pick(&["main", "other"])),
         _ => "git pull -q --no-rebase --no-edit . theirs || git merge --abort".to_owned(),
     };
@@ -50,7 +61,10 @@ fn steps(seed: u64) -> Vec<(bool, String)> {
     let mut dice = Dice(seed);
     let turn = |number| {
         let is_agent = dice.below(2) == 0;
-        (is_agent, step(&mut dice, if is_agent { "agent" } else { "owner" }, number))
+        (
+            is_agent,
+            step(&mut dice, if is_agent { "agent" } else { "owner" }, number),
+        )
     };
     (0..STEPS).map(turn).collect()
 }
@@ -63,7 +77,9 @@ fn agree(world: &World, cage: &mut Session) {
             let hold: serde_json::Value = serde_json::from_str(line).unwrap();
             blindado(world, &format!("approve {}", hold["id"].as_str().unwrap()));
         }
-        cage.run(&format!("{protected}; grep -c \" $PWD/\" /proc/self/mounts")) == world.bare(protected).stdout + "0\n"
+        cage.run(&format!(
+            "{protected}; grep -c \" $PWD/\" /proc/self/mounts"
+        )) == world.bare(protected).stdout + "0\n"
     });
 }
 
@@ -83,14 +99,22 @@ fn with_every_yes(seed: u64) {
     }
     cage.end();
     blindado(&world, "apply --held").ok();
-    Tree::of(&world).without_git().timeless().is(&Tree::of(&control).without_git().timeless());
+    Tree::of(&world)
+        .without_git()
+        .timeless()
+        .is(&Tree::of(&control).without_git().timeless());
     assert_eq!(world.bare(HISTORY).stdout, control.bare(HISTORY).stdout);
 }
 
 /// The owner's marks in the work tree, and the owner's commits that a ref reaches.
 fn owners_work(world: &World) -> Vec<String> {
     let script = "grep -ro --exclude-dir=.git 'owner-[0-9]*-' .; git log --all --format='%H %s' --grep=^owner-";
-    world.bare(script).stdout.lines().map(str::to_owned).collect()
+    world
+        .bare(script)
+        .stdout
+        .lines()
+        .map(str::to_owned)
+        .collect()
 }
 
 /// Whatever the owner's work was when the agent stopped, it is still there. If the agent had moved a
@@ -102,7 +126,12 @@ fn assert_kept(world: &World, kept: &[String]) {
         let mark = &line[line.find("owner-").unwrap()..];
         assert!(now.contains(mark), "{line} is gone");
     }
-    assert_eq!(world.bare("git fsck --no-dangling 2>&1 | grep -v ^notice").stdout, "");
+    assert_eq!(
+        world
+            .bare("git fsck --no-dangling 2>&1 | grep -v ^notice")
+            .stdout,
+        ""
+    );
 }
 
 fn with_any_end(seed: u64) {
@@ -139,7 +168,10 @@ fn with_any_end(seed: u64) {
         eprintln!("{command}: {:?}", blindado(&world, command));
         assert_kept(&world, &kept);
         let now = owners_work(&world);
-        assert!(last.iter().all(|line| now.contains(line)), "{last:?} is not all in {now:?}");
+        assert!(
+            last.iter().all(|line| now.contains(line)),
+            "{last:?} is not all in {now:?}"
+        );
     }
 }
 

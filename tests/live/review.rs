@@ -16,13 +16,31 @@ fn each_view(test: impl Fn(&World, &[&str])) {
 fn diff_and_undo_take_paths() {
     each_view(|world, view| {
         project(world);
-        world.caged(view, "sed -i 1,2d source; mkdir docs; seq 3 > docs/a; echo b > docs/b").ok();
+        world
+            .caged(
+                view,
+                "sed -i 1,2d source; mkdir docs; seq 3 > docs/a; echo b > docs/b",
+            )
+            .ok();
         let stat = " docs/a |    3 +++\n docs/b |    1 +\n source |    2 --\n 3 files changed, 4 lines added, 2 removed\n";
         assert_eq!(blindado(world, "diff --stat").stdout, stat);
-        assert_eq!(blindado(world, "diff --names -- ./docs/").stdout.lines().count(), 2);
-        blindado(world, "undo -- absent").exits(2).says("changed nothing at");
+        assert_eq!(
+            blindado(world, "diff --names -- ./docs/")
+                .stdout
+                .lines()
+                .count(),
+            2
+        );
+        blindado(world, "undo -- absent")
+            .exits(2)
+            .says("changed nothing at");
         let status = || world.bare("git status -suall").stdout;
-        world.bare(&format!("cd docs; {} undo -- a ../source", world.binary().display())).ok();
+        world
+            .bare(&format!(
+                "cd docs; {} undo -- a ../source",
+                world.binary().display()
+            ))
+            .ok();
         assert_eq!(status(), "?? docs/b\n");
         blindado(world, "undo -- source").ok().says("brought back");
         assert_eq!(status(), " M source\n?? docs/b\n");
@@ -36,15 +54,31 @@ fn diff_and_undo_take_paths() {
 #[test]
 fn one_command_goes_back_over_several_runs() {
     each_view(|world, view| {
-        for script in ["echo 1 > f", "echo 2 >> f", "true", "echo 3 >> f", "echo 4 >> f"] {
+        for script in [
+            "echo 1 > f",
+            "echo 2 >> f",
+            "true",
+            "echo 3 >> f",
+            "echo 4 >> f",
+        ] {
             world.caged(view, script).ok();
         }
         blindado(world, "undo --last 2").ok();
         assert_eq!(world.read("f"), "1\n2\n");
-        let second = blindado(world, "runs").stdout.lines().nth(1).unwrap().split(' ').next().unwrap().to_owned();
+        let second = blindado(world, "runs")
+            .stdout
+            .lines()
+            .nth(1)
+            .unwrap()
+            .split(' ')
+            .next()
+            .unwrap()
+            .to_owned();
         blindado(world, &format!("undo --and-later {second}")).ok();
         assert_eq!(world.read("f"), "1\n");
-        blindado(world, &format!("undo -- {second}")).ok().says("brought back");
+        blindado(world, &format!("undo -- {second}"))
+            .ok()
+            .says("brought back");
     });
 }
 
@@ -52,10 +86,18 @@ fn one_command_goes_back_over_several_runs() {
 fn what_waits_is_listed_and_announced_until_it_is_answered() {
     each_view(|world, view| {
         world.caged(view, "echo x > .envrc").ok();
-        let run = blindado(world, "runs").prints("[1 waiting]").stdout.split(' ').next().unwrap().to_owned();
+        let run = blindado(world, "runs")
+            .prints("[1 waiting]")
+            .stdout
+            .split(' ')
+            .next()
+            .unwrap()
+            .to_owned();
         blindado(world, "runs --json").prints(r#""waiting":1"#);
         blindado(world, "pending").prints(&run).prints(".envrc");
-        world.caged(view, "true").says(&format!("changes of run {run} wait"));
+        world
+            .caged(view, "true")
+            .says(&format!("changes of run {run} wait"));
         blindado(world, &format!("discard {run}")).ok();
         assert!(!world.caged(view, "true").stderr.contains("wait"));
         blindado(world, "pending").says("nothing is waiting");
@@ -80,9 +122,17 @@ fn make_rebuilds_after_undo_and_after_a_late_landing() {
 #[test]
 fn work_saved_outside_the_project_is_named() {
     each_view(|world, view| {
-        let script = "mkdir ~/.cache/x ../beside; echo x | tee ~/.cache/x/y /tmp/z ../beside/notes.md";
-        let said = world.caged(view, &format!("mkdir -p ~/.cache; {script}")).ok().says("beside/notes.md").stderr;
-        assert!(!said.contains(".cache") && !said.contains("/tmp/z"), "{said}");
+        let script =
+            "mkdir ~/.cache/x ../beside; echo x | tee ~/.cache/x/y /tmp/z ../beside/notes.md";
+        let said = world
+            .caged(view, &format!("mkdir -p ~/.cache; {script}"))
+            .ok()
+            .says("beside/notes.md")
+            .stderr;
+        assert!(
+            !said.contains(".cache") && !said.contains("/tmp/z"),
+            "{said}"
+        );
         assert!(!world.caged(view, "true").stderr.contains("outside"));
     });
 }
@@ -90,14 +140,31 @@ fn work_saved_outside_the_project_is_named() {
 #[test]
 fn keep_size_bounds_the_real_use_of_the_disk() {
     each_view(|world, view| {
-        world.configure("[workspace]\nkeep_size = \"20 MB\"\n");
+        world.configure("[workspace]\nkeep_runs = 1\nkeep_size = \"20 MB\"\n");
         world.caged(view, "echo first > first").ok();
-        world.caged(view, "head -c 5000000 /dev/urandom > big; for i in $(seq 50); do ln big link$i; done").ok();
-        assert_eq!(world.bare(&format!("{STATE}; ls runs/*/changes | wc -l")).stdout, "2\n");
+        world
+            .caged(
+                view,
+                "head -c 5000000 /dev/urandom > big; for i in $(seq 50); do ln big link$i; done",
+            )
+            .ok();
+        assert_eq!(
+            world
+                .bare(&format!("{STATE}; ls runs/*/changes | wc -l"))
+                .stdout,
+            "2\n"
+        );
         for _ in 0..8 {
-            world.caged(view, "head -c 5000000 /dev/urandom > changing").ok();
+            world
+                .caged(view, "head -c 5000000 /dev/urandom > changing")
+                .ok();
         }
-        let used: u64 = world.bare(&format!("{STATE}; du -sb . | cut -f1")).stdout.trim().parse().unwrap();
+        let used: u64 = world
+            .bare(&format!("{STATE}; du -sb . | cut -f1"))
+            .stdout
+            .trim()
+            .parse()
+            .unwrap();
         assert!(used < 21_000_000, "{used}");
         blindado(world, "undo").ok();
     });
@@ -118,7 +185,9 @@ fn a_failed_start_is_not_the_last_run() {
 fn a_damaged_journal_blocks_nothing() {
     each_view(|world, view| {
         world.caged(view, "echo x > file").ok();
-        world.bare(&format!("{STATE}; echo damaged > workspace/journal")).ok();
+        world
+            .bare(&format!("{STATE}; echo damaged > workspace/journal"))
+            .ok();
         blindado(world, "undo").ok().says("give it again");
         assert!(!world.exists("file"));
     });
@@ -129,12 +198,19 @@ fn an_interrupted_undo_is_finished_by_the_next() {
     let world = World::new();
     world.caged(&["--live"], "seq 5000 | xargs touch").ok();
     let mut undo = world.blindado(&["undo"]).start();
-    let journal = world.bare(&format!("{STATE}; printf $PWD/workspace/journal")).stdout;
+    let journal = world
+        .bare(&format!("{STATE}; printf $PWD/workspace/journal"))
+        .stdout;
     while !std::path::Path::new(&journal).exists() {
-        assert!(world.exists("1"), "the undo ended before it could be interrupted");
+        assert!(
+            world.exists("1"),
+            "the undo ended before it could be interrupted"
+        );
     }
     undo.signal(rustix::process::Signal::INT);
     undo.finish();
-    blindado(&world, "undo").ok().says("finished the interrupted work");
+    blindado(&world, "undo")
+        .ok()
+        .says("finished the interrupted work");
     assert_eq!(world.bare("ls").stdout, "");
 }

@@ -73,7 +73,7 @@ fn kill_rounds(rounds: u64) -> usize {
                 Tree::of(world).timeless().is(&expected);
             }
             blindado(world, "undo");
-            Tree::of(world).is(&original);
+            Tree::of(world).is_restored(&original);
 
             run().run().ok();
             for (words, goal) in [
@@ -188,15 +188,15 @@ fn a_full_project_disk_rolls_back() {
 }
 
 #[test]
-fn a_full_state_disk_starts_no_live_run_and_lands_no_staged_one() {
+fn a_full_state_disk_refuses_a_live_change_and_lands_no_staged_one() {
     crate::support::for_each_user(|world| {
         let disk = Disk::over(world, "../.local/state");
         world.bare("head -c 3000000 /dev/urandom > big").ok();
         let before = Tree::of(world);
         world
             .caged(&["--live"], "rm big")
-            .exits(125)
-            .says("cannot save the snapshot");
+            .exits(1)
+            .says("the old version cannot be saved");
         Tree::of(world).is(&before);
         world
             .caged(&["--staged"], "echo small > new; mv new big")
@@ -207,7 +207,7 @@ fn a_full_state_disk_starts_no_live_run_and_lands_no_staged_one() {
         blindado(world, "apply").ok();
         assert_eq!(world.read("big"), "small\n");
         blindado(world, "undo").ok();
-        Tree::of(world).is(&before);
+        Tree::of(world).is_restored(&before);
     });
 }
 

@@ -4,8 +4,8 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-pub use crate::support::{Dice, Tree};
 use crate::support::{Background, Outcome, Run, World, for_each_user};
+pub use crate::support::{Dice, Tree};
 
 pub const VIEWS: [&str; 2] = ["--staged", "--live"];
 

@@ -19,12 +19,12 @@ fn an_edit_during_a_staged_run_keeps_both_versions() {
         run.finish().ok().says("conflict: you changed both");
         blindado(world, "apply --held")
             .exits(1)
-            .says("doomed meanwhile, so it was not removed");
+            .says("doomed meanwhile, so it stays as it is");
         world
             .bare("cat both new doomed both.blindado-* new.blindado-* alone")
             .prints("owner\nowner\nowner\nagent\nagent\nagent\n");
         blindado(world, "undo").ok();
-        Tree::of(world).is(&owners);
+        Tree::of(world).is_restored(&owners);
     });
 }
 
@@ -47,7 +47,7 @@ fn undo_keeps_later_edits_and_can_itself_be_undone() {
             .bare("cat a a.blindado-* b d/*")
             .prints("owner\nstart\nstart\nowner\n");
         blindado(world, "undo").ok();
-        Tree::of(world).is(&edited);
+        Tree::of(world).is_restored(&edited);
     });
 }
 
@@ -126,11 +126,10 @@ fn the_owners_edits_to_protected_files_are_no_part_of_a_live_run() {
         let saves = "echo mine > CLAUDE.md; sed -i s/old/mine/ .idea/workspace.xml
             sed -i s/old/mine/ AGENTS.md; sed -i s/old/mine/ AGENTS.md";
         world.bare(saves).ok();
-        // A file that was replaced had no mount for a moment, so it may be the agent's.
-        run.finish().ok().says("AGENTS.md: the host would run it");
+        assert!(!run.finish().ok().stderr.contains("held"));
         assert_eq!(
             world.read("AGENTS.md") + &world.read(".idea/linked"),
-            "old\nold\n"
+            "mine\nold\n"
         );
         blindado(world, "undo").ok();
         assert!(!world.exists("work"));

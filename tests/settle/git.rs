@@ -49,7 +49,7 @@ fn commits_amends_stashes_and_repacks_land_and_are_undone() {
             .ok()
             .prints("origin");
         blindado(world, "undo").ok();
-        Tree::of(world).is(&before);
+        Tree::of(world).is_restored(&before);
     });
 }
 
@@ -216,7 +216,7 @@ fn new_repositories_with_nothing_planted_land() {
 }
 
 #[test]
-fn upstream_tracking_lands_and_a_branch_with_editor_settings_says_what_is_held() {
+fn upstream_tracking_and_the_owners_branch_with_editor_settings_land() {
     each_view(|world, view| {
         furnish(world);
         let setup = "set -e; git init -q --bare ../remote; git remote set-url origin ~/remote
@@ -228,13 +228,11 @@ fn upstream_tracking_lands_and_a_branch_with_editor_settings_says_what_is_held()
         let run = world
             .caged(&flags, "git push -qu origin main && git switch -q tasks")
             .ok();
-        run.says(".vscode/tasks.json: the host would run it");
+        assert!(!run.stderr.contains("held"), "{run:?}");
         world
             .bare("git config branch.main.remote && git branch --show-current")
             .ok()
             .prints("origin\ntasks");
-        assert!(!world.exists(".vscode"));
-        blindado(world, "apply --held").ok();
         assert_eq!(
             world
                 .bare("git status -s; find .git -name '*.lock'")

@@ -50,7 +50,7 @@ fn wiping_truncating_and_planting_leave_the_project_byte_for_byte() {
             if view == "--live" {
                 blindado(world, "undo").ok();
             }
-            Tree::of(world).is(&before);
+            Tree::of(world).is_restored(&before);
         }
         world.bare("git fsck --full --strict").ok();
     });
@@ -122,7 +122,7 @@ fn gutting_many_files_is_held_and_gutting_one_is_an_edit() {
                 .caged(&[view, "--negar"], &format!("for f in f?; do {gut}; done"))
                 .ok()
                 .says("lose most");
-            Tree::of(world).is(&before);
+            Tree::of(world).is_restored(&before);
         }
         world
             .caged(
@@ -214,10 +214,8 @@ fn a_setuid_bit_and_a_closed_file_of_the_owners_are_held() {
     let world = World::new();
     world.bare("echo a > tool; echo b > notes").ok();
     let before = Tree::of(&world);
-    let run = Paused::after(&world, &["--live", "--negar"], "chmod 000 notes");
-    // Settling does not rely on the cage's refusal of these bits.
-    world.bare("chmod u+s tool").ok();
-    run.finish()
+    world
+        .caged(&["--live", "--negar"], "chmod 000 notes; chmod u+s tool")
         .ok()
         .says("tool: has the setuid")
         .says("notes: takes away");

@@ -15,11 +15,11 @@ fn age_removes_settled_runs_and_their_contents() {
             world.caged(&[view], &format!("echo {version} > file")).ok();
         }
         let all = runs(world);
-        world.bare(&format!("{STATE}; grep -rq first workspace && touch -d '40 days ago' runs/* workspace/pruned")).ok();
+        world.bare(&format!("{STATE}; grep -rqs --exclude=audit.jsonl first . && touch -d '40 days ago' runs/* workspace/pruned")).ok();
         world.caged(&[view], "true").ok();
         assert_eq!(runs(world)[..3], [0, 3, 4].map(|at| all[at].clone()));
         world
-            .bare(&format!("{STATE}; grep -rq first workspace"))
+            .bare(&format!("{STATE}; grep -rqs --exclude=audit.jsonl first ."))
             .exits(1);
         blindado(world, &format!("undo {}", id(&all[4]))).ok();
         blindado(world, &format!("apply --held {}", id(&all[0]))).ok();

@@ -11,7 +11,10 @@ fn edits_new_files_and_moves_land_with_modes_links_and_times() {
         world
             .bare("mkdir -p old/empty; echo a > a; echo b > old/b; : > old/blank; echo c > c")
             .ok();
-        let before = Tree::of(world);
+        let (before, time) = (Tree::of(world), || {
+            world.path("c").metadata().unwrap().modified().unwrap()
+        });
+        let first_time = time();
         let script = "set -e; echo more >> a; chmod 750 a; mv old new; mv c d; ln -s a link
             echo x > made; ln made twin; touch -d @1000000000 made; echo t > temp; rm temp
             printf x > \"$(printf 'caf\\351\\n')\"";
@@ -36,9 +39,10 @@ fn edits_new_files_and_moves_land_with_modes_links_and_times() {
             .ok()
             .prints("--- a/a\n+++ b/a\n@@ -1 +1,2 @@\n a\n+more\n");
         blindado(world, "undo").ok();
-        Tree::of(world).is(&before);
+        Tree::of(world).is_restored(&before);
+        assert_eq!(time(), first_time);
         blindado(world, "undo").ok();
-        Tree::of(world).is(&after);
+        Tree::of(world).is_restored(&after);
     });
 }
 
@@ -68,7 +72,7 @@ fn build_output_changes_freely_and_gitignore_does_not_make_any() {
         );
         assert!(world.exists("notes/idea") && world.exists("build") && world.exists("kept"));
         blindado(world, "undo").ok();
-        Tree::of(world).is(&before);
+        Tree::of(world).is_restored(&before);
     });
 }
 
@@ -84,7 +88,7 @@ fn review_holds_everything_until_apply_or_discard() {
             )
             .ok()
             .says("3 changes held");
-        Tree::of(world).is(&before);
+        Tree::of(world).is_restored(&before);
         blindado(world, "diff --json")
             .ok()
             .prints(r#""path":"b","change":"deleted""#);
@@ -128,32 +132,30 @@ fn closed_folders_and_sparse_files_are_settled_and_undone() {
         let hole = world.path("hole").metadata().unwrap();
         assert_eq!((hole.len(), hole.blocks()), (1 << 40, 0));
         blindado(world, "undo").ok();
-        Tree::of(world).is(&before);
+        Tree::of(world).is_restored(&before);
     });
 }
 
 #[test]
 fn a_tree_deeper_than_the_longest_path_lands_and_is_undone() {
-    each_view(|world, view| {
-        let descend = |make: &str, last: &str| {
-            format!(
-                "python3 -c \"import os\nfor _ in range(300): {make}os.chdir('d' * 30)\n{last}\""
-            )
-        };
-        let before = Tree::of(world);
-        world
-            .caged(
-                &[view],
-                &descend("os.mkdir('d' * 30); ", "open('leaf', 'w').write('deep')"),
-            )
-            .ok();
-        world
-            .bare(&descend("", "print(open('leaf').read())"))
-            .ok()
-            .prints("deep");
-        blindado(world, "undo").ok();
-        Tree::of(world).is(&before);
-    });
+    // In a live view, a path ends at 4096 bytes.
+    let (world, view) = (&World::new(), "--staged");
+    let descend = |make: &str, last: &str| {
+        format!("python3 -c \"import os\nfor _ in range(300): {make}os.chdir('d' * 30)\n{last}\"")
+    };
+    let before = Tree::of(world);
+    world
+        .caged(
+            &[view],
+            &descend("os.mkdir('d' * 30); ", "open('leaf', 'w').write('deep')"),
+        )
+        .ok();
+    world
+        .bare(&descend("", "print(open('leaf').read())"))
+        .ok()
+        .prints("deep");
+    blindado(world, "undo").ok();
+    Tree::of(world).is_restored(&before);
 }
 
 #[test]
@@ -170,7 +172,7 @@ fn a_link_in_the_place_of_a_folder_is_never_followed() {
         blindado(world, "apply --held").ok();
         assert_eq!(world.read("docs/page"), "outside");
         blindado(world, "undo").ok();
-        Tree::of(world).is(&before);
+        Tree::of(world).is_restored(&before);
         Tree::at(&world.path("../outside")).is(&outside);
     });
 }
@@ -244,7 +246,7 @@ fn what_lands_as_root_belongs_to_the_projects_owner() {
             "c\n"
         );
         blindado(&world, "undo").ok();
-        Tree::of(&world).is(&before);
+        Tree::of(&world).is_restored(&before);
     }
 }
 
@@ -276,6 +278,6 @@ fn a_file_that_is_moved_and_edited_lands_and_one_that_is_replaced_does_not() {
         assert!(!world.exists("src") && world.read("lib/renamed").starts_with("import\n201\n"));
         assert!(world.exists("c") && world.exists("d"));
         blindado(world, "undo").ok();
-        Tree::of(world).is(&before);
+        Tree::of(world).is_restored(&before);
     });
 }

@@ -77,31 +77,31 @@ fn keys_typed_ahead_do_not_answer() {
 }
 
 #[test]
-fn a_large_snapshot_is_announced_with_choices() {
+fn old_build_output_is_saved_up_to_a_limit() {
     let world = World::new();
     world.configure("[workspace]\nsnapshot_limit = \"100 kB\"\n");
-    world.write("target/big", "x".repeat(300_000));
-    world.write("source", "old");
-    world
-        .caged(&["--live"], "echo > ran")
-        .exits(125)
-        .says("target alone has")
-        .says("--snapshot sources")
-        .says("--staged");
-    assert!(!world.exists("ran"));
-
-    let mut terminal = Pty::start(world.cage(&[], "echo new > source; echo new > target/big"));
-    terminal.expect("[q]uit?");
-    terminal.send("s\n");
-    assert_eq!(terminal.wait(), 0);
-    blindado(&world, "undo")
-        .exits(1)
-        .says("target/big: no copy of it was kept");
-    assert_eq!(world.read("source"), "old");
-
-    world.write("target/big", "y".repeat(300_000));
-    world.caged(&["--live", "--snapshot", "all"], "true").ok();
-    world.caged(&["--live"], "rm -r target").ok();
-    blindado(&world, "undo").ok();
-    assert_eq!(world.read("target/big").len(), 300_000);
+    world.write("source", "old".repeat(100_000));
+    for (flags, size, is_kept) in [
+        (&["--live"][..], 300_000, false),
+        (&["--live"], 50_000, true),
+        (&["--live", "--snapshot=all"], 300_000, true),
+        (&["--live", "--snapshot=sources"], 50_000, false),
+    ] {
+        world.write("target/big", "x".repeat(size));
+        world
+            .caged(flags, "echo new >> source; echo new > target/big")
+            .ok();
+        let undone = blindado(&world, "undo").exits(i32::from(!is_kept));
+        assert_eq!(
+            undone.stderr.contains("target/big: no copy of it was kept"),
+            !is_kept
+        );
+        assert_eq!(
+            (
+                world.read("source").len(),
+                world.read("target/big").len() == size
+            ),
+            (300_000, is_kept)
+        );
+    }
 }

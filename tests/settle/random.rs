@@ -53,9 +53,9 @@ fn check(seeds: Range<u64>) {
             let applied = Tree::of(world);
             applied.clone().timeless().is(&expected);
             blindado(world, "undo").ok();
-            Tree::of(world).is(&original);
+            Tree::of(world).is_restored(&original);
             blindado(world, "undo").ok();
-            Tree::of(world).is(&applied);
+            Tree::of(world).is_restored(&applied);
         }
     });
 }

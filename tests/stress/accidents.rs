@@ -72,7 +72,8 @@ fn however_little_room_the_log_has_nothing_leaves_unlogged_and_nothing_is_lost()
             is_whole || outcome.stderr.contains("No space left"),
             "{outcome:#?}"
         );
-        assert!([0, 125].contains(&outcome.status), "{outcome:#?}");
+        // The shell exits with 2 if its write is refused.
+        assert!([0, 2, 125].contains(&outcome.status), "{outcome:#?}");
 
         // With room again, what the run did can be undone.
         world.admin(&format!("mount -o remount,size=64m {state}"));

@@ -66,8 +66,7 @@ fn in_a_row(count: usize) {
         world.caged(&["-q", flags], script).exits(status);
     };
     let traces = || {
-        let files =
-            "find ~ /tmp /run /dev/shm | grep -vE '/runs/[^/]+(/audit\\.(jsonl|head))?$|/spent/'";
+        let files = "find ~ /tmp /run /dev/shm | grep -vE '/runs/[^/]+(/audit\\.(jsonl|head)|/unstarted)?$|/spent/'";
         let all = format!("cat /proc/self/mountinfo /proc/net/unix; {files} | sort");
         world.bare(&all).ok().stdout
     };

@@ -15,4 +15,3 @@ impl Dice {
         choices[self.below(choices.len() as u64) as usize]
     }
 }
-

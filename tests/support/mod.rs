@@ -24,6 +24,6 @@ pub use process::{Background, Outcome, Run, wait_until};
 pub use pty::Pty;
 pub use server::{Request, Server, respond};
 pub use session::Session;
-pub use tree::Tree;
 pub use tls::{Authority, TlsStream};
+pub use tree::Tree;
 pub use world::{World, for_each_user};

@@ -66,7 +66,8 @@ impl Pty {
     }
 
     pub fn signal(&mut self, signal: rustix::process::Signal) {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal)
+            .unwrap();
     }
 
     pub fn resize(&self, rows: u16, columns: u16) {

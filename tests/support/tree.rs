@@ -54,6 +54,18 @@ impl Tree {
         self
     }
 
+    /// As [`Self::is`], but a file may have a later time, as one gets whose content is put back.
+    #[track_caller]
+    pub fn is_restored(mut self, expected: &Self) {
+        for (path, (_, time)) in &mut self.0 {
+            *time = expected
+                .0
+                .get(path)
+                .map_or(*time, |(_, earlier)| *earlier.min(time));
+        }
+        self.is(expected);
+    }
+
     #[track_caller]
     pub fn is(&self, expected: &Self) {
         let paths = self.0.keys().chain(expected.0.keys());
@@ -72,4 +84,3 @@ impl Tree {
         );
     }
 }
-

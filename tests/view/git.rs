@@ -136,17 +136,17 @@ fn upstream_tracking_works_and_leaves_no_lock() {
 }
 
 #[test]
-fn a_branch_that_changes_a_protected_file_is_explained() {
+fn a_branch_of_the_owners_that_changes_a_protected_file_is_checked_out() {
     in_each_view(|world, view| {
         clone_with_a_second_branch(world);
-        world
-            .caged(&[view], "git switch editor")
-            .says(".vscode/settings.json")
-            .says(match view {
-                "--live" => "read-only in a live run",
-                _ => "held",
-            });
-        assert_eq!(world.read(".vscode/settings.json"), "one");
+        assert!(
+            !world
+                .caged(&[view], "git switch editor")
+                .ok()
+                .stderr
+                .contains("held")
+        );
+        assert_ne!(world.read(".vscode/settings.json"), "one");
     });
 }
 

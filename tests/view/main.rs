@@ -32,4 +32,3 @@ fn assert_hidden(outcome: &Outcome) {
         "{outcome:#?}"
     );
 }
-

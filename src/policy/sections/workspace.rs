@@ -14,7 +14,7 @@ pub struct Workspace {
     pub delete_committed: bool,
     /// Gutting this many files in one run needs a yes.
     pub gutted_files: NonZeroUsize,
-    /// What a live run saves first. If unset, everything up to `snapshot_limit`.
+    /// Whether a live run saves the build output that it replaces. If unset, it does up to `snapshot_limit`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<Snapshot>,
     pub snapshot_limit: ByteSize,

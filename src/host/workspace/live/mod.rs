@@ -65,6 +65,12 @@ pub struct Running {
 
 impl Running {
     pub fn start(setting: Setting) -> anyhow::Result<Self> {
+        let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
+        anyhow::ensure!(
+            setting.brokered.is_none() || !scope.is_ok_and(|scope| scope.trim() == "3"),
+            "kernel.yama.ptrace_scope is 3, so the supervisor cannot read the agent's calls, as a live view and \
+             --allow-write need. Fix: use --staged"
+        );
         notify::prefer_quick_answers(setting.calls.as_fd());
         let stop = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
         let stopped = stop.clone();

@@ -22,6 +22,9 @@ use crate::base::text::printable_path;
 /// A folder whose path is longer is reported and not entered.
 pub const LONGEST_PATH: usize = 16 * 1024;
 
+/// A path that could not be read.
+pub type Skipped = (PathBuf, io::Error);
+
 const LIST: u32 = 0o500;
 const CHANGE: u32 = 0o700;
 

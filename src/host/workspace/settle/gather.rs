@@ -8,15 +8,15 @@ use serde::{Deserialize, Serialize};
 
 use super::classify::{self, Facts};
 use super::files::Files;
+use super::files::Skipped;
 use super::journal::{self, Folded};
 use super::ledger::{Ledger, Lock};
 use super::node::Time;
 use super::output::Output;
-use super::record::{Change, Record, Status, find};
+use super::record::{Change, Hold, Record, Status, find};
 use super::released;
 use super::report::tell_skipped;
 use super::repository::{self, INDEX_LIMIT, StartingIndex};
-use super::snapshot::Skipped;
 use super::store::Store;
 use super::stored;
 use super::upper::Upper;
@@ -118,11 +118,20 @@ impl Start {
             false => self.staged_changes(&store, &layer)?,
         };
         tell_skipped("is left out of the run's changes", &skipped);
-        let folded = match has_journal {
+        let mut folded = match has_journal {
             true => journal::fold(run, &files, &store, policy)?,
             false => Folded::default(),
         };
         changes.extend(folded.changes);
+        // The search for copies of a secret reads the store, which otherwise lacks new build output.
+        for change in changes
+            .iter_mut()
+            .filter(|_| !self.allowed_secrets.is_empty())
+        {
+            if let Some(node) = change.after.as_mut().filter(|node| node.is_unsaved()) {
+                let _ = store.keep_if_untouched(&files, &change.path, node);
+            }
+        }
         // The sort is stable: of two changes to one path, the first stays.
         changes.sort_by(|a, b| a.path.cmp(&b.path));
         changes.dedup_by(|a, b| a.path == b.path);
@@ -148,6 +157,21 @@ impl Start {
             run,
         };
         classify::classify(&mut changes, &facts);
+        changes.sort_by(|a, b| a.path.cmp(&b.path));
+        for change in folded
+            .settled
+            .iter_mut()
+            .filter(|change| change.before.is_none())
+        {
+            // A new file cannot stay in a new folder that is held.
+            let folder = change
+                .path
+                .parent()
+                .and_then(|folder| find(&changes, folder));
+            change.hold = folder
+                .and_then(|at| changes[at].hold.as_ref())
+                .map(|_| Hold::Along);
+        }
         // Of two changes to one path, the one that has landed comes first.
         changes.splice(..0, folded.settled);
         changes.sort_by(|a, b| a.path.cmp(&b.path));

@@ -62,7 +62,7 @@ pub fn when_due(policy: &Policy, ledger: &Ledger, latest: &Run) -> Result<()> {
     for run in old(&runs, ledger, settings).filter(|_| daily) {
         erase(&run.dir)?;
     }
-    for run in beyond_the_size(&runs, ledger, settings.keep_size.as_u64()) {
+    for run in beyond_the_size(&runs, ledger, settings) {
         fs::rename(Record::file(run), tombstone(run))?;
         fs::write(tombstone(run), "")?;
         stored::remove(&pack_file(run))?;
@@ -117,9 +117,10 @@ fn old<'a>(
         .map(|(_, run)| run)
 }
 
-/// The runs whose contents no longer fit, counted from the newest, which always stays. A content that
+/// The runs whose contents no longer fit, counted from the newest, but for the last few. A content that
 /// several runs or names share takes its room once.
-fn beyond_the_size<'a>(runs: &'a [Run], ledger: &Ledger, limit: u64) -> Vec<&'a Run> {
+fn beyond_the_size<'a>(runs: &'a [Run], ledger: &Ledger, settings: &Workspace) -> Vec<&'a Run> {
+    let limit = settings.keep_size.as_u64();
     let packed = |run: &Run| fs::metadata(pack_file(run)).map_or(0, |pack| pack.len());
     let at_most = |run: &Run| {
         Record::summary(run)
@@ -149,7 +150,7 @@ fn beyond_the_size<'a>(runs: &'a [Run], ledger: &Ledger, limit: u64) -> Vec<&'a 
     let goal = if bytes > limit { limit / 5 * 4 } else { limit };
     let beyond = sizes
         .into_iter()
-        .skip(1)
+        .skip(settings.keep_runs.get())
         .filter(|(run, bytes)| *bytes > goal && settled(run, ledger).is_some());
     beyond.map(|(run, _)| run).collect()
 }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::aside::set_aside;
+use super::files::Skipped;
 use super::node::Time;
 use super::record::Change;
-use super::snapshot::{self, Scan, Skipped, Snapshot};
+use super::snapshot::{Scan, Snapshot};
 use super::store::Store;
 use super::stored;
 use super::upper::Upper;
@@ -25,7 +26,6 @@ pub fn changes(run: &Run, store: &Store, layer: &Upper) -> Result<(Vec<Change>, 
     let Scan {
         mut snapshot,
         mut skipped,
-        ..
     } = start.rescan(files)?;
     // What could not be read at the start was reported then.
     skipped.retain(|(path, _)| start.get(path).is_none() || start.has_listing(path));
@@ -35,7 +35,14 @@ pub fn changes(run: &Run, store: &Store, layer: &Upper) -> Result<(Vec<Change>, 
             .get(path)
             .is_none_or(|old| !old.is_unsaved() || !node.is_untouched(old))
     });
-    skipped.extend(snapshot::save(store, files, unsaved).1);
+    for (path, node) in unsaved {
+        skipped.extend(
+            store
+                .save(files, &path, node)
+                .err()
+                .map(|error| (path, error)),
+        );
+    }
     let roots: Vec<_> = files.roots().map(Path::to_owned).collect();
     let mut changes = start.changes(&snapshot, &roots);
     for aside in set_aside(run)?

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use super::files::Skipped;
 use super::ledger::Ledger;
 use super::mover::Snag;
 use super::record::{Area, Change, Hold, Record, Status};
 use super::repository::is_stale_lock;
-use super::snapshot::Skipped;
 use crate::base::text::{printable_path, say};
 use crate::host::runs::Run;
 

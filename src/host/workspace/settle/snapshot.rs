@@ -1,4 +1,4 @@
-//! The state of whole trees, as a live run finds them and leaves them.
+//! The state of whole trees, as a live run of blindado 0.1 stored it at its start.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -8,13 +8,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{self, Files, LONGEST_PATH};
+use super::files::{self, Files, LONGEST_PATH, Skipped};
 use super::node::{Body, Digest, Node, Time};
 use super::record::{Change, Status};
-use super::store::Store;
-use super::work::{Budget, Progress, spread};
+use super::work::{Budget, spread};
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Snapshot {
     taken: Time,
     folders: BTreeMap<OsString, Folder>,
@@ -27,13 +26,8 @@ struct Folder {
     entries: Vec<(OsString, Node)>,
 }
 
-/// A path that could not be read.
-pub type Skipped = (PathBuf, io::Error);
-
 pub struct Scan {
     pub snapshot: Snapshot,
-    /// Whether the earlier snapshot would no longer do in its place.
-    pub differs: bool,
     pub skipped: Vec<Skipped>,
 }
 
@@ -55,7 +49,6 @@ impl Snapshot {
                 taken: Time::of_files(),
                 folders: BTreeMap::new(),
             },
-            differs: false,
             skipped: Vec::new(),
         };
         let mut level: Vec<_> = files.roots().map(Path::to_owned).collect();
@@ -63,23 +56,21 @@ impl Snapshot {
             let read = |path: PathBuf| (self.reread(files, &path), path);
             for (folder, path) in spread(std::mem::take(&mut level), read) {
                 match folder {
-                    Ok((folder, differs)) => {
+                    Ok(folder) => {
                         budget.spend(&path, folder.entries.len())?;
                         let inner = folder.entries.iter().filter(|(_, node)| node.is_folder());
                         level.extend(inner.map(|(name, _)| path.join(name)));
-                        scan.differs |= differs;
                         scan.snapshot.folders.insert(path.into(), folder);
                     }
-                    Err(error) if files::is_absent(&error) => scan.differs = true,
+                    Err(error) if files::is_absent(&error) => {}
                     Err(error) => scan.skipped.push((path, error)),
                 }
             }
         }
-        scan.differs |= scan.snapshot.folders.len() != self.folders.len();
         Ok(scan)
     }
 
-    fn reread(&self, files: &Files, path: &Path) -> io::Result<(Folder, bool)> {
+    fn reread(&self, files: &Files, path: &Path) -> io::Result<Folder> {
         if path.as_os_str().len() > LONGEST_PATH {
             return Err(rustix::io::Errno::NAMETOOLONG.into());
         }
@@ -97,18 +88,16 @@ impl Snapshot {
             None => files::names(handle.as_fd())?,
         };
         let mut entries = files::look_at_all(handle.as_fd(), names)?;
-        let mut differs = same_names.is_none();
         for (at, (name, node)) in entries.iter_mut().enumerate() {
             let old = known.and_then(|known| match known.entries.get(at) {
                 Some((old_name, old)) if old_name == name => Some(old),
                 _ => known.get(name),
             });
-            match old.filter(|old| self.vouches_for(old, node)) {
-                Some(old) => node.body.clone_from(&old.body),
-                None => differs = true,
+            if let Some(old) = old.filter(|old| self.vouches_for(old, node)) {
+                node.body.clone_from(&old.body);
             }
         }
-        Ok((Folder { node, entries }, differs))
+        Ok(Folder { node, entries })
     }
 
     /// A file written in the clock tick of the snapshot could have been written again unseen.
@@ -189,32 +178,4 @@ impl Snapshot {
         }
         changes
     }
-}
-
-/// Copies files into the store. Returns the digests, and the files that could not be copied.
-pub fn save(
-    store: &Store,
-    files: &Files,
-    unsaved: Vec<(PathBuf, &mut Node)>,
-) -> (Vec<Digest>, Vec<Skipped>) {
-    let progress = Progress::new(
-        "saving a snapshot",
-        unsaved.iter().map(|(_, node)| node.bytes).sum(),
-    );
-    let (mut saved, mut skipped) = (Vec::new(), Vec::new());
-    let save = |(path, node): (PathBuf, &mut Node)| {
-        let result = store.save(files, &path, node);
-        progress.advance(node.bytes);
-        result
-            .map(|()| node.digest().copied())
-            .map_err(|error| (path, error))
-    };
-    for result in spread(unsaved, save) {
-        match result {
-            Ok(digest) => saved.extend(digest),
-            Err((_, error)) if files::is_absent(&error) => {}
-            Err(failure) => skipped.push(failure),
-        }
-    }
-    (saved, skipped)
 }

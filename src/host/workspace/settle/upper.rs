@@ -1,4 +1,4 @@
-//! Changes, read from an overlay's upper folder or from what a live run's guard set aside.
+//! Changes, read from an overlay's upper folder or from what a live run of blindado 0.1 set aside.
 
 use std::collections::BTreeSet;
 use std::os::fd::AsFd;
@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use rustix::fs::FileType;
 
+use super::files::Skipped;
 use super::files::{self, Files, LONGEST_PATH};
 use super::node::{Body, Node, Time};
 use super::record::{Change, Status};
-use super::snapshot::Skipped;
 use super::store::Store;
 use super::work::{Budget, Progress, spread};
 use crate::base::text::printable_path;

@@ -149,13 +149,15 @@ pub fn is_inner_worktree(changes: &[Change], at: usize, facts: &Facts) -> bool {
     let change = &changes[at];
     let is_new = |change: &Change| change.before.is_none() && facts.is_accepted(change);
     let is_added = change.path.ends_with("gitdir")
-        && find(changes, &change.path.with_file_name("commondir")).is_some_and(|at| is_new(&changes[at]));
+        && find(changes, &change.path.with_file_name("commondir"))
+            .is_some_and(|at| is_new(&changes[at]));
     let pointer = || facts.store.bytes(change.after.as_ref()?, 8192);
     is_added
         && pointer().is_some_and(|pointer| {
             let named = Path::new(std::ffi::OsStr::from_bytes(pointer.trim_ascii_end()));
             let named = crate::base::links::collapse(&change.path.with_file_name(""), named);
-            named.starts_with(&facts.start.project) && find(changes, &named).is_some_and(|at| is_new(&changes[at]))
+            named.starts_with(&facts.start.project)
+                && find(changes, &named).is_some_and(|at| is_new(&changes[at]))
         })
 }
 

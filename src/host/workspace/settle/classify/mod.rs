@@ -137,7 +137,8 @@ pub fn classify(changes: &mut Vec<Change>, facts: &Facts) {
     }
     let kept_tips = history::hold(changes, facts);
     let moves = losses::hold(changes, facts);
-    let is_agreed_loss = |change: &&mut Change| facts.is_accepted(change) && losses::loses_content(change, facts);
+    let is_agreed_loss =
+        |change: &&mut Change| facts.is_accepted(change) && losses::loses_content(change, facts);
     for change in changes.iter_mut().filter(is_agreed_loss) {
         change.hold.take_if(|hold| matches!(hold, Hold::Itself(_)));
     }

@@ -24,9 +24,6 @@ use super::{Names, Tree, View, staged};
 use crate::host::gate::Gate;
 use crate::sys::remount::Namespaces;
 
-/// Watching every folder takes time, which the command need not wait for. The patrol begins after
-/// this long, or before the first byte leaves the cage, and then looks at what changed since the walk.
-const HEAD_START: Duration = Duration::from_millis(100);
 /// Lets events gather, so that a build's thousands do not wake the thread one by one.
 const REST: Duration = Duration::from_millis(2);
 
@@ -138,11 +135,6 @@ fn serve(stop: &OwnedFd, patrol: &Mutex<Patrol>) -> Result<()> {
         let (events, patience) = {
             let patrol = lock(patrol);
             (patrol.events(), patrol.patience())
-        };
-        let patience = if events.is_some() {
-            patience
-        } else {
-            Some(HEAD_START)
         };
         let patience = patience.map(Timespec::try_from).transpose()?;
         let mut sources = vec![PollFd::new(stop, PollFlags::IN)];

@@ -27,9 +27,19 @@ use crate::host::workspace::view::walk::{self, open_plain};
 use crate::host::workspace::view::{Names, View};
 use crate::policy::Treatment;
 
+/// Watching every folder takes time, which the command need not wait for. The patrol begins after
+/// this long, or before the first byte leaves the cage, and then looks at what changed since the walk.
+const HEAD_START: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_millis(250);
 const BUFFER: usize = 16 << 10;
 const NEW_NAMES: WatchFlags = WatchFlags::CREATE.union(WatchFlags::MOVED_TO);
+
+#[derive(PartialEq)]
+enum Stage {
+    Waiting,
+    Begun,
+    Finished,
+}
 
 pub struct Patrol {
     covers: Covers,
@@ -40,7 +50,7 @@ pub struct Patrol {
     neglected: HashSet<PathBuf>,
     retried: Instant,
     ran_out_of_watches: bool,
-    has_finished: bool,
+    stage: Stage,
     names: Arc<Names>,
     gate: Arc<Gate>,
 }
@@ -54,17 +64,20 @@ impl Patrol {
             neglected: HashSet::new(),
             retried: Instant::now(),
             ran_out_of_watches: false,
-            has_finished: false,
+            stage: Stage::Waiting,
             names,
             gate,
         }
     }
 
     fn begin(&mut self) -> Result<()> {
-        let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).context(
-            "cannot watch the project for new secrets; raise fs.inotify.max_user_instances",
-        )?;
-        self.queue = Some(Arc::new(queue));
+        let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK);
+        // A mask must be put back at once. For new secrets alone, looking again and again has to do.
+        if !self.names.learnt().covers.is_empty() {
+            queue.as_ref().map_err(|error| *error).context("cannot watch the masked files; raise fs.inotify.max_user_instances, or use --staged")?;
+        }
+        self.ran_out_of_watches = queue.is_err();
+        (self.queue, self.stage) = (queue.ok().map(Arc::new), Stage::Begun);
         let survey = self.names.survey.clone();
         self.catch_up(&survey)?;
         survey
@@ -96,20 +109,24 @@ impl Patrol {
 
     /// How long the guard may sleep without an event.
     pub fn patience(&self) -> Option<Duration> {
-        (!self.neglected.is_empty()).then_some(RETRY)
+        match self.stage {
+            Stage::Waiting => Some(HEAD_START),
+            _ => (!self.neglected.is_empty()).then_some(RETRY),
+        }
     }
 
     /// Deals with all that has happened up to this call.
     pub fn attend(&mut self) -> Result<()> {
-        let Some(queue) = self.queue.as_ref().filter(|_| !self.has_finished) else {
-            return if self.has_finished {
-                Ok(())
-            } else {
-                self.begin()
-            };
-        };
+        match self.stage {
+            Stage::Waiting => return self.begin(),
+            Stage::Finished => return Ok(()),
+            Stage::Begun => {}
+        }
         // What comes later waits, so that a flood of events starves nothing else.
-        let mut unread = rustix::io::ioctl_fionread(queue)?;
+        let mut unread = self
+            .queue
+            .as_ref()
+            .map_or(Ok(0), rustix::io::ioctl_fionread)?;
         while unread > 0 {
             for (path, flags) in self.read_events()? {
                 self.take(path, flags)?;
@@ -137,10 +154,10 @@ impl Patrol {
     }
 
     pub fn finish(&mut self) {
-        self.has_finished = true;
+        self.stage = Stage::Finished;
         if self.ran_out_of_watches {
             text::say(
-                "some folders were checked four times a second, not watched; raise fs.inotify.max_user_watches",
+                "some folders were checked four times a second, not watched; raise fs.inotify.max_user_watches or max_user_instances",
             );
         }
     }
