@@ -144,7 +144,8 @@ fn build(spec: &CageSpec, channel: &Channel) -> Result<(Handles, Option<OwnedFd>
     }
     // Renames are only helped along, whereas no change can be made without the supervisor.
     if spec.watch == Watch::Changes || spec.watch == Watch::Renames && spec.has(Layer::Seccomp) {
-        handles.push((Handle::Calls, seccomp::notify::watch(spec.watch)?));
+        handles
+            .extend(seccomp::notify::watch(spec.watch)?.map(|listener| (Handle::Calls, listener)));
     }
     Ok((handles, terminal))
 }

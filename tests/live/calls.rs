@@ -96,7 +96,7 @@ os.execv(sys.argv[1], sys.argv[1:])";
             .args(["run", view, "--", "touch", "file"]);
         crate::support::Run::run(&mut command)
     };
-    under("--live").fails().says("--staged");
+    under("--live").exits(125).says("--staged");
     assert!(!world.exists("file"));
     under("--staged").ok();
     assert!(world.exists("file"));

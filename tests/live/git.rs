@@ -14,7 +14,7 @@ fn branches(world: &World) {
 }
 
 fn fares_as_with_no_cage(views: &[&str], script: &str) {
-    let state = "git status -sb; git log --format='%s %T'; git stash list --format=%T; git ls-files | xargs cksum";
+    let state = "git status -sb; git log --format='%s %T' | sort; git stash list --format=%T; git ls-files | xargs cksum";
     let control = World::new();
     branches(&control);
     let expected = control

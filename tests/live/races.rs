@@ -45,9 +45,7 @@ fn the_host_never_sees_a_protected_file_that_was_not_approved() {
     let control = World::new();
     project(&control);
     control.mkdir("../tmp");
-    let own = include_str!("swap.py")
-        .replace("/tmp/", "../tmp/")
-        .replace("os.symlink(target", "os.symlink(os.path.abspath(target)");
+    let own = include_str!("swap.py").replace("/tmp/", "../tmp/");
     let mut bare = control.command("python3");
     bare.args(["-c", &own, "20000"]);
     assert!(watch(&control, bare).1);

@@ -174,8 +174,8 @@ fn keep_size_bounds_the_real_use_of_the_disk() {
 fn a_failed_start_is_not_the_last_run() {
     each_view(|world, view| {
         world.caged(view, "echo x > .envrc").ok();
-        blindado(world, "run -- no-such-program").fails();
-        blindado(world, "run --allow-device /dev/absent -- true").fails();
+        blindado(world, "run -- no-such-program").exits(127);
+        blindado(world, "run --allow-device /dev/absent -- true").exits(125);
         blindado(world, "apply --held").ok();
         assert!(world.exists(".envrc"));
     });

@@ -87,7 +87,7 @@ fn kill_rounds(rounds: u64) -> usize {
                 }
                 Tree::of(world).timeless().is(goal);
             }
-            Tree::of(world).is(&original);
+            Tree::of(world).is_restored(&original);
         }
     });
     resumed.get()

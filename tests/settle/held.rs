@@ -1,6 +1,6 @@
 //! What needs a yes does not reach the project without one.
 
-use crate::common::{Paused, Tree, blindado, each_view, each_view_and_user};
+use crate::common::{Tree, blindado, each_view, each_view_and_user};
 use crate::support::World;
 
 const TRUNCATE: &str = "python3 -c \"import os

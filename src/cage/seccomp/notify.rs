@@ -65,10 +65,15 @@ fn changes() -> Vec<Watched> {
     table
 }
 
-/// Installs the filter on this thread, and returns its listener.
-pub fn watch(what: Watch) -> Result<OwnedFd> {
+/// Installs the filter on this thread, and returns its listener. Renames go without one under a
+/// sandbox that has its own, since they are only helped along.
+pub fn watch(what: Watch) -> Result<Option<OwnedFd>> {
     if what != Watch::Changes {
-        return install(RENAMES).context(FAILED);
+        let is_taken = |error: &std::io::Error| error.raw_os_error() == Some(libc::EBUSY);
+        return match install(RENAMES) {
+            Err(error) if error.downcast_ref().is_some_and(is_taken) => Ok(None),
+            installed => installed.map(Some).context(FAILED),
+        };
     }
     let install = || -> Result<OwnedFd> {
         // These keep their flags in memory, where a filter cannot look. Programs that are told of
@@ -79,7 +84,7 @@ pub fn watch(what: Watch) -> Result<OwnedFd> {
         seccompiler::apply_filter(&compile(rules, unknown, Allow)?)?;
         install(&[RENAMES, &changes()].concat())
     };
-    install().context(
+    install().map(Some).context(
         "the supervisor cannot receive the agent's changes, as a live view and --allow-write need. \
          Another sandbox around this one may already take its system calls. Fix: use --staged",
     )

@@ -120,7 +120,7 @@ impl Launch {
         let (streams, passed) = Streams::new(spec.user.dedicated, self.auxiliary.is_some())?;
         spec.on_terminal = streams.on_terminal;
         spec.user.overlay_work = (prepared.lent_work.as_ref()).map(|work| work.0.clone().into());
-        let (mounts, agent) = (spec.mounts.clone(), spec.user.dedicated);
+        let (mounts, user) = (spec.mounts.clone(), spec.user.clone());
         let dialer = cage.build(spec, passed)?;
 
         // Init builds the cage meanwhile.
@@ -149,7 +149,7 @@ impl Launch {
                 calls,
                 brokered: files.twin.zip(recorder),
                 names,
-                agent,
+                user,
                 gate: gate.clone(),
             })
         });

@@ -146,13 +146,13 @@ impl Broker {
             Attribute::Size(size) => Setting::Size(size.try_into().map_err(|_| Errno::INVAL)?),
             Attribute::Owner(user, group) => {
                 // The agent's own ids are the only ones that it can give.
-                let own = self.identity.ids();
+                let (own, on_host) = (self.identity.inside, self.identity.ids());
                 if ![SAME, own.0].contains(&user) || ![SAME, own.1].contains(&group) {
                     return Err(Errno::PERM);
                 }
                 Setting::Owner(
-                    (user != SAME).then(|| Uid::from_raw(user)),
-                    (group != SAME).then(|| Gid::from_raw(group)),
+                    (user != SAME).then(|| Uid::from_raw(on_host.0)),
+                    (group != SAME).then(|| Gid::from_raw(on_host.1)),
                 )
             }
             Attribute::Times(address, form) => Setting::Times(times(caller, address, form)?),

@@ -8,12 +8,16 @@ use rustix::io::Result;
 use rustix::process::{self, DumpableBehavior};
 use rustix::thread::{self, CapabilitySet, CapabilitySets, UnshareFlags};
 
+use crate::cage::User;
 use crate::host::workspace::calls::Caller;
 
 /// Keeps the cache from outliving the threads that it describes.
 const MOST_UMASKS: usize = 64;
 
 pub struct Identity {
+    /// The ids that the agent sees as its own.
+    pub inside: (u32, u32),
+    /// Its ids on the host, if they are not the owner's.
     agent: Option<(Uid, Gid)>,
     owner: (Uid, Gid),
     capabilities: CapabilitySets,
@@ -26,15 +30,18 @@ pub struct Identity {
 
 impl Identity {
     /// Called on the thread that will act. Ids, groups and the umask become its own.
-    pub fn assume(agent: Option<(u32, u32)>) -> anyhow::Result<Self> {
+    pub fn assume(user: &User) -> anyhow::Result<Self> {
         crate::sys::process::unshare(UnshareFlags::FS)?;
         let own_umask = Mode::from(0o022);
         process::umask(own_umask);
-        if agent.is_some() {
+        if user.dedicated.is_some() {
             thread::set_thread_groups(&[])?;
         }
         Ok(Self {
-            agent: agent.map(|(user, group)| (user.into(), group.into())),
+            inside: user.ids,
+            agent: user
+                .dedicated
+                .map(|(user, group)| (user.into(), group.into())),
             owner: (geteuid(), getegid()),
             capabilities: thread::capabilities(None)?,
             dumpable: process::dumpable_behavior()?,

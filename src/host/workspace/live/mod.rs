@@ -37,6 +37,7 @@ use super::calls::{Caller, Request};
 use super::settle::Recorder;
 use super::view::{CageTree, EndsTheCage, Names, Renames};
 use crate::base::text::printable_path;
+use crate::cage::User;
 use crate::host::audit::{Event, Via};
 use crate::host::gate::Gate;
 use crate::sys::notify::{self, Answer, Call};
@@ -52,8 +53,7 @@ pub struct Setting {
     pub brokered: Option<(OwnedFd, Recorder)>,
     pub staged: Option<Renames>,
     pub names: Arc<Names>,
-    /// The agent's ids on the host, if they are not the owner's.
-    pub agent: Option<(u32, u32)>,
+    pub user: User,
     pub gate: Arc<Gate>,
 }
 
@@ -96,7 +96,7 @@ fn serve(setting: Setting, stop: &OwnedFd) -> anyhow::Result<()> {
         broker = Some(Broker {
             calls: calls.clone(),
             locator: Locator::new(setting.cage.clone(), twin, setting.names.clone())?,
-            identity: Identity::assume(setting.agent)?,
+            identity: Identity::assume(&setting.user)?,
             drafts: Drafts::new(setting.gate.run()),
             recorder,
             parked: Vec::new(),

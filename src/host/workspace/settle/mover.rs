@@ -131,10 +131,13 @@ impl<'a> Mover<'a> {
         );
         let (withdrawn, mut moves): (Vec<_>, Vec<_>) =
             moves.iter().copied().partition(|step| step.change.beside);
-        moves.retain(|step| {
-            !(step.leaves()
-                && repository::is_owners_place(self.placer.files, self.record, step.change))
-        });
+        let stays = |step: &mut Move| {
+            step.leaves()
+                && repository::is_owners_place(self.placer.files, self.record, step.change)
+        };
+        let staying: Vec<_> = moves.extract_if(.., stays).collect();
+        self.snags
+            .extend(staying.iter().map(|step| (step.at, Snag::Conflict(None))));
         let removals = moves.iter().rev().copied().filter(|step| {
             step.removes() && (step.to.is_some() || !repository::may_need(&in_use, step.change))
         });

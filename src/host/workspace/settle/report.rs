@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use super::classify;
 use super::files::Skipped;
 use super::ledger::Ledger;
 use super::mover::Snag;
@@ -61,6 +62,11 @@ impl Moved {
         match snag {
             // The owner's tools rebuild these at any time.
             Some(Snag::Conflict(_)) if change.area == Area::BuildOutput || change.is_touch() => {}
+            // git's logs and notes have simply moved on with the owner's work.
+            Some(Snag::Conflict(None))
+                if change
+                    .in_git()
+                    .is_some_and(|(_, inner)| classify::is_scratch(inner)) => {}
             Some(Snag::Conflict(beside)) => self
                 .conflicts
                 .push((name(), beside.as_ref().map(|path| record.name(path)))),

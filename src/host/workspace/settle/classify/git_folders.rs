@@ -169,10 +169,15 @@ pub fn hold_new_ones_whole(changes: &mut [Change], facts: &Facts) {
         .filter(|change| change.in_git().is_some() && change.path.ends_with("commondir"));
     folders.extend(worktrees.filter_map(|change| Some(change.path.parent()?.to_owned())));
     for folder in folders {
-        let is_worktree = folder.parent().is_some_and(|up| up.ends_with("worktrees"))
-            && find(changes, &folder.join("commondir"))
-                .is_some_and(|at| changes[at].hold.is_some());
-        if is_worktree {
+        let pointer = find(changes, &folder.join("commondir"))
+            .filter(|_| folder.parent().is_some_and(|up| up.ends_with("worktrees")));
+        let is_worktree =
+            pointer.is_some_and(|at| changes[at].hold.is_some() || facts.is_accepted(&changes[at]));
+        if is_worktree
+            && changes[below(changes, &folder)]
+                .iter()
+                .any(|change| change.hold.is_some())
+        {
             hold_together(changes, &folder, "adds, changes or removes a git worktree");
         }
         if is_worktree || is_repository(changes, facts, &folder, &[When::Before]) {

@@ -150,6 +150,11 @@ pub fn classify(changes: &mut Vec<Change>, facts: &Facts) {
     changes.extend(kept_tips);
 }
 
+/// Whether a path within a git folder is one that git writes and removes as it works.
+pub fn is_scratch(inner: &Path) -> bool {
+    git_folders::role(inner) == git_folders::Role::Scratch
+}
+
 /// Holds what depends on a held change: also the place that a file left, if its new one is held.
 fn hold_dependents(changes: &mut [Change], moves: &[(usize, usize)]) {
     loop {

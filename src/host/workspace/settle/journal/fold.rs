@@ -149,17 +149,26 @@ impl Folder<'_> {
         if has_same_content(&between, &owners) {
             return before;
         }
-        let is_text = !path.iter().any(|name| name == ".git") && !self.policy.is_build_output(path);
-        let is_replaced =
-            |old: &Node| old.digest().is_some() && !has_same_content(&before, &between);
-        if let Some(old) = before.as_ref().filter(|old| is_text && is_replaced(old))
-            && let Some(theirs) = owners.as_ref().filter(|theirs| !theirs.same_content(old))
-        {
-            let content = self.store.open(theirs).ok();
-            let merged = (between.as_ref().zip(content))
-                .and_then(|(base, content)| merge::rebase(self.store, base, old, theirs, content));
-            if merged.is_some() {
-                return merged;
+        let is_source =
+            !path.iter().any(|name| name == ".git") && !self.policy.is_build_output(path);
+        let is_lost = |old: &&Node| {
+            let survives = |version: &Option<Node>| {
+                version
+                    .as_ref()
+                    .is_some_and(|version| version.same_content(old))
+            };
+            is_source
+                && !old.is_folder()
+                && !old.is_unsaved()
+                && !survives(&between)
+                && !survives(&owners)
+        };
+        if let Some(old) = before.as_ref().filter(is_lost) {
+            let merge = |(base, theirs)| {
+                merge::rebase(self.store, base, old, theirs, self.store.open(theirs).ok()?)
+            };
+            if let Some(merged) = between.as_ref().zip(owners.as_ref()).and_then(merge) {
+                return Some(merged);
             }
             apart.push(old.clone());
         }

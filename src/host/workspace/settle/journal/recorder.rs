@@ -355,6 +355,12 @@ impl Recorder {
         };
         writer.paths.remove(path);
         let mut node = node_of(&writer.file)?;
+        // Through the twin, a file shows the dedicated user as its owner.
+        let on_host = self
+            .known
+            .get(path.as_os_str())
+            .and_then(|known| known.left.as_ref());
+        node.owner = on_host.map_or(node.owner, |left| left.owner);
         if self.may_save_now(path, &node)
             && let Some(writer) = self.writers.get(inode)
             && let Ok(body) = self.store.keep(&writer.file, node.size())
