@@ -103,20 +103,20 @@ os.execv(sys.argv[1], sys.argv[1:])";
 }
 
 #[test]
-#[ignore = "slow: CPython's own tests of the file calls, in the project and with no cage"]
-fn cpythons_tests_pass_as_they_do_with_no_cage() {
+#[ignore = "slow: CPython's own tests of the file calls, in the project"]
+fn cpythons_tests_pass() {
     let suites = "test_os test_shutil test_tempfile test_posix test_pathlib test_mmap test_fcntl test_sqlite3";
     let script = format!(
         "mkdir -p tmp; TMPDIR=$PWD/tmp /usr/bin/python3 -m test -v {suites} > /tmp/$$.log 2>&1
-         grep -E '^(FAIL|ERROR): |^Total tests' /tmp/$$.log; rm /tmp/$$.log"
+         grep -E '^(FAIL|ERROR): |^Ran ' /tmp/$$.log; rm /tmp/$$.log"
     );
     for_each_user(|world| {
         let mut run = world.cage(&["--live", "-q"], &script);
         let printed = String::from_utf8(run.output().unwrap().stdout).unwrap();
         eprintln!("{printed}");
         let (totals, failed): (Vec<_>, Vec<_>) =
-            printed.lines().partition(|line| line.starts_with("Total"));
-        assert_eq!(totals.len(), 1);
+            printed.lines().partition(|line| line.starts_with("Ran"));
+        assert_eq!(totals.len(), 8);
         // A user namespace has no id for root, so the kernel says EINVAL where the test wants EPERM.
         assert!(
             failed.iter().all(|line| line.contains("chown")),

@@ -7,9 +7,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::support::{World, for_each_user};
 use crate::{LIVE, project};
 
-/// Half as an ordinary user, and half as root.
-const SWAPS: usize = 200_000;
-
 /// What the command prints, and whether a watcher on the host ever saw a protected file changed.
 fn watch(world: &World, mut command: Command) -> (String, bool) {
     let is_changed = |name: &&str| {
@@ -42,6 +39,16 @@ fn watch(world: &World, mut command: Command) -> (String, bool) {
 
 #[test]
 fn the_host_never_sees_a_protected_file_that_was_not_approved() {
+    swap(10_000);
+}
+
+#[test]
+#[ignore = "slow: 200,000 calls as each user"]
+fn nor_does_it_in_200_000_swaps() {
+    swap(200_000);
+}
+
+fn swap(calls: usize) {
     let control = World::new();
     project(&control);
     control.mkdir("../tmp");
@@ -53,10 +60,7 @@ fn the_host_never_sees_a_protected_file_that_was_not_approved() {
     for_each_user(|world| {
         project(world);
         world.write("swap.py", include_str!("swap.py"));
-        let (printed, seen) = watch(
-            world,
-            world.cage(LIVE, &format!("python3 swap.py {}", SWAPS / 2)),
-        );
+        let (printed, seen) = watch(world, world.cage(LIVE, &format!("python3 swap.py {calls}")));
         assert_eq!((printed.as_str(), seen), ("True True\n", false));
         assert_eq!(
             world.read("plain") + &world.read("CLAUDE.md"),

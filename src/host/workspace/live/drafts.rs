@@ -62,8 +62,8 @@ impl Content {
 }
 
 pub enum Stage {
-    /// It has been written since it was last judged.
-    Fresh,
+    /// It was written at this moment, and has not been judged since.
+    Fresh(Instant),
     /// This version needs a yes. Without one, the draft deletes the file.
     Unasked(Option<Node>),
     Asked,
@@ -188,7 +188,7 @@ impl Drafts {
     fn touch(&mut self, path: &Path) {
         self.written = Instant::now();
         if let Some(draft) = self.all.get_mut(path) {
-            draft.stage = Stage::Fresh;
+            draft.stage = Stage::Fresh(Instant::now());
         }
         if self
             .asked
@@ -291,7 +291,7 @@ impl Broker {
             };
             record.file = content.as_ref().map(|_| number);
             self.recorder.note(path, Step::Draft(record.clone()))?;
-            let stage = Stage::Fresh;
+            let stage = Stage::Fresh(Instant::now());
             if let Some(earlier) = self.drafts.all.insert(
                 path.clone(),
                 Draft {

@@ -5,6 +5,7 @@ use std::io::Result;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rustix::fs::{CWD, OFlags};
 
@@ -32,9 +33,11 @@ impl Version {
 }
 
 impl Broker {
-    /// Lands the finished drafts that need no yes, and readies the others for a question.
-    pub(super) fn ripen(&mut self) {
-        let is_fresh = |stage: &Stage| matches!(stage, Stage::Fresh);
+    /// Lands the finished drafts that need no yes, and readies the others for a question. Only those
+    /// count as finished that have not been written for `rest`.
+    pub(super) fn ripen(&mut self, rest: Duration) {
+        let is_fresh =
+            |stage: &Stage| matches!(stage, Stage::Fresh(written) if written.elapsed() >= rest);
         let fresh = self
             .drafts
             .all

@@ -45,6 +45,9 @@ use crate::sys::notify::{self, Answer, Call};
 /// How often the broker looks at what no event announces, while there is any such thing.
 const TICK: Duration = Duration::from_millis(10);
 
+/// Judging a draft may start git, so one that is written again and again is left until that stops.
+const REST: Duration = Duration::from_millis(30);
+
 /// What the broker needs of a cage that is built.
 pub struct Setting {
     pub cage: Arc<CageTree>,
@@ -230,7 +233,7 @@ impl Broker {
 
     fn tick(&mut self) {
         self.retry_parked();
-        self.ripen();
+        self.ripen(REST);
         self.ask();
     }
 
@@ -238,7 +241,7 @@ impl Broker {
         self.recorder.close_all()?;
         self.drafts.forget_git();
         self.take_answer();
-        self.ripen();
+        self.ripen(Duration::ZERO);
         Ok(self.recorder.flush()?)
     }
 

@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rustix::fs::{self, Access, AtFlags, FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
@@ -69,7 +70,7 @@ impl Broker {
     fn before_creating(&mut self, caller: Caller, path: &Path) -> Result<()> {
         if path.ends_with("index.lock") {
             // Earlier git commands may have left drafts that this one should find in place.
-            self.ripen();
+            self.ripen(Duration::ZERO);
             self.drafts.note_git(caller);
         }
         self.identity.use_umask(caller).map(drop)
