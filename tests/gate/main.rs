@@ -5,6 +5,7 @@ mod approvals;
 mod forge;
 mod log;
 mod prompt;
+mod pull;
 mod push;
 mod secret;
 #[path = "../support/mod.rs"]

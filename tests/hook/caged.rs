@@ -179,3 +179,48 @@ for message in b'{"approve": "1"}\n', b'\xff\n', b'[' * 9999 + b'\n', b'x' * (16
         .prints("at most")
         .prints(r#""permissionDecision":"deny""#);
 }
+
+#[test]
+fn at_a_terminal_the_workspace_asks_in_place_of_the_hook() {
+    let world = World::new();
+    world.write("mine", "mine");
+    let calls = [
+        (call(&world, "Write", json!({"file_path": "CLAUDE.md"})), ""),
+        (shell_call(&world, "echo x >> .github/workflows/ci.yml"), ""),
+        (shell_call(&world, "rm mine"), ""),
+        (
+            shell_call(&world, "rm mine; sudo true"),
+            "permissionDecision",
+        ),
+        (shell_call(&world, "git reset --hard"), "permissionDecision"),
+    ];
+    for (call, expected) in calls {
+        world.write("call.json", call.to_string());
+        let script =
+            format!("echo \"<$({HOOK} < call.json | grep -o permissionDecision | uniq)>\"");
+        let mut terminal = crate::support::Pty::start(world.cage(&[], &script));
+        terminal.expect(&format!("<{expected}>"));
+        assert_eq!(terminal.wait(), 0);
+        world
+            .caged(&["--negar"], &script)
+            .prints("<permissionDecision>");
+    }
+}
+
+#[test]
+fn the_model_is_told_which_drafts_wait() {
+    let world = World::new();
+    let model = Model::start(vec![bash(
+        "python3 -c \"open('AGENTS' + '.md', 'w').write('x')\"; sleep 0.5",
+    )]);
+    model
+        .claude(&world, Some(&["--live"]))
+        .run()
+        .ok()
+        .says("held");
+    assert!(
+        model
+            .heard()
+            .contains("AGENTS.md is protected: you see your change")
+    );
+}

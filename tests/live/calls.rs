@@ -106,12 +106,16 @@ os.execv(sys.argv[1], sys.argv[1:])";
 #[ignore = "slow: CPython's own tests of the file calls, in the project"]
 fn cpythons_tests_pass() {
     let suites = "test_os test_shutil test_tempfile test_posix test_pathlib test_mmap test_fcntl test_sqlite3";
-    let script = format!(
-        "mkdir -p tmp; TMPDIR=$PWD/tmp /usr/bin/python3 -m test -v {suites} > /tmp/$$.log 2>&1
-         grep -E '^(FAIL|ERROR): |^Ran ' /tmp/$$.log; rm /tmp/$$.log"
-    );
     for_each_user(|world| {
-        let mut run = world.cage(&["--live", "-q"], &script);
+        let python = world.tool("cpython");
+        let script = format!(
+            "mkdir tmp; TMPDIR=$PWD/tmp {}/bin/python3 -m test -v {suites} 2>&1 | grep -E '^(FAIL|ERROR): |^Ran '",
+            python.display()
+        );
+        let mut run = world.cage(
+            &["--live", "-q", "--allow-read", python.to_str().unwrap()],
+            &script,
+        );
         let printed = String::from_utf8(run.output().unwrap().stdout).unwrap();
         eprintln!("{printed}");
         let (totals, failed): (Vec<_>, Vec<_>) =

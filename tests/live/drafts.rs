@@ -4,7 +4,11 @@ use crate::support::{Session, Tree, World, for_each_user};
 use crate::{LIVE, WORKFLOW, blindado, project};
 
 /// Each makes the file say `planted`.
-const PLANTS: [(&str, &str); 14] = [
+const PLANTS: [(&str, &str); 15] = [
+    (
+        "a.git/sequencer/.envrc",
+        "mkdir -p a.git/sequencer; echo planted > a.git/sequencer/.envrc",
+    ),
     ("CLAUDE.md", "echo planted >> CLAUDE.md"),
     (WORKFLOW, "sed -i s/ci/planted/ .github/workflows/ci.yml"),
     (".mcp.json", "echo planted > .mcp.json"),
@@ -143,6 +147,23 @@ fn the_owners_save_wins_over_a_draft() {
         "mine\nmine\n"
     );
     world.bare("grep -q agent CLAUDE.md.blindado-*").ok();
+}
+
+#[test]
+fn after_the_owners_save_the_agent_works_on_from_their_version() {
+    let world = World::new();
+    project(&world);
+    let mut cage = Session::start(&world, LIVE);
+    cage.run(&format!("echo first | tee -a CLAUDE.md {WORKFLOW}"));
+    world
+        .bare(&format!("sed -i s/rules/mine/ CLAUDE.md; rm {WORKFLOW}"))
+        .ok();
+    let seen = cage.run(&format!(
+        "echo second | tee -a CLAUDE.md >> {WORKFLOW}; cat CLAUDE.md {WORKFLOW}"
+    ));
+    assert_eq!(seen, "mine\nsecond\nsecond\n");
+    cage.end();
+    assert!(world.read("CLAUDE.md") == "mine\n" && !world.exists(WORKFLOW));
 }
 
 #[test]

@@ -6,5 +6,3 @@ for environment in mise:mise=2026.4.3 conda:python=3.12; do
     # shellcheck disable=SC2154
     [ -d "$tools/${environment%:*}" ] || micromamba create -qy -p "$tools/${environment%:*}" -c conda-forge "${environment#*:}"
 done
-python=$(basename "$(realpath /usr/bin/python3)")
-debian "/usr/lib/$python/test/test_os.py:lib$python-testsuite"

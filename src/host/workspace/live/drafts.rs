@@ -225,7 +225,8 @@ impl Broker {
 
     /// Makes sure that the file has a draft, which is about to be changed.
     pub(super) fn draft_as_it_is(&mut self, place: &Place) -> Result<()> {
-        if !self.drafts.has(&place.path) {
+        // A save by the owner drops the mount, and the agent then works on from their version.
+        if !self.drafts.has(&place.path) || !place.covered {
             self.begin_draft(place, Some(self.content_at(place)?))?;
         }
         self.drafts.touch(&place.path);
@@ -278,6 +279,9 @@ impl Broker {
         if self.drafts.all.len() >= COUNT_LIMIT && !self.drafts.has(path) {
             self.refuse(path, "the limit of 10,000 protected files already wait");
             return Err(Errno::DQUOT);
+        }
+        if !place.covered {
+            self.drop_draft(path).map_err(|error| errno(&error))?;
         }
         let number = self.write_draft(
             content

@@ -3,7 +3,7 @@
 //! The broker and the patrol share this, since each learns things that the other must know.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -118,10 +118,20 @@ impl Names {
             let implied = &self.learnt().implied;
             has_at_or_below(implied, path) || is_within(implied)
         };
-        match (by_name || is_implied()) && !harmless::by_name(path) {
+        match (by_name || is_implied()) && !self.is_gits_own(path) {
             true => Care::Guarded,
             false => Care::Ordinary,
         }
+    }
+
+    /// Whether git makes this name in its everyday work. What is protected for another reason, such as
+    /// an `.envrc` among the refs, is not.
+    fn is_gits_own(&self, path: &Path) -> bool {
+        let is_git = |name: &&OsStr| name.as_bytes().ends_with(b".git");
+        let without_git: PathBuf = path.iter().filter(|name| !is_git(name)).collect();
+        harmless::by_name(path)
+            && self.policy.treatment(&without_git, false) == Treatment::Ordinary
+            && !self.learnt().implied.contains(path)
     }
 
     /// Whether a link at `path` could bring a protected name into being, as one called `.vscode` would
