@@ -14,7 +14,7 @@ use tracing::{debug, trace};
 use super::cgroup::Cgroup;
 use super::channel::{Channel, Handle, Order, Report};
 use super::net::Listeners;
-use super::{CageSpec, Counter, Subordinate, diagnosis, init};
+use super::{CageSpec, Counter, Layer, Subordinate, diagnosis, init};
 use crate::sys::process::{CANNOT_MAP_IDS, IdMaps, exec_self};
 use crate::sys::remount::Namespaces;
 
@@ -25,6 +25,7 @@ const KILLED: u8 = 128 + libc::SIGKILL as u8;
 pub struct Cage {
     pid: Pid,
     reaped: bool,
+    announced: bool,
     channel: Channel,
     cgroup: Option<Cgroup>,
 }
@@ -84,6 +85,7 @@ impl Cage {
         Ok(Self {
             pid,
             reaped: false,
+            announced: false,
             channel: Channel(ours),
             cgroup: None,
         })
@@ -91,6 +93,14 @@ impl Cage {
 
     pub fn pid(&self) -> i32 {
         self.pid.as_raw_nonzero().get()
+    }
+
+    /// Tells init ahead of the spec which layers are waived, so that it can begin with seccomp.
+    pub fn announce(&mut self, waived: &[Layer]) {
+        if !std::mem::replace(&mut self.announced, true) {
+            // If init has failed, sending the spec finds that out.
+            let _ = self.channel.send(&!waived.contains(&Layer::Seccomp), &[]);
+        }
     }
 
     /// Sends init the spec; [`Self::built`] waits for the result. `stdio` holds those of stdin, stdout and
@@ -104,6 +114,7 @@ impl Cage {
                 None => crate::base::text::warn(super::cgroup::NOT_DELEGATED),
             }
         }
+        self.announce(&spec.waived);
         log(&spec);
         let (ours, theirs) = UnixStream::pair()?;
         let fds: Vec<_> = [theirs.as_fd()]

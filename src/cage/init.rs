@@ -49,7 +49,15 @@ fn run(channel: &Channel) -> Result<Report> {
         "only `blindado run` starts a cage"
     );
     step(channel, "namespaces", leave_host)?;
+    let (has_seccomp, _): (bool, _) = channel.receive()?.context("the supervisor is gone")?;
+    if has_seccomp {
+        step(channel, "allow list", seccomp::install_allow_list)?;
+    }
     let (spec, fds): (CageSpec, _) = channel.receive()?.context("the supervisor is gone")?;
+    ensure!(
+        has_seccomp == spec.has(Layer::Seccomp),
+        "the spec's layers are not those announced"
+    );
     // The socket for dialling comes first, and then the standard streams that are no terminal.
     let mut fds = fds.into_iter();
     let dialer = Channel(fds.next().context("no socket for dialling")?.into());

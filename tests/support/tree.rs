@@ -56,14 +56,15 @@ impl Tree {
 
     /// As [`Self::is`], but a file may have a later time, as one gets whose content is put back.
     #[track_caller]
-    pub fn is_restored(mut self, expected: &Self) {
-        for (path, (_, time)) in &mut self.0 {
+    pub fn is_restored(&self, expected: &Self) {
+        let mut tree = self.clone();
+        for (path, (_, time)) in &mut tree.0 {
             *time = expected
                 .0
                 .get(path)
                 .map_or(*time, |(_, earlier)| *earlier.min(time));
         }
-        self.is(expected);
+        tree.is(expected);
     }
 
     #[track_caller]

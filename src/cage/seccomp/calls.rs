@@ -91,6 +91,12 @@ const ALLOWED: &[c_long] = &[
     SYS_uname, SYS_sysinfo, SYS_getrandom,
 ];
 
+/// What init needs beside the allowed and the refused calls. The command is told that there are none such.
+#[rustfmt::skip]
+pub const BUILDING: [c_long; 6] = [
+    SYS_open_tree, SYS_move_mount, SYS_fsopen, SYS_fsconfig, SYS_fsmount, SYS_mount_setattr,
+];
+
 pub const FCHMODAT2: c_long = 452;
 pub const SETXATTRAT: c_long = 463;
 pub const REMOVEXATTRAT: c_long = 466;

@@ -28,7 +28,25 @@ const NAMESPACES: c_int = libc::CLONE_NEWUSER
     | libc::CLONE_NEWUTS
     | libc::CLONE_NEWCGROUP;
 
-/// Installs the filters on this thread. A call through another architecture's table is fatal.
+/// Installs the allow list on this thread. A call through another architecture's table is fatal.
+///
+/// The kernel takes milliseconds to load it, so init does this while it waits for its spec. The list
+/// therefore still has the calls that build a cage, which [`install`] then refuses.
+pub fn install_allow_list() -> Result<()> {
+    let calls = calls::allowed()
+        .chain(calls::refused())
+        .chain(calls::BUILDING);
+    let program = compile(
+        calls.map(|call| (call, Vec::new())).collect(),
+        Allow,
+        Errno(libc::ENOSYS.cast_unsigned()),
+    );
+    program
+        .and_then(|program| Ok(seccompiler::apply_filter(&program)?))
+        .context(FAILED)
+}
+
+/// Installs the filters that follow [`install_allow_list`].
 ///
 /// `stands_in` says that the agent's files belong to another user, who must not be handed a setuid
 /// or setgid program.
@@ -36,7 +54,7 @@ pub fn install(stands_in: bool) -> Result<()> {
     let error = |errno: c_int| Errno(errno.cast_unsigned());
     let install = || -> Result<()> {
         for program in [
-            compile(allowed(stands_in), Allow, error(libc::ENOSYS))?,
+            compile(unknown(stands_in), error(libc::ENOSYS), Allow)?,
             compile(refused(stands_in)?, error(libc::EPERM), Allow)?,
             compile(refused_sockets()?, error(libc::EAFNOSUPPORT), Allow)?,
         ] {
@@ -47,13 +65,12 @@ pub fn install(stands_in: bool) -> Result<()> {
     install().context(FAILED)
 }
 
-fn allowed(stands_in: bool) -> Rules {
-    let mut rules: Rules = calls::allowed().map(|call| (call, Vec::new())).collect();
-    if stands_in {
-        // Its mode is in memory, where a filter cannot look for the setuid bit.
-        rules.remove(&libc::SYS_openat2);
-    }
-    rules
+fn unknown(stands_in: bool) -> Rules {
+    // The mode of openat2 is in memory, where a filter cannot look for the setuid bit.
+    let calls = calls::BUILDING
+        .into_iter()
+        .chain(stands_in.then_some(libc::SYS_openat2));
+    calls.map(|call| (call, Vec::new())).collect()
 }
 
 fn refused(stands_in: bool) -> Result<Rules> {
@@ -143,6 +160,7 @@ mod tests {
             namespace().expect("the tests make their own namespaces: start them with scripts/test");
             mount().unwrap();
             set_no_new_privs(true).unwrap();
+            super::install_allow_list().unwrap();
             super::install(false).unwrap();
             assert_eq!(
                 (namespace(), mount()),

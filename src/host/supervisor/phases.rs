@@ -60,6 +60,7 @@ struct Settlement {
 impl Launch {
     /// Runs the command in `cage`, which has only just been spawned, and settles its changes.
     pub fn run(mut self, mut cage: Cage) -> Result<Summary> {
+        cage.announce(&self.waived);
         let terminal = Terminal::find()?;
         let published = ports::listen_on_host(&self.policy)?;
         let prepared = self.prepare(self.is_attended(terminal.as_ref()))?;

@@ -62,7 +62,7 @@ impl Broker {
         // The name may have been given to another file since this one was opened.
         let inode = fs::fstat(&handle)?.st_ino;
         match &found {
-            Found::Inside(place) if place.seen.is_none_or(|seen| seen.stx_ino != inode) => {
+            Found::Inside(place) if place.seen.is_none_or(|seen| seen.inode != inode) => {
                 Err(Errno::STALE)
             }
             _ => Ok((found, Some(handle))),
@@ -77,6 +77,17 @@ impl Broker {
     ) -> Result<Reply> {
         // The agent may hold a descriptor into the twin, where the kernel would not refuse these two.
         let must_not_proceed = matches!(attribute, Attribute::Mode(_) | Attribute::Size(_));
+        // What the agent leaves in a file that it is writing is noted when it closes the file.
+        if let Subject::Descriptor(descriptor) = subject {
+            let handle = caller.handle(descriptor)?;
+            if self.recorder.is_only_writer(&fs::fstat(&handle)?) {
+                let setting = self.setting(caller, attribute)?;
+                return self
+                    .identity
+                    .act(|| setting.apply(&handle))
+                    .map(|()| Reply::Done);
+            }
+        }
         let (place, setting) = match self.locate_subject(caller, subject)? {
             (Found::Inside(place), _) => (place, self.setting(caller, attribute)?),
             (Found::Outside(path), handle) if must_not_proceed => {
@@ -118,9 +129,7 @@ impl Broker {
         }
         let paths = match is_slight {
             true => {
-                let mut paths = self
-                    .recorder
-                    .known_names(&place.path, place.seen.map_or(1, |seen| seen.stx_nlink));
+                let mut paths = self.recorder.known_names(&place.path, place.links());
                 paths.push(place.path.clone());
                 paths
             }

@@ -102,9 +102,7 @@ impl Broker {
             return self.remove_guarded(caller, place);
         }
         // The other names of the file get a new ctime, which must not look like the owner's doing.
-        let mut paths = self
-            .recorder
-            .known_names(&place.path, place.seen.map_or(1, |seen| seen.stx_nlink));
+        let mut paths = self.recorder.known_names(&place.path, place.links());
         paths.insert(0, place.path.clone());
         self.change(&paths, true, || {
             fs::unlinkat(&place.folder, place.name(), AtFlags::empty())
@@ -183,9 +181,7 @@ impl Broker {
         {
             return self.copy(&source, &target).map(|()| Reply::Done);
         }
-        let mut paths = self
-            .recorder
-            .known_names(&source.path, source.seen.map_or(1, |seen| seen.stx_nlink));
+        let mut paths = self.recorder.known_names(&source.path, source.links());
         paths.extend([source.path.clone(), target.path.clone()]);
         let link = || {
             fs::linkat(

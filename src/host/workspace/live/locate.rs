@@ -30,11 +30,18 @@ pub struct Place {
     /// Its folder, in the twin.
     pub folder: OwnedFd,
     /// What the agent sees there.
-    pub seen: Option<Statx>,
+    pub seen: Option<Seen>,
     /// A mask or a draft is mounted on it.
     pub covered: bool,
     /// The path was given with a slash at its end, and so means a folder.
     pub slash: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Seen {
+    pub mode: u32,
+    pub links: u32,
+    pub inode: u64,
 }
 
 pub enum Found {
@@ -49,12 +56,16 @@ impl Place {
     }
 
     pub fn kind(&self) -> Option<FileType> {
-        self.seen
-            .map(|seen| FileType::from_raw_mode(seen.stx_mode.into()))
+        self.seen.map(|seen| FileType::from_raw_mode(seen.mode))
     }
 
     pub fn is_folder(&self) -> bool {
         self.kind() == Some(FileType::Directory)
+    }
+
+    /// How many names the file has.
+    pub fn links(&self) -> u32 {
+        self.seen.map_or(1, |seen| seen.links)
     }
 
     pub fn paths(&self) -> &[PathBuf] {
@@ -116,7 +127,11 @@ impl Locator {
         let mut place = Place {
             path,
             folder,
-            seen,
+            seen: seen.map(|seen| Seen {
+                mode: seen.stx_mode.into(),
+                links: seen.stx_nlink,
+                inode: seen.stx_ino,
+            }),
             covered: false,
             slash: false,
         };

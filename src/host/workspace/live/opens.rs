@@ -63,7 +63,7 @@ impl Broker {
             Care::Guarded => self.open_draft(&place, flags, mode)?,
             _ => self.open_file(&place, flags, mode)?,
         };
-        let mode = place.seen.map_or(mode.bits(), |seen| seen.stx_mode.into());
+        let mode = place.seen.map_or(mode.bits(), |seen| seen.mode);
         Ok(hand_over(file, flags, mode & 0o111 != 0))
     }
 
@@ -191,7 +191,7 @@ impl Broker {
 
     /// The names that a change in place would reach. None of them may be a guarded one.
     pub(super) fn all_names(&mut self, place: &Place) -> Result<Vec<PathBuf>> {
-        if place.is_folder() || place.seen.is_none_or(|seen| seen.stx_nlink < 2) {
+        if place.is_folder() || place.seen.is_none_or(|seen| seen.links < 2) {
             return Ok(vec![place.path.clone()]);
         }
         let names = self.recorder.names_of(&place.path);

@@ -90,7 +90,7 @@ impl Broker {
         paths.extend([from.path.clone(), to.path.clone()]);
         if !from.is_folder() {
             for place in [from, to] {
-                let links = place.seen.map_or(1, |seen| seen.stx_nlink);
+                let links = place.links();
                 paths.extend(self.recorder.known_names(&place.path, links));
             }
             return Ok(is_guarded);
@@ -138,9 +138,7 @@ impl Broker {
             return Err(Errno::XDEV);
         }
         if to.seen.is_none() {
-            let mode = from
-                .seen
-                .map_or(0o777, |seen| u32::from(seen.stx_mode) & 0o777);
+            let mode = from.seen.map_or(0o777, |seen| seen.mode & 0o777);
             self.identity.use_umask(caller)?;
             self.make_folder(to, Mode::from(mode))?;
         } else if self

@@ -68,9 +68,14 @@ impl Files {
     }
 
     pub fn folder(&self, path: &Path) -> Result<OwnedFd> {
-        self.enter(path, LIST)
+        Ok(step(
+            self.enter(path, LIST)?.as_fd(),
+            ".".as_ref(),
+            OFlags::DIRECTORY,
+        )?)
     }
 
+    /// A handle for the calls that take a folder and a name.
     pub fn folder_to_change(&self, path: &Path) -> Result<OwnedFd> {
         self.enter(path, CHANGE)
     }
@@ -81,7 +86,7 @@ impl Files {
             Some((_, root)) => fs::fstat(root)
                 .map(|stat| Some(Node::new(&stat, Body::Folder)))
                 .map_err(io::Error::from),
-            None => split(path).and_then(|(up, name)| look_in(self.folder(up)?.as_fd(), name)),
+            None => split(path).and_then(|(up, name)| look_in(self.enter(up, LIST)?.as_fd(), name)),
         };
         match node {
             Err(error) if is_absent(&error) => Ok(None),
@@ -102,7 +107,7 @@ impl Files {
     /// Opens a regular file for reading.
     pub fn read(&self, path: &Path) -> Result<File> {
         let (parent, name) = split(path)?;
-        let folder = self.folder(parent)?;
+        let folder = self.enter(parent, LIST)?;
         let flags = OFlags::NONBLOCK | OFlags::NOCTTY;
         let file = match step(folder.as_fd(), name, flags) {
             Err(Errno::ACCESS) => {
@@ -146,7 +151,7 @@ impl Files {
     fn enter(&self, path: &Path, need: u32) -> Result<OwnedFd> {
         let folder = self.reach(path)?;
         self.keep_open(folder.as_fd(), path, need)?;
-        Ok(step(folder.as_fd(), ".".as_ref(), OFlags::DIRECTORY)?)
+        Ok(folder)
     }
 
     /// A handle on a folder, whatever its mode and the modes above it.

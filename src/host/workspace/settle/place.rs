@@ -84,18 +84,20 @@ impl<'a> Placer<'a> {
     /// Puts `node` where `replaced` is, or where nothing is.
     pub fn put(&mut self, path: &Path, node: &Node, replaced: Option<&Node>) -> Result<()> {
         let (folder, name) = self.parent_of(path, node)?;
-        let placed = self.write_draft(&folder, path, node).and_then(|()| {
-            let Some(replaced) = replaced else {
-                return self.claim(&folder, name);
-            };
-            // Writing the draft took time, in which the owner may have saved the file.
-            match look_in(folder.as_fd(), name)? {
-                Some(now) if now.mtime != replaced.mtime || now.inode != replaced.inode => {
-                    Err(io::Error::other("it is being changed"))
+        let placed = self
+            .write_draft(&folder, replaced.map(|_| path), node)
+            .and_then(|()| {
+                let Some(replaced) = replaced else {
+                    return self.claim(&folder, name);
+                };
+                // Writing the draft took time, in which the owner may have saved the file.
+                match look_in(folder.as_fd(), name)? {
+                    Some(now) if now.mtime != replaced.mtime || now.inode != replaced.inode => {
+                        Err(io::Error::other("it is being changed"))
+                    }
+                    _ => Ok(fs::renameat(&folder, &self.draft, &folder, name)?),
                 }
-                _ => Ok(fs::renameat(&folder, &self.draft, &folder, name)?),
-            }
-        });
+            });
         match (&placed, link_key(node)) {
             (Err(_), _) => drop(fs::unlinkat(&folder, &self.draft, AtFlags::empty())),
             (Ok(()), Some(key)) => drop(self.linked.insert(key, path.to_owned())),
@@ -117,7 +119,7 @@ impl<'a> Placer<'a> {
         set_time(&self.files.folder(parent)?, name, node)
     }
 
-    fn write_draft(&self, folder: &OwnedFd, path: &Path, node: &Node) -> Result<()> {
+    fn write_draft(&self, folder: &OwnedFd, replaced: Option<&Path>, node: &Node) -> Result<()> {
         let draft = self.draft.as_os_str();
         if let Some(first) = link_key(node).and_then(|key| self.linked.get(&key)) {
             let (parent, name) = split(first)?;
@@ -152,7 +154,7 @@ impl<'a> Placer<'a> {
                 let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
                 let file = File::from(fs::openat(folder, draft, flags, Mode::RUSR | Mode::WUSR)?);
                 self.store.copy_out(node, &file)?;
-                if let Ok(replaced) = self.files.read(path) {
+                if let Some(Ok(replaced)) = replaced.map(|path| self.files.read(path)) {
                     copy_attributes(&replaced, &file);
                 }
                 give(folder, draft, node);
@@ -165,6 +167,9 @@ impl<'a> Placer<'a> {
     /// The folder that `path` belongs in, made anew if the owner has removed it.
     fn parent_of<'p>(&self, path: &'p Path, node: &Node) -> Result<(OwnedFd, &'p OsStr)> {
         let (parent, name) = split(path)?;
+        if let Ok(folder) = self.files.folder_to_change(parent) {
+            return Ok((folder, name));
+        }
         let is_missing = |path: &&Path| {
             self.files.contains(path)
                 && self

@@ -115,7 +115,7 @@ impl Store {
                 AtFlags::empty(),
             )?)
         };
-        if !self.has(size, &digest) && with_parent(&self.path(&digest), link).is_err() {
+        if with_parent(&self.path(&digest), link).is_err() && !self.has(size, &digest) {
             return self.save(files, path, node);
         }
         node.body = Body::File {
@@ -231,12 +231,13 @@ fn with_parent<T>(path: &Path, create: impl Fn(&Path) -> Result<T>) -> Result<T>
 /// block that is not all zeros with its offset, so a sparse file costs only what it holds.
 pub fn read_through(file: &File, copy: Option<&File>) -> Result<(u64, Digest)> {
     let mut hasher = blake3::Hasher::new();
-    let mut size = 0;
+    let (mut size, mut end) = (0, 0);
     for_each_block(file, &mut size, |offset, block| {
+        end = offset + block.len() as u64;
         hasher.update(&offset.to_le_bytes()).update(block);
         copy.map_or(Ok(()), |copy| copy.write_all_at(block, offset))
     })?;
-    if let Some(copy) = copy {
+    if let Some(copy) = copy.filter(|_| end < size) {
         copy.set_len(size)?;
     }
     Ok((size, hasher.update(&size.to_le_bytes()).finalize().into()))

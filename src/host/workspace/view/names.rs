@@ -116,7 +116,10 @@ impl Names {
         };
         let is_implied = || {
             let implied = &self.learnt().implied;
-            has_at_or_below(implied, path) || is_within(implied)
+            // Comparing bytes is far quicker than comparing paths, and this runs for every change.
+            implied
+                .iter()
+                .any(|named| is_at_or_below(named, path) || is_at_or_below(path, named))
         };
         match (by_name || is_implied()) && !self.is_gits_own(path) {
             true => Care::Guarded,
@@ -234,7 +237,7 @@ impl Names {
         )
     }
 
-    fn may_be_secret(&self, path: &Path) -> bool {
+    pub fn may_be_secret(&self, path: &Path) -> bool {
         let is_named = |is_dir| {
             matches!(
                 self.policy.treatment(path, is_dir),
@@ -246,9 +249,7 @@ impl Names {
 
     /// Tells the patrol that a file is the agent's own, and so no secret from it.
     pub fn note_agents(&self, path: &Path, authorship: Authorship) {
-        if self.may_be_secret(path) {
-            self.learnt().agents.insert(path.into(), authorship);
-        }
+        self.learnt().agents.insert(path.into(), authorship);
     }
 
     pub(super) fn was_agents(&self, path: &Path) -> bool {
@@ -267,9 +268,11 @@ impl Names {
     }
 }
 
-fn has_at_or_below(set: &BTreeSet<PathBuf>, path: &Path) -> bool {
-    let from = (std::ops::Bound::Included(path), std::ops::Bound::Unbounded);
-    set.range::<Path, _>(from)
-        .next()
-        .is_some_and(|found| found.starts_with(path))
+/// For paths without dots or doubled slashes.
+fn is_at_or_below(path: &Path, folder: &Path) -> bool {
+    let rest = path
+        .as_os_str()
+        .as_bytes()
+        .strip_prefix(folder.as_os_str().as_bytes());
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(b"/"))
 }

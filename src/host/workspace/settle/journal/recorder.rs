@@ -10,10 +10,10 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, fstat, openat2};
+use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, Stat, fstat, openat2};
 
 use super::aliases::Aliases;
-use super::writers::Writers;
+use super::writers::{Writer, Writers};
 use super::{Journal, Step};
 use crate::host::runs::Run;
 use crate::host::workspace::settle::files::{Files, is_absent, look_in};
@@ -36,6 +36,7 @@ struct Known {
     found: Option<Node>,
     left: Option<Node>,
     saved: u64,
+    may_be_secret: bool,
 }
 
 pub struct Recorder {
@@ -160,7 +161,13 @@ impl Recorder {
     /// Saves what is at `path`, unless the agent left it. The change may follow [`Self::flush`].
     pub fn before(&mut self, path: &Path) -> Result<Option<Node>> {
         let found = self.find(path)?;
-        self.names.note_agents(path, Authorship::Changing);
+        if self
+            .known
+            .get(path.as_os_str())
+            .is_some_and(|known| known.may_be_secret)
+        {
+            self.names.note_agents(path, Authorship::Changing);
+        }
         Ok(found)
     }
 
@@ -195,6 +202,7 @@ impl Recorder {
             found: now.clone(),
             left: now.clone(),
             saved: 0,
+            may_be_secret: self.names.may_be_secret(path),
         };
         self.known.insert(path.into(), known);
         Ok(now)
@@ -281,14 +289,16 @@ impl Recorder {
             .as_ref()
             .map(|node| (node.inode, node.ctime.parts()))
             .unwrap_or_default();
-        self.names.note_agents(path, Authorship::Left(inode, ctime));
+        if known.may_be_secret {
+            self.names.note_agents(path, Authorship::Left(inode, ctime));
+        }
         self.journal.add(path, Step::Left(node))
     }
 
     /// Follows a file that the agent gets for writing, until it is closed.
     pub fn opened(&mut self, file: BorrowedFd) -> Result<()> {
         let status = fstat(file)?;
-        self.writers.add(status.st_ino, || {
+        self.writers.add(status.st_dev, status.st_ino, || {
             let name = format!("/proc/self/fd/{}", file.as_raw_fd());
             match File::open(&name) {
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => {
@@ -300,6 +310,12 @@ impl Recorder {
                 reader => reader,
             }
         })
+    }
+
+    /// Whether the agent has this file open for writing, and it has no further name.
+    pub fn is_only_writer(&mut self, file: &Stat) -> bool {
+        let is_same = |writer: &mut Writer| writer.device == file.st_dev && !writer.was_shared();
+        file.st_nlink <= 1 && self.writers.get(file.st_ino).is_some_and(is_same)
     }
 
     pub fn is_being_written(&mut self, inode: u64) -> bool {
@@ -392,6 +408,7 @@ impl Recorder {
                     found: None,
                     left: None,
                     saved: 0,
+                    may_be_secret: self.names.may_be_secret(path),
                 },
             );
         }

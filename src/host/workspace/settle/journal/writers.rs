@@ -17,6 +17,7 @@ pub struct Writer {
     pub file: File,
     /// The names that the agent has changed it under.
     pub paths: BTreeSet<PathBuf>,
+    pub device: u64,
     watch: Option<i32>,
     opens: u32,
     closes: u32,
@@ -59,7 +60,12 @@ impl Writers {
     }
 
     /// Counts one more open by the agent. `reader` is called for a file that is not yet known.
-    pub fn add(&mut self, inode: u64, reader: impl FnOnce() -> Result<File>) -> Result<()> {
+    pub fn add(
+        &mut self,
+        device: u64,
+        inode: u64,
+        reader: impl FnOnce() -> Result<File>,
+    ) -> Result<()> {
         if let Some(writer) = self.get(inode) {
             writer.opens += 1;
             return Ok(());
@@ -84,6 +90,7 @@ impl Writers {
         let writer = Writer {
             file,
             paths: BTreeSet::new(),
+            device,
             watch,
             opens: 1,
             closes: 0,
@@ -98,6 +105,7 @@ impl Writers {
         };
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let mut reader = inotify::Reader::new(events, &mut buffer);
+        let mut read = 0;
         while let Ok(event) = reader.next() {
             if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
                 self.closing.extend(self.by_inode.keys());
@@ -107,6 +115,11 @@ impl Writers {
             {
                 writer.closes += 1;
                 self.closing.insert(*inode);
+            }
+            // Events are small, so a buffer that was not filled held all that there were.
+            read += 1;
+            if reader.is_buffer_empty() && read < 128 {
+                return;
             }
         }
     }

@@ -145,6 +145,8 @@ fn serve(stop: &OwnedFd, patrol: &Mutex<Patrol>) -> Result<()> {
         );
         rustix::io::retry_on_intr(|| poll(&mut sources, patience.as_ref()))?;
         if !sources[0].revents().is_empty() {
+            drop(sources);
+            drop(events);
             lock(patrol).finish();
             return Ok(());
         }

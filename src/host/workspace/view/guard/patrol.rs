@@ -155,6 +155,10 @@ impl Patrol {
 
     pub fn finish(&mut self) {
         self.stage = Stage::Finished;
+        // Closing it waits for the kernel for some milliseconds, in which the run can be settled.
+        if let Some(queue) = self.queue.take() {
+            let _ = std::thread::Builder::new().spawn(move || drop(queue));
+        }
         if self.ran_out_of_watches {
             text::say(
                 "some folders were checked four times a second, not watched; raise fs.inotify.max_user_watches or max_user_instances",
