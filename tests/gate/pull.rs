@@ -6,7 +6,7 @@ use crate::support::{Run, World};
 /// The forge's `main` has gained instructions, and a stranger's branch has others.
 fn forge() -> Forge {
     let forge = Forge::new(World::new(), "sha1");
-    let script = "set -e; git clone -q ../forge/app.git ../other; cd ../other
+    let script = "set -e; git remote set-head origin main; git clone -q ../forge/app.git ../other; cd ../other
         echo colleague > AGENTS.md; git add -A; git commit -qm colleague; git push -q origin HEAD:main
         echo stranger > AGENTS.md; git commit -qam stranger; git push -q origin HEAD:stranger HEAD:refs/pull/1/head";
     forge.world.bare(script).ok();

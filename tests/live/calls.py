@@ -6,7 +6,6 @@ import mmap
 import os
 import signal
 import socket
-import stat
 import subprocess
 import threading
 from pathlib import Path
@@ -97,7 +96,7 @@ os.chmod("moved", 0o500); open("moved/x", "w"); os.access("moved", os.W_OK); os.
 os.truncate("f", 2); os.truncate("d", 0); os.chown("f", -1, os.getgid()); os.chown("f", 0, 0)
 os.utime("l", (5, 6), follow_symlinks=False); os.lstat("l").st_mtime; os.utime("f", (7, 8)); os.stat("f").st_mtime
 os.setxattr("f", "user.a", b"1"); os.getxattr("f", "user.a"); os.removexattr("f", "user.a"); os.removexattr("f", "user.a")
-os.setxattr("f", "trusted.a", b"1"); os.mknod("device", stat.S_IFCHR, os.makedev(1, 3)); os.mknod("plain")
+os.setxattr("f", "trusted.a", b"1"); os.mknod("device", 0o20000, os.makedev(1, 3)); os.mknod("plain")
 unnamed(); mapped(); pipe(); interrupted_pipe(); by_descriptor(); with_umask()
 bound("d/socket"); bound(os.path.abspath("socket")); bound("f")
 shell("(echo out > /dev/stdout) > out && cp /bin/echo run && ./run ran")

@@ -255,6 +255,8 @@ impl<'a> Mover<'a> {
         match found {
             None if is_gone => self.keep_both(step, to),
             None => self.placer.put(path, to, None),
+            // An object that stayed for the owner's sake is still the same one.
+            Some(_) if to.is_unsaved() && repository::is_object_file(step.change) => Ok(()),
             Some(found) if is_version(&found, to) => {
                 match found.mtime == to.mtime || step.edits() {
                     true => Ok(()),

@@ -76,12 +76,7 @@ impl<'a> Owners<'a> {
             !probe.changes().iter().any(is_rewritten_pack),
             "a pack was changed in place"
         );
-        let config = probe
-            .read(When::Before, "config")
-            .and_then(|bytes| Config::parse(&bytes).ok())
-            .unwrap_or_default();
-        let head = probe.read(When::Before, "HEAD").unwrap_or_default();
-        let tips = trusted(&config, &String::from_utf8_lossy(&head), fetched);
+        let (config, tips) = (config_of(probe), trusted(probe, fetched));
         probe.write(When::Before, "fetched", tips.join("\n").as_bytes())?;
         let agents = std::fs::read(Ledger::of(run).file(AGENTS_TIPS)).unwrap_or_default();
         probe.write(When::Before, "agents", &agents)?;
@@ -159,15 +154,34 @@ impl<'a> Owners<'a> {
     }
 }
 
-/// The fetched commits that count: those of the remotes in the owner's config.
-fn trusted(config: &Config, head: &str, fetched: &[Fetched]) -> Vec<String> {
-    let branch = head.trim_end().strip_prefix("ref: refs/heads/");
+fn config_of(probe: &Probe) -> Config {
+    let bytes = probe.read(When::Before, "config").unwrap_or_default();
+    Config::parse(&bytes).unwrap_or_default()
+}
+
+/// The fetched commits that count, going by the repository as it was before the run.
+fn trusted(probe: &Probe, fetched: &[Fetched]) -> Vec<String> {
+    let pointer = |name: &str, prefix: &str| {
+        let text = String::from_utf8(probe.read(When::Before, name)?).ok()?;
+        Some(
+            text.trim_end()
+                .strip_prefix("ref: ")?
+                .strip_prefix(prefix)?
+                .to_owned(),
+        )
+    };
+    let (config, branch) = (config_of(probe), pointer("HEAD", "refs/heads/"));
     let of_branch = |key: &str| {
         let mut entries = config.entries.iter().rev();
-        let found = entries.find(|entry| entry.is_in("branch", branch, key));
+        let found = entries.find(|entry| entry.is_in("branch", branch.as_deref(), key));
         found.and_then(|entry| entry.value.as_deref())
     };
     let remote = of_branch("remote").unwrap_or("origin");
+    // A fetch of one branch does not ask the server for its `HEAD`.
+    let tracking = format!("refs/remotes/{remote}/");
+    let default =
+        pointer(&format!("{tracking}HEAD"), &tracking).map(|name| format!("refs/heads/{name}"));
+    let names = [Some("HEAD"), default.as_deref(), of_branch("merge")];
     let urls = config
         .entries
         .iter()
@@ -175,10 +189,8 @@ fn trusted(config: &Config, head: &str, fetched: &[Fetched]) -> Vec<String> {
     let repositories: Vec<_> = urls
         .filter_map(|entry| Fetched::repository_at(entry.value.as_deref()?))
         .collect();
-    let counts = |tip: &&Fetched| {
-        repositories.contains(&tip.repository)
-            && (tip.name == "HEAD" || Some(&*tip.name) == of_branch("merge"))
-    };
+    let counts =
+        |tip: &&Fetched| repositories.contains(&tip.repository) && names.contains(&Some(&tip.name));
     fetched
         .iter()
         .filter(counts)
@@ -194,12 +206,7 @@ pub fn note_agents_tips<'a>(
     fetched: &[Fetched],
     probe: &Probe,
 ) -> Result<()> {
-    let config = probe
-        .read(When::Before, "config")
-        .and_then(|bytes| Config::parse(&bytes).ok())
-        .unwrap_or_default();
-    let head = probe.read(When::Before, "HEAD").unwrap_or_default();
-    let trusted = trusted(&config, &String::from_utf8_lossy(&head), fetched);
+    let trusted = trusted(probe, fetched);
     let file = Ledger::of(run).file(AGENTS_TIPS);
     let known = std::fs::read_to_string(&file).unwrap_or_default();
     let mut all: BTreeSet<&str> = known.lines().collect();
