@@ -116,3 +116,30 @@ fn a_forged_object_vouches_for_nothing() {
     world.caged(LIVE, forge).ok().says("CLAUDE.md");
     assert_eq!(world.read("CLAUDE.md"), "rules\n");
 }
+
+#[test]
+fn git_restores_a_protected_file_that_the_agent_removed() {
+    fares_as_with_no_cage(&["--live"], "rm CLAUDE.md; git restore CLAUDE.md");
+}
+
+#[test]
+fn the_owners_branch_on_the_agents_commit_approves_nothing() {
+    let world = World::new();
+    project(&world);
+    let mut cage = crate::support::Session::start(&world, LIVE);
+    cage.run("echo planted > CLAUDE.md; git commit -qam planted");
+    world.bare("git branch mine; git gc -q").ok();
+    cage.run("echo planted > CLAUDE.md; sleep 0.2");
+    cage.end().says("CLAUDE.md");
+    assert_eq!(world.read("CLAUDE.md"), "rules\n");
+}
+
+#[test]
+fn a_worktrees_pointer_may_not_pass_through_a_link() {
+    let world = World::new();
+    project(&world);
+    let mut cage = crate::support::Session::start(&world, LIVE);
+    cage.run("mkdir -p src .git/worktrees/x; ln -s .git/worktrees l; echo 'gitdir: ../l/x' > src/.git; sleep 0.2");
+    assert_eq!(world.read("src/.git"), "");
+    cage.end();
+}

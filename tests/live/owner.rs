@@ -176,3 +176,20 @@ fn contents_that_were_deleted_from_the_state_are_saved_afresh() {
         .bare("seq 20 | cmp - source && cmp large ../large")
         .ok();
 }
+
+#[test]
+fn what_a_server_of_the_owners_writes_is_not_the_agents() {
+    use std::io::Write;
+    let world = World::new();
+    world.write("log", "first\n");
+    let mut server = std::fs::File::options()
+        .append(true)
+        .open(world.path("log"))
+        .unwrap();
+    let mut cage = Session::start(&world, LIVE);
+    cage.run(": <> log");
+    server.write_all(b"second\n").unwrap();
+    cage.end();
+    blindado(&world, "undo");
+    assert_eq!(world.read("log"), "first\nsecond\n");
+}

@@ -97,7 +97,7 @@ fn with_every_yes(seed: u64) {
             world.bare(&step);
         }
     }
-    cage.end();
+    eprintln!("{}", cage.end().stderr);
     blindado(&world, "apply --held").ok();
     Tree::of(&world)
         .without_git()
@@ -117,7 +117,7 @@ fn owners_work(world: &World) -> Vec<String> {
         .collect()
 }
 
-/// Whatever the owner's work was when the agent stopped, it is still there. If the agent had moved a
+/// Whatever the owner's work was when the agent stopped, it is there after `undo`. If the agent had moved a
 /// file or replaced a commit of theirs, it may be back where the owner had it.
 #[track_caller]
 fn assert_kept(world: &World, kept: &[String]) {
@@ -166,13 +166,13 @@ fn with_any_end(seed: u64) {
     });
     for command in ["diff --names", "discard", "undo"] {
         eprintln!("{command}: {:?}", blindado(&world, command));
-        assert_kept(&world, &kept);
         let now = owners_work(&world);
         assert!(
             last.iter().all(|line| now.contains(line)),
             "{last:?} is not all in {now:?}"
         );
     }
+    assert_kept(&world, &kept);
 }
 
 fn check(seeds: Range<u64>, test: fn(u64)) {

@@ -109,6 +109,12 @@ impl Caller {
         Ok(self.status("Umask", 8)? as u32)
     }
 
+    /// By its own account.
+    pub fn is_called(self, name: &str) -> bool {
+        std::fs::read(format!("/proc/{}/comm", self.thread))
+            .is_ok_and(|own| own.trim_ascii_end() == name.as_bytes())
+    }
+
     pub fn is_alive(self) -> bool {
         rustix::fs::stat(format!("/proc/{}/cwd", self.thread)).is_ok()
     }

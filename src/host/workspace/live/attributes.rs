@@ -127,6 +127,11 @@ impl Broker {
             let (folder, name) = self.drafts.entry(&place.path).ok_or(Errno::NOENT)?;
             return self.identity.act(|| setting.apply(&handle(folder, &name)?));
         }
+        if is_slight && self.recorder.is_owners_object(&place.path) {
+            return self
+                .identity
+                .act(|| setting.apply(&handle(place.folder.as_fd(), place.name().as_ref())?));
+        }
         let paths = match is_slight {
             true => {
                 let mut paths = self.recorder.known_names(&place.path, place.links());

@@ -87,7 +87,9 @@ impl Broker {
             return Ok(Reply::Proceed);
         };
         match (place.is_folder(), folder) {
-            _ if place.seen.is_none() || self.drafts.is_deleted(&place.path) => Err(Errno::NOENT),
+            _ if place.seen.is_none() => Err(Errno::NOENT),
+            // git finds the empty stand-in, and removes it before it restores the file.
+            (false, false) if self.drafts.is_deleted(&place.path) => Ok(()),
             (true, true) => self.remove_folder(&place),
             (true, false) => Err(Errno::ISDIR),
             (false, _) if folder || place.slash => Err(Errno::NOTDIR),

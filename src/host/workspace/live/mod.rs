@@ -261,15 +261,17 @@ impl Broker {
 
     /// Nothing is changed that could not be put back.
     fn prepare(&mut self, paths: &[PathBuf], keeps_content: bool) -> Result<()> {
+        let mut saved = 0;
         let mut save = || {
             for path in paths {
                 let found = self.recorder.before(path)?;
                 self.recorder.will_keep(found.filter(|_| keeps_content));
+                saved += 1;
             }
             self.recorder.flush()
         };
         save().map_err(|error| {
-            self.conclude(paths);
+            self.conclude(&paths[..saved]);
             self.refuse(
                 &paths[0],
                 &format!("the old version cannot be saved for undo: {error}"),

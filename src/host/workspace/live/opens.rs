@@ -68,7 +68,7 @@ impl Broker {
     }
 
     fn before_creating(&mut self, caller: Caller, path: &Path) -> Result<()> {
-        if path.ends_with("index.lock") {
+        if path.ends_with("index.lock") && caller.is_called("git") {
             // Earlier git commands may have left drafts that this one should find in place.
             self.ripen(Duration::ZERO);
             self.drafts.note_git(caller);

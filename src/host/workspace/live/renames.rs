@@ -166,7 +166,9 @@ impl Broker {
             return self.replace_with_draft(to, content);
         }
         let spare = PathBuf::from(format!(".blindado-{}", token::random(6)));
-        self.change(to.paths(), false, || {
+        let mut paths = self.recorder.known_names(&to.path, to.links());
+        paths.push(to.path.clone());
+        self.change(&paths, false, || {
             let made = content.create(&to.folder, &spare);
             let placed =
                 made.and_then(|()| fs::renameat(&to.folder, &spare, &to.folder, to.name()));

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use crate::base::git_config::Config;
-use crate::base::links::resolve;
+use crate::base::links::{on_host, resolve};
 use crate::host::git::Repo;
 use crate::policy::git_config::risky_change;
 
@@ -72,8 +72,11 @@ pub fn by_content(path: &Path, old: Option<&[u8]>, bytes: &[u8], repos: &[Repo])
     } else if path.ends_with(".git") {
         let target = line
             .strip_prefix(b"gitdir: ")
-            .map(|target| folder.join(OsStr::from_bytes(target)));
-        bytes.is_empty() || target.is_some_and(|target| is_worktree(&resolve(&target)))
+            .map(|target| Path::new(OsStr::from_bytes(target)));
+        bytes.is_empty()
+            || target.is_some_and(|target| {
+                is_direct(folder, target) && is_worktree(&resolve(&folder.join(target)))
+            })
     } else {
         // A worktree's config overrides the shared one, so it founds nothing.
         let Ok(old) = old.map(Config::parse).transpose() else {
@@ -82,6 +85,13 @@ pub fn by_content(path: &Path, old: Option<&[u8]>, bytes: &[u8], repos: &[Repo])
         let old = old.or_else(|| (!path.ends_with("config")).then(Config::default));
         Config::parse(bytes).is_ok_and(|new| risky_change(old.as_ref(), &new).is_none())
     }
+}
+
+/// Whether no link is on the way, which the agent could point elsewhere later. The way down has to be
+/// one plain run of names, and `..` may only climb the pointer's own folders.
+fn is_direct(folder: &Path, target: &Path) -> bool {
+    let mut down = target.iter().skip_while(|name| *name == "..");
+    !down.any(|name| name == "..") && on_host(&folder.join(target)).links.is_empty()
 }
 
 pub fn is_in_git(path: &Path) -> bool {

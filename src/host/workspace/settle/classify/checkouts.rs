@@ -122,6 +122,7 @@ fn owners_among(
         let change = &changes[*at];
         trees.split_first().is_some_and(|(old, bases)| {
             !change.only_folders()
+                && !(facts.is_held_for_its_name(change) && change.after.is_some())
                 && is_in(old, *at, &change.before)
                 && bases.iter().any(|base| is_in(base, *at, &change.after))
         })

@@ -34,15 +34,23 @@ done
   before for-each-ref --format='%(objectname)' refs/heads refs/stash
   before rev-parse -q --verify HEAD || true; } >/tmp/tips
 for id in $(cat /probe/before/fetched); do
-    ! { echo "$id"; sed 's/^/^/' /tmp/tips; } | own rev-list --quiet --objects --verify-objects --stdin 2>/dev/null || echo "$id" >>/tmp/tips
+    ! { echo "$id"; sed 's/^/^/' /tmp/tips; } | own rev-list --quiet --objects --verify-objects --stdin 2>/dev/null || echo "$id" | tee -a /tmp/tips >>/tmp/fetched
 done
 "#;
 /// Reads `ID PATH`. For each, prints what a commit that adds or drops that blob there has before and
-/// after, and then a line with a dot.
+/// after, and then a line with a dot. For a blob that the run brought, only fetched commits count: the
+/// owner may have put a branch on the agent's commit, or packed its refs.
 const FIND: &str = r#"while IFS= read -r line; do
     id=${line%% *}
-    if [ -s /tmp/tips ] && own cat-file -e "$id" 2>/dev/null; then
-        own log -1 --stdin --format= --raw --no-abbrev --no-renames --root -m --full-history --find-object="$id" -- "${line#* }" </tmp/tips
+    loose=objects/${id%"${id#??}"}/${id#??} tips=/tmp/tips
+    if [ -L "/probe/after/$loose" ] || [ -e "/probe/after/$loose" ]; then
+        [ -e "/probe/before/$loose" ] || tips=/tmp/fetched
+    fi
+    for index in /probe/after/objects/pack/*.idx; do
+        [ ! -e "$index" ] || ! after show-index <"$index" | grep -q " $id " || tips=/tmp/fetched
+    done
+    if [ -s $tips ] && own cat-file -e "$id" 2>/dev/null; then
+        own log -1 --stdin --format= --raw --no-abbrev --no-renames --root -m --full-history --find-object="$id" -- "${line#* }" <$tips
     fi
     echo .
 done"#;

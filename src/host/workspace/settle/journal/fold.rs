@@ -133,7 +133,19 @@ impl Folder<'_> {
             change.area = Area::Earlier;
             earlier.push(change);
         }
-        (!is_same(&before, &after)).then(|| Change::new(path, before, after, Status::Applied))
+        (!is_same(&before, &after) && !self.is_taken_back(&path, &before, &after))
+            .then(|| Change::new(path, before, after, Status::Applied))
+    }
+
+    /// Whether the owner has since put the old version back, so that nothing of the change is left.
+    fn is_taken_back(&self, path: &Path, before: &Option<Node>, after: &Option<Node>) -> bool {
+        if before.is_none() || has_same_content(before, after) {
+            return false;
+        }
+        let placer = Placer::new(self.files, self.store, "");
+        placer
+            .examine(path, &[before.as_ref()])
+            .is_ok_and(|now| has_same_content(&now, before))
     }
 
     /// The agent turned `before` into `between`, and the owner that into `owners`. Returns what the
@@ -146,7 +158,9 @@ impl Folder<'_> {
         owners: Option<Node>,
         apart: &mut Vec<Node>,
     ) -> Option<Node> {
-        if has_same_content(&between, &owners) {
+        if has_same_content(&between, &owners)
+            || is_git_object(path) && between.is_some() && owners.is_some()
+        {
             return before;
         }
         let is_source =

@@ -178,6 +178,9 @@ impl Recorder {
                 known.left.clone(),
                 known.left.as_ref().map(|node| node.inode),
             );
+            if let Some(writer) = inode.and_then(|inode| self.writers.get(inode)) {
+                writer.look_for_stranger();
+            }
             let writer = inode.and_then(|inode| self.writers.get(inode));
             match writer.filter(|writer| writer.paths.contains(path)) {
                 Some(writer)
@@ -198,8 +201,15 @@ impl Recorder {
             *node = self.save(&self.read(path)?)?;
         }
         self.journal.add(path, Step::Found(now.clone()))?;
+        // What was merely touched is still the agent's work.
+        let is_same_work = |known: &&Known| {
+            let is_same =
+                |(left, now): (&Node, &Node)| left.same_content(now) || is_git_object(path);
+            known.left.as_ref().zip(now.as_ref()).is_some_and(is_same)
+        };
+        let earlier = self.known.get(path.as_os_str()).filter(is_same_work);
         let known = Known {
-            found: now.clone(),
+            found: earlier.map_or_else(|| now.clone(), |known| known.found.clone()),
             left: now.clone(),
             saved: 0,
             may_be_secret: self.names.may_be_secret(path),
@@ -318,6 +328,12 @@ impl Recorder {
         file.st_nlink <= 1 && self.writers.get(file.st_ino).is_some_and(is_same)
     }
 
+    /// git renews the time of an object or a pack that it was about to write again. Saving a copy for
+    /// that would be wasted.
+    pub fn is_owners_object(&self, path: &Path) -> bool {
+        is_git_object(path) && self.found(path).is_none()
+    }
+
     pub fn is_being_written(&mut self, inode: u64) -> bool {
         self.writers.get(inode).is_some()
     }
@@ -343,7 +359,14 @@ impl Recorder {
 
     /// Called when the cage has ended.
     pub fn close_all(&mut self) -> Result<()> {
+        self.writers.read_events();
         let all = self.writers.all();
+        for inode in &all {
+            self.writers
+                .get(*inode)
+                .into_iter()
+                .for_each(Writer::look_for_stranger);
+        }
         self.close(all)
     }
 

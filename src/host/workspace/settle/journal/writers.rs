@@ -7,10 +7,14 @@ use std::io::Result;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
 use crate::sys::lease;
+
+/// The kernel tells of a close just before it takes effect, and is given this long for that.
+const CLOSING: Duration = Duration::from_millis(200);
 
 pub struct Writer {
     /// Open for reading.
@@ -21,18 +25,33 @@ pub struct Writer {
     watch: Option<i32>,
     opens: u32,
     closes: u32,
+    /// Since when it has had as many closes as opens, and yet a writer.
+    all_closed: Option<Instant>,
+    has_stranger: bool,
 }
 
 impl Writer {
     /// Whether someone other than the agent has written it meanwhile.
     pub fn was_shared(&self) -> bool {
-        self.closes > self.opens
+        self.closes > self.opens || self.has_stranger
     }
 
-    fn is_closed(&self) -> bool {
+    /// Whether the agent is done with it, or its part can no longer be told from someone else's.
+    fn is_closed(&mut self) -> bool {
         // A file system without leases leaves only the count.
-        let is_open = lease::has_writer(self.file.as_fd());
-        !is_open.unwrap_or(self.closes < self.opens)
+        let is_open = lease::has_writer(self.file.as_fd()).unwrap_or(self.closes < self.opens);
+        if is_open && self.closes >= self.opens {
+            self.has_stranger |=
+                self.all_closed.get_or_insert_with(Instant::now).elapsed() > CLOSING;
+        }
+        !is_open || self.has_stranger
+    }
+
+    /// Waits until it is known whether a writer that outlasts the agent's opens is someone else.
+    pub fn look_for_stranger(&mut self) {
+        while self.closes >= self.opens && !self.is_closed() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
     }
 }
 
@@ -42,7 +61,7 @@ pub struct Writers {
     events: Option<OwnedFd>,
     by_inode: HashMap<u64, Writer>,
     by_watch: HashMap<i32, u64>,
-    /// Those that may be closed. The kernel tells of a close just before it takes effect.
+    /// Those that may be closed.
     closing: BTreeSet<u64>,
 }
 
@@ -68,6 +87,7 @@ impl Writers {
     ) -> Result<()> {
         if let Some(writer) = self.get(inode) {
             writer.opens += 1;
+            writer.all_closed = None;
             return Ok(());
         }
         let file = reader()?;
@@ -94,6 +114,8 @@ impl Writers {
             watch,
             opens: 1,
             closes: 0,
+            all_closed: None,
+            has_stranger: false,
         };
         self.by_inode.insert(inode, writer);
         Ok(())
@@ -125,8 +147,8 @@ impl Writers {
     }
 
     /// Those that no one has open for writing any more.
-    pub fn closed(&self) -> Vec<u64> {
-        let is_closed = |inode: &u64| self.by_inode.get(inode).is_some_and(Writer::is_closed);
+    pub fn closed(&mut self) -> Vec<u64> {
+        let is_closed = |inode: &u64| self.by_inode.get_mut(inode).is_some_and(Writer::is_closed);
         self.closing.iter().copied().filter(is_closed).collect()
     }
 
