@@ -121,8 +121,10 @@ fn owners_among(
     let is_checked_out = |at: &usize| {
         let change = &changes[*at];
         trees.split_first().is_some_and(|(old, bases)| {
+            // Protected content is looked up by itself, since a base may be the agent's own commit.
+            let is_protected = facts.is_held_for_its_name(change) && change.after.is_some();
             !change.only_folders()
-                && !(facts.is_held_for_its_name(change) && change.after.is_some())
+                && !is_protected
                 && is_in(old, *at, &change.before)
                 && bases.iter().any(|base| is_in(base, *at, &change.after))
         })
