@@ -64,7 +64,7 @@ def starts(bench: Bench, files: int) -> Column:
 
 def reading(bench: Bench, files: int) -> Column:
     launchers = {"native": [], "live": bench.caged("--live"), "staged": bench.caged("--staged")}
-    column = {}
+    column: Column = {}
     with ExitStack() as stack:
         partners = {name: stack.enter_context(bench.partner([*each, *INSIDE, "time"])) for name, each in launchers.items()}
         for what, command in (("`git status`", STATUS), ("`rg`", SEARCH)):
