@@ -28,8 +28,13 @@ pub fn names(folder: BorrowedFd) -> Result<Vec<OsString>> {
     Ok(names)
 }
 
+/// A name that leads to the very inode behind a descriptor of this process.
+pub fn proc_name(file: &impl AsRawFd) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}
+
 /// `fchmod` refuses an `O_PATH` handle; its name under /proc leads to that very inode.
 pub fn set_mode(inode: BorrowedFd, mode: u32) -> Result<()> {
-    let name = format!("/proc/self/fd/{}", inode.as_raw_fd());
+    let name = proc_name(&inode);
     Ok(fs::chmod(name, Mode::from_raw_mode(mode))?)
 }

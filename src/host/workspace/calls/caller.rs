@@ -5,7 +5,7 @@
 
 use std::ffi::OsString;
 use std::io::IoSliceMut;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
@@ -15,6 +15,7 @@ use rustix::io::{Errno, Result};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use super::Named;
+use crate::base::handles::proc_name;
 
 /// Most paths are shorter, and a shorter copy is quicker.
 const FIRST_READ: usize = 256;
@@ -143,11 +144,6 @@ impl Caller {
             _ => format!("/proc/{}/fd/{descriptor}", self.thread),
         }
     }
-}
-
-/// A name that leads to the very inode behind a descriptor of the supervisor's.
-pub fn proc_name(file: &impl AsFd) -> String {
-    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
 }
 
 /// Where a link in /proc leads. A pipe, a socket and a deleted file have no path.

@@ -3,5 +3,5 @@
 mod caller;
 mod request;
 
-pub use caller::{Caller, proc_name};
+pub use caller::Caller;
 pub use request::{Attribute, Named, New, Request, Subject, TimeForm};

@@ -12,7 +12,8 @@ use rustix::io::{Errno, Result};
 
 use super::locate::{Found, Place, descriptor_in};
 use super::{Broker, Reply};
-use crate::host::workspace::calls::{Attribute, Caller, Subject, TimeForm, proc_name};
+use crate::base::handles::proc_name;
+use crate::host::workspace::calls::{Attribute, Caller, Subject, TimeForm};
 use crate::host::workspace::view::{Care, open_plain};
 
 /// The kernel's limit.

@@ -13,7 +13,8 @@ use super::drafts::Content;
 use super::locate::{Found, Place};
 use super::{Broker, Reply, errno};
 use crate::base::handles;
-use crate::host::workspace::calls::{Caller, Named, New, Subject, proc_name};
+use crate::base::handles::proc_name;
+use crate::host::workspace::calls::{Caller, Named, New, Subject};
 use crate::host::workspace::view::{Care, open_plain};
 use crate::sys::remount;
 

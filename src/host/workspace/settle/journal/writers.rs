@@ -5,12 +5,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::Result;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
+use crate::base::handles::proc_name;
 use crate::sys::lease;
 
 /// The kernel tells of a close just before it takes effect, and is given this long for that.
@@ -95,10 +96,7 @@ impl Writers {
             self.events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
         }
         // Two equal events in a row count as one, so the opens are watched to keep the closes apart.
-        let (name, wanted) = (
-            format!("/proc/self/fd/{}", file.as_raw_fd()),
-            WatchFlags::CLOSE_WRITE | WatchFlags::OPEN,
-        );
+        let (name, wanted) = (proc_name(&file), WatchFlags::CLOSE_WRITE | WatchFlags::OPEN);
         let watch = self
             .events()
             .and_then(|events| inotify::add_watch(events, name, wanted).ok());

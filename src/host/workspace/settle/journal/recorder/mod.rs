@@ -3,20 +3,18 @@
 //! A path that no longer holds what the agent left there has been changed by someone else. That
 //! version is saved in turn, so that `undo` goes back to it and no further.
 
+mod looking;
+mod writing;
+
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io::{self, ErrorKind, Result};
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::io::{self, Result};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, Stat, fstat, openat2};
-
 use super::aliases::Aliases;
-use super::writers::{Writer, Writers};
+use super::writers::Writers;
 use super::{Journal, Step};
 use crate::host::runs::Run;
-use crate::host::workspace::settle::files::{Files, is_absent, look_in};
 use crate::host::workspace::settle::ledger::Ledger;
 use crate::host::workspace::settle::node::{Body, Node, Time};
 use crate::host::workspace::settle::output::Output;
@@ -79,50 +77,6 @@ impl Recorder {
         })
     }
 
-    pub fn files(&self) -> Result<Files> {
-        Files::open(&self.roots).map_err(io::Error::other)
-    }
-
-    /// What the host has at `path`.
-    pub fn look(&self, path: &Path) -> Result<Option<Node>> {
-        match look_in(CWD, path.as_os_str()) {
-            Err(error) if is_absent(&error) => Ok(None),
-            // A folder on the way is closed, or the path is too long for one call.
-            Err(_) => self.files()?.look(path),
-            found => found,
-        }
-    }
-
-    pub fn read(&self, path: &Path) -> Result<File> {
-        let flags = OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-        match openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
-            Ok(file) => Ok(file.into()),
-            Err(_) => self.files()?.read(path),
-        }
-    }
-
-    /// As [`Self::look`], with a file's content saved.
-    pub fn look_and_save(&self, path: &Path) -> Result<Option<Node>> {
-        match self.look(path)? {
-            Some(node) if node.is_file() => self.save(&self.read(path)?).map(Some),
-            other => Ok(other),
-        }
-    }
-
-    /// Saves an open file. One that changes meanwhile is read again.
-    pub fn save(&self, file: &File) -> Result<Node> {
-        let mut tries = 3;
-        loop {
-            let mut node = node_of(file)?;
-            let body = self.store.keep(file, node.size());
-            tries -= 1;
-            if tries == 0 || node_of(file)?.is_untouched(&node) {
-                node.body = body?;
-                return Ok(node);
-            }
-        }
-    }
-
     /// The names under which a change to the file at `path` would show.
     pub fn names_of(&mut self, path: &Path) -> Vec<PathBuf> {
         self.aliases.of(path, &self.roots)
@@ -137,25 +91,6 @@ impl Recorder {
         };
         names.retain(|name| self.known.contains_key(name.as_os_str()));
         names
-    }
-
-    /// Everything in a folder, with its kind, and with what it says if it is a link.
-    pub fn all_below(&self, folder: &Path) -> Result<Vec<(PathBuf, FileType, Option<PathBuf>)>> {
-        let (files, mut left, mut all) = (self.files()?, vec![folder.to_owned()], Vec::new());
-        while let Some(folder) = left.pop() {
-            for (name, node) in files.list(&folder)? {
-                let (path, link) = (folder.join(name), node.link());
-                let kind = match node.body {
-                    Body::Folder => FileType::Directory,
-                    Body::File { .. } => FileType::RegularFile,
-                    Body::Link(_) => FileType::Symlink,
-                    Body::Special { format, .. } => FileType::from_raw_mode(format),
-                };
-                left.extend(kind.is_dir().then(|| path.clone()));
-                all.push((path, kind, link));
-            }
-        }
-        Ok(all)
     }
 
     /// Saves what is at `path`, unless the agent left it. The change may follow [`Self::flush`].
@@ -305,116 +240,10 @@ impl Recorder {
         self.journal.add(path, Step::Left(node))
     }
 
-    /// Follows a file that the agent gets for writing, until it is closed.
-    pub fn opened(&mut self, file: BorrowedFd) -> Result<()> {
-        let status = fstat(file)?;
-        self.writers.add(status.st_dev, status.st_ino, || {
-            let name = format!("/proc/self/fd/{}", file.as_raw_fd());
-            match File::open(&name) {
-                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                    rustix::fs::fchmod(file, Mode::from_raw_mode(status.st_mode | 0o400))?;
-                    let reader = File::open(&name);
-                    rustix::fs::fchmod(file, Mode::from_raw_mode(status.st_mode))?;
-                    reader
-                }
-                reader => reader,
-            }
-        })
-    }
-
-    /// Whether the agent has this file open for writing, and it has no further name.
-    pub fn is_only_writer(&mut self, file: &Stat) -> bool {
-        let is_same = |writer: &mut Writer| writer.device == file.st_dev && !writer.was_shared();
-        file.st_nlink <= 1 && self.writers.get(file.st_ino).is_some_and(is_same)
-    }
-
     /// git renews the time of an object or a pack that it was about to write again. Saving a copy for
     /// that would be wasted.
     pub fn is_owners_object(&self, path: &Path) -> bool {
         is_git_object(path) && self.found(path).is_none()
-    }
-
-    pub fn is_being_written(&mut self, inode: u64) -> bool {
-        self.writers.get(inode).is_some()
-    }
-
-    /// Readable when [`Self::attend`] has work.
-    pub fn events(&self) -> Option<BorrowedFd<'_>> {
-        self.writers.events()
-    }
-
-    /// Whether [`Self::attend`] should soon be called again, even without an event.
-    pub fn is_busy(&self) -> bool {
-        self.writers.has_closing()
-    }
-
-    /// Notes what is in the files that have been closed.
-    pub fn attend(&mut self, has_events: bool) -> Result<()> {
-        if has_events {
-            self.writers.read_events();
-        }
-        let closed = self.writers.closed();
-        self.close(closed)
-    }
-
-    /// Called when the cage has ended.
-    pub fn close_all(&mut self) -> Result<()> {
-        self.writers.read_events();
-        let all = self.writers.all();
-        for inode in &all {
-            self.writers
-                .get(*inode)
-                .into_iter()
-                .for_each(Writer::look_for_stranger);
-        }
-        self.close(all)
-    }
-
-    fn close(&mut self, inodes: Vec<u64>) -> Result<()> {
-        for inode in inodes {
-            let paths = self.writers.get(inode).map(|writer| writer.paths.clone());
-            for path in paths.into_iter().flatten() {
-                let left = self
-                    .known
-                    .get(path.as_os_str())
-                    .and_then(|known| known.left.as_ref());
-                if left.is_some_and(|left| left.inode == inode) {
-                    self.leave_writer(inode, &path)?;
-                }
-            }
-            self.writers.remove(inode);
-        }
-        self.flush()
-    }
-
-    /// Notes the content of a file that was open, even if the owner has replaced it at `path`.
-    fn leave_writer(&mut self, inode: u64, path: &Path) -> Result<()> {
-        let Some(writer) = self.writers.get(inode) else {
-            return Ok(());
-        };
-        writer.paths.remove(path);
-        let mut node = node_of(&writer.file)?;
-        // Through the twin, a file shows the dedicated user as its owner.
-        let on_host = self
-            .known
-            .get(path.as_os_str())
-            .and_then(|known| known.left.as_ref());
-        node.owner = on_host.map_or(node.owner, |left| left.owner);
-        if self.may_save_now(path, &node)
-            && let Some(writer) = self.writers.get(inode)
-            && let Ok(body) = self.store.keep(&writer.file, node.size())
-        {
-            node.body = body;
-        }
-        self.writers.read_events();
-        if self
-            .writers
-            .get(inode)
-            .is_some_and(|writer| writer.was_shared())
-        {
-            node = unknown(node);
-        }
-        self.left(path, Some(node))
     }
 
     /// Counts a placeholder as nothing, so that what lands on it is new.
@@ -498,15 +327,6 @@ impl Recorder {
             .collect();
         changes.sort_by(|a, b| a.path.cmp(&b.path));
         changes
-    }
-}
-
-fn node_of(file: &File) -> Result<Node> {
-    let status = fstat(file)?;
-    let size = status.st_size as u64;
-    match status.st_mode & libc::S_IFMT {
-        libc::S_IFREG => Ok(Node::new(&status, Body::File { size, digest: None })),
-        _ => Err(io::Error::other("not a regular file")),
     }
 }
 
