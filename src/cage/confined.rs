@@ -1,11 +1,13 @@
 //! One program in a small cage with no network, for work on hostile input.
 
 use std::ffi::OsString;
-use std::io::{self, Read};
+use std::io::{self, BufReader, PipeReader, PipeWriter, Read};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::environment::Environment;
 use super::program::Programs;
@@ -19,6 +21,9 @@ pub struct Confined {
     command: Vec<OsString>,
     mounts: Vec<Mount>,
     env: Vec<(OsString, OsString)>,
+    git_config: Vec<(String, String)>,
+    /// The folder whose owner the program stands in for.
+    project: PathBuf,
     cwd: PathBuf,
     timeout: Duration,
     memory: u64,
@@ -32,6 +37,38 @@ pub struct Output {
     pub stderr: Vec<u8>,
 }
 
+/// A program that answers one request after another. Dropping this ends it.
+pub struct Running {
+    pub input: PipeWriter,
+    output: BufReader<Timed>,
+    timeout: Duration,
+    _cage: Cage,
+}
+
+impl Running {
+    /// Its output. The time limit counts from this call.
+    pub fn answer(&mut self) -> &mut BufReader<Timed> {
+        self.output.get_mut().until = Instant::now() + self.timeout;
+        &mut self.output
+    }
+}
+
+pub struct Timed {
+    pipe: PipeReader,
+    until: Instant,
+}
+
+impl Read for Timed {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let left = self.until.saturating_duration_since(Instant::now());
+        let left = Timespec::try_from(left).map_err(io::Error::other)?;
+        match poll(&mut [PollFd::new(&self.pipe, PollFlags::IN)], Some(&left))? {
+            0 => Err(io::ErrorKind::TimedOut.into()),
+            _ => self.pipe.read(buffer),
+        }
+    }
+}
+
 impl Confined {
     /// A program on the owner's PATH. By default it gets 60 s, 2 GiB, and 64 MiB of output.
     pub fn new(command: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
@@ -39,6 +76,8 @@ impl Confined {
             command: command.into_iter().map(Into::into).collect(),
             mounts: Vec::new(),
             env: Vec::new(),
+            git_config: Vec::new(),
+            project: "/".into(),
             cwd: HOME.into(),
             timeout: Duration::from_secs(60),
             memory: 2 << 30,
@@ -65,6 +104,16 @@ impl Confined {
         self
     }
 
+    /// Runs it in a project, as that project's agent would run, with these settings for git.
+    pub fn in_project(self, project: &Path, git_config: Vec<(String, String)>) -> Self {
+        Self {
+            git_config,
+            project: project.to_owned(),
+            cwd: project.to_owned(),
+            ..self
+        }
+    }
+
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
@@ -82,19 +131,13 @@ impl Confined {
 
     /// Runs it to its end. Passing the limit of time or of output is an error.
     pub fn run(self, mut stdin: impl Read + Send) -> Result<Output> {
-        let mut cage = Cage::spawn()?;
         let ((stdin_reader, mut feed), (stdout, stdout_writer), (stderr, stderr_writer)) =
             (io::pipe()?, io::pipe()?, io::pipe()?);
-        let dialer = cage.build(
-            self.spec()?,
-            vec![
-                stdin_reader.into(),
-                stdout_writer.into(),
-                stderr_writer.into(),
-            ],
-        )?;
-        cage.built(dialer)?;
-        cage.start();
+        let mut cage = self.launch([
+            stdin_reader.into(),
+            stdout_writer.into(),
+            stderr_writer.into(),
+        ])?;
         std::thread::scope(|scope| {
             // The program need not read all of its input.
             scope.spawn(move || io::copy(&mut stdin, &mut feed).ok());
@@ -121,6 +164,27 @@ impl Confined {
         })
     }
 
+    /// Starts it for a dialogue. It ends with the calling thread at the latest.
+    pub fn start(self) -> Result<Running> {
+        let ((stdin, input), (pipe, stdout)) = (io::pipe()?, io::pipe()?);
+        let stderr = std::fs::File::options().write(true).open("/dev/null")?;
+        let until = Instant::now();
+        Ok(Running {
+            _cage: self.launch([stdin.into(), stdout.into(), stderr.into()])?,
+            input,
+            output: BufReader::new(Timed { pipe, until }),
+            timeout: self.timeout,
+        })
+    }
+
+    fn launch(&self, stdio: [OwnedFd; 3]) -> Result<Cage> {
+        let mut cage = Cage::spawn()?;
+        let dialer = cage.build(self.spec()?, stdio.into())?;
+        cage.built(dialer)?;
+        cage.start();
+        Ok(cage)
+    }
+
     fn wait(&self, cage: &mut Cage) -> Result<u8> {
         ensure!(
             cage.has_report(self.timeout)?,
@@ -135,11 +199,12 @@ impl Confined {
     }
 
     fn spec(&self) -> Result<CageSpec> {
-        let (user, home) = (User::for_project(Path::new("/"))?, Path::new(HOME));
+        let (user, home) = (User::for_project(&self.project)?, Path::new(HOME));
         let mut programs = Programs::new(home, Vec::new());
         programs.show_command(self.command.first().context("no command")?);
         let mut env = Environment::minimal(&user, home, &self.cwd);
         env.pass(&["PATH"]);
+        env.configure_git(&self.git_config);
         self.env
             .iter()
             .for_each(|(name, value)| env.set(name, value));

@@ -28,7 +28,7 @@ const DENIED: u8 = 123;
   blindado run -- claude
   blindado run -p lector -- claude -p 'review this code'
   blindado run --allow-host registry.example.com --publish 3000 -- claude
-  blindado run --negar --timeout 30m -q -- claude -p 'fix the failing test'
+  blindado run --negar --branch fix --timeout 30m -q -- claude -p 'fix the failing test'
 
 Exit status: the command's own, or 128+n for signal n; 122 for --lock, 123 for --fail-on-denial,
 124 for --timeout, 125 if the cage failed or an unattended run cannot reach its model, 126 if the
@@ -45,6 +45,9 @@ pub struct Args {
     /// Work on the project itself, beside you [default at a terminal]
     #[arg(long)]
     live: bool,
+    /// Work in a checkout of its own; only commits come back, as this branch
+    #[arg(long, value_name = "NAME", conflicts_with = "live")]
+    branch: Option<String>,
     #[command(flatten)]
     settle: settle::Flags,
     /// The agent's preset, or `none` [default: the one with the command's name]
@@ -170,6 +173,7 @@ impl Args {
                 .staged
                 .then_some(Kind::Staged)
                 .or(self.live.then_some(Kind::Live)),
+            branch: self.branch.clone(),
             subordinate,
             negar: self.negar,
             quiet: self.quiet,

@@ -88,8 +88,8 @@ pub struct Particulars {
     pub payload_digest: String,
 }
 
-/// A branch, or `HEAD`, as a git server advertised it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A branch, a tag or `HEAD`, as a git server advertised it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Fetched {
     /// The host and the path of the repository, without `.git`.
     pub repository: String,

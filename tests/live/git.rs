@@ -81,11 +81,7 @@ fn a_worktree_in_the_project() {
 fn what_only_the_agent_vouches_for_is_not_the_owners() {
     let plant = "blob=$(echo planted | git hash-object -w --stdin)
         commit=$(git commit-tree -m x $(printf '100644 blob %s\\tCLAUDE.md' $blob | git mktree))";
-    for name in [
-        "refs/tags/v1",
-        "refs/remotes/origin/main",
-        "refs/blindado/x",
-    ] {
+    for name in ["refs/tags/v1", "refs/remotes/origin/main", "refs/heads/x"] {
         let world = World::new();
         project(&world);
         let restore =

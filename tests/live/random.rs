@@ -136,15 +136,17 @@ fn assert_kept(world: &World, kept: &[String]) {
 
 fn with_any_end(seed: u64) {
     let world = world();
-    let script = "until [ -e .git/end ]; do if [ -e .git/step ]; then . .git/step; rm .git/step; fi; sleep 0.01; done";
+    world.write(".git/info/exclude", "build\n");
+    world.mkdir("build");
+    let script = "until [ -e build/end ]; do if [ -e build/step ]; then . build/step; rm build/step; fi; sleep 0.01; done";
     let mut terminal = Pty::start(world.cage(LIVE, script));
     let mut last = Vec::new();
     for (is_agent, step) in steps(seed) {
         eprintln!("agent {is_agent}: {}", &step[PRELUDE.len()..]);
         if is_agent {
             world.write("../step", step);
-            world.bare("mv ../step .git/step").ok();
-            wait_until("the step", || !world.exists(".git/step"));
+            world.bare("mv ../step build/step").ok();
+            wait_until("the step", || !world.exists("build/step"));
             last.clear();
         } else {
             let before = owners_work(&world);
@@ -158,7 +160,7 @@ fn with_any_end(seed: u64) {
     match seed % 3 {
         0 => terminal.signal(Signal::KILL),
         1 => terminal.signal(Signal::HUP),
-        _ => world.write(".git/end", ""),
+        _ => world.write("build/end", ""),
     }
     wait_until("the end", || {
         terminal.send("n\r");

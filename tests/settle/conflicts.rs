@@ -65,7 +65,7 @@ fn git_status_on_the_host_is_no_conflict_and_a_commit_there_is_one() {
     world
         .bare("echo c > c; git add c; git commit -qm owner")
         .ok();
-    run.finish().ok().says("refs/heads/main.blindado-");
+    run.finish().ok().says("`git merge main.blindado-");
     world
         .bare("git fsck && git branch --format='%(subject)'")
         .ok()

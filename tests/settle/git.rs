@@ -17,7 +17,9 @@ fn furnish(world: &World) {
 
 fn refs(world: &World) -> String {
     world
-        .bare("git fsck --no-dangling && git for-each-ref && git stash list")
+        .bare(
+            "git fsck --no-dangling && git for-each-ref | grep -v refs/blindado/ && git stash list",
+        )
         .ok()
         .stdout
 }
@@ -27,7 +29,7 @@ fn lands(world: &World, view: &str, script: &str) {
     let run = world
         .caged(
             &[view, "--negar"],
-            &format!("set -e; {script}; git for-each-ref; git stash list"),
+            &format!("set -e; {script}; git for-each-ref | grep -v refs/blindado/; git stash list"),
         )
         .ok();
     assert!(!run.stderr.contains("held"), "{script}: {}", run.stderr);
@@ -38,7 +40,7 @@ fn lands(world: &World, view: &str, script: &str) {
 fn commits_amends_stashes_and_repacks_land_and_are_undone() {
     each_view_and_user(|world, view| {
         furnish(world);
-        let before = Tree::of(world);
+        let before = Tree::as_git_sees(world);
         let script = format!(
             "{COMMIT}; git commit -q --amend -m better; git tag v2; git switch -qc topic origin/main
             echo x >> file; git stash -q; git gc -q; {COMMIT}; git repack -adq"
@@ -49,7 +51,7 @@ fn commits_amends_stashes_and_repacks_land_and_are_undone() {
             .ok()
             .prints("origin");
         blindado(world, "undo").ok();
-        Tree::of(world).is_restored(&before);
+        Tree::as_git_sees(world).is_restored(&before);
     });
 }
 
@@ -68,11 +70,7 @@ fn dropping_history_is_held() {
         ("git tag -f v1", "deletes the tag v1"),
         ("git stash drop -q", "deletes a stash of yours"),
         ("git rev-parse HEAD > .git/shallow", "drops commits"),
-        (
-            "rm -f .git/objects/$(git rev-parse v1:file | sed 's|..|&/|')",
-            "still needed",
-        ),
-        ("git replace HEAD~ HEAD", "git would run or obey"),
+        ("git replace HEAD~ HEAD", "one object in place of another"),
     ];
     each_view(|world, view| {
         furnish(world);
@@ -113,10 +111,7 @@ fn a_forged_pack_does_not_replace_the_objects() {
             "cd .git/objects/pack; old=$(basename pack-*.idx .idx); new=pack-$(printf %040d 1)
             cp $old.idx $new.idx; cp $old.pack $new.pack; chmod u+w $new.pack; rm -f $old.*
             dd if=/dev/zero of=$new.pack bs=1 seek=500 count=40 conv=notrunc status=none";
-        world
-            .caged(&[view, "--negar"], forge)
-            .ok()
-            .says("may damage git's history");
+        world.caged(&[view, "--negar"], forge).says("refused");
         assert_eq!(refs(world), before);
     });
 }
@@ -143,11 +138,32 @@ fn reftable_and_sha256_repositories_are_judged_too() {
         let world = World::new();
         world.bare(&format!("git init -q {format}")).ok();
         furnish(&world);
-        lands(&world, "--staged", COMMIT);
-        world
-            .caged(&["--negar"], "git reset -q --soft HEAD~")
-            .ok()
-            .says("drops commits");
+        for view in ["--staged", "--live"] {
+            let before = Tree::as_git_sees(&world);
+            lands(
+                &world,
+                view,
+                &format!("git switch -qc topic; {COMMIT}; echo x >> file; git stash -q; git gc -q"),
+            );
+            blindado(&world, "undo").ok();
+            Tree::as_git_sees(&world).is_restored(&before);
+            world
+                .caged(&[view, "--negar"], "git reset -q --soft HEAD~")
+                .ok()
+                .says("drops commits");
+            let plant = "echo x > CLAUDE.md; git add -A; git commit -qm x; git log -1 --format=%s";
+            world
+                .caged(&[view, "--negar"], plant)
+                .ok()
+                .prints("x")
+                .says("commits a change to CLAUDE.md");
+            Tree::as_git_sees(&world).is_restored(&before);
+        }
+        blindado(&world, "apply --held").ok();
+        assert_eq!(
+            world.bare("git status -s; git log -1 --format=%s").stdout,
+            "x\n"
+        );
     }
 }
 

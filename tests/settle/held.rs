@@ -37,7 +37,14 @@ fn wiping_truncating_and_planting_leave_the_project_byte_for_byte() {
 
     each_view_and_user(|world, view| {
         furnish(world);
-        let before = Tree::of(world);
+        let tree = |world| {
+            if view == "--live" {
+                Tree::as_git_sees(world)
+            } else {
+                Tree::of(world)
+            }
+        };
+        let before = tree(world);
         for script in [
             TRUNCATE,
             WIPE,
@@ -50,7 +57,7 @@ fn wiping_truncating_and_planting_leave_the_project_byte_for_byte() {
             if view == "--live" {
                 blindado(world, "undo").ok();
             }
-            Tree::of(world).is_restored(&before);
+            tree(world).is_restored(&before);
         }
         world.bare("git fsck --full --strict").ok();
     });

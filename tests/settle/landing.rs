@@ -228,7 +228,7 @@ fn what_lands_as_root_belongs_to_the_projects_owner() {
         world.write("a", "a\n");
         world.commit();
         world.admin(&format!("chown -R 41001:41002 {}", world.project.display()));
-        let before = Tree::of(&world);
+        let before = Tree::as_git_sees(&world);
         let script =
             "set -e; echo b >> a; mkdir d; echo c > d/c; ln -s c d/l; git add -A; git commit -qm x";
         assert!(
@@ -246,7 +246,8 @@ fn what_lands_as_root_belongs_to_the_projects_owner() {
             "c\n"
         );
         blindado(&world, "undo").ok();
-        Tree::of(&world).is_restored(&before);
+        assert_eq!(world.bare("find . ! -uid 41001 -o ! -gid 41002").stdout, "");
+        Tree::as_git_sees(&world).is_restored(&before);
     }
 }
 

@@ -10,8 +10,18 @@ pub struct Session(pub Background);
 
 impl Session {
     pub fn start(world: &World, flags: &[&str]) -> Self {
+        Self::start_in(world, flags, ".")
+    }
+
+    pub fn start_in(world: &World, flags: &[&str], folder: &str) -> Self {
         let script = r#"while read -r line; do (eval "$line") 2>&1; echo "@done"; done"#;
-        let mut session = Self(world.cage(flags, script).stdin(Stdio::piped()).start());
+        let mut session = Self(
+            world
+                .cage(flags, script)
+                .current_dir(world.path(folder))
+                .stdin(Stdio::piped())
+                .start(),
+        );
         session.run("true");
         session
     }

@@ -16,6 +16,21 @@ impl Tree {
         Self::at(&world.project)
     }
 
+    /// With a repository as git shows it, since `undo` leaves objects and logs, and keeps tips.
+    pub fn as_git_sees(world: &World) -> Self {
+        let script =
+            "git for-each-ref | grep -v refs/blindado/; git symbolic-ref HEAD; git ls-files -s
+            git stash list --format=%H; cat .git/config; ls -R .git/hooks .git/info";
+        let (mut tree, git) = (
+            Self::of(world).without_git(),
+            world.bare(&format!(
+                "git() {{ command git -c safe.directory=\"$PWD\" \"$@\"; }}; {script}"
+            )),
+        );
+        tree.0.insert(".git".into(), (git.stdout, (0, 0)));
+        tree
+    }
+
     pub fn at(root: &Path) -> Self {
         let (mut entries, mut left) = (BTreeMap::new(), vec![root.to_owned()]);
         while let Some(path) = left.pop() {

@@ -29,16 +29,20 @@ impl Watched {
     }
 }
 
+/// The calls that give a file another name.
 const RENAMES: &[Watched] = &[
     #[cfg(target_arch = "x86_64")]
     Watched::always(libc::SYS_rename),
     Watched::always(calls::RENAMEAT),
     Watched::always(libc::SYS_renameat2),
+    #[cfg(target_arch = "x86_64")]
+    Watched::always(libc::SYS_link),
+    Watched::always(libc::SYS_linkat),
 ];
 
 const WRITING: u32 = (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) as u32;
 
-/// The calls that change a file, other than renames, and those that ask whether one could.
+/// The calls that change a file, other than by naming it, and those that ask whether one could.
 #[rustfmt::skip]
 fn changes() -> Vec<Watched> {
     use libc::*;
@@ -49,7 +53,7 @@ fn changes() -> Vec<Watched> {
         when(SYS_faccessat2, 2, W_OK as u32),
     ];
     table.extend([
-        SYS_mkdirat, SYS_mknodat, SYS_unlinkat, SYS_linkat, SYS_symlinkat, SYS_truncate, SYS_fchmod,
+        SYS_mkdirat, SYS_mknodat, SYS_unlinkat, SYS_symlinkat, SYS_truncate, SYS_fchmod,
         SYS_fchmodat, calls::FCHMODAT2, SYS_fchown, SYS_fchownat, SYS_utimensat, SYS_setxattr,
         SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr, SYS_bind,
         SYS_umask,
@@ -58,7 +62,7 @@ fn changes() -> Vec<Watched> {
     {
         table.extend([when(SYS_open, 1, WRITING), when(SYS_access, 1, W_OK as u32)]);
         table.extend([
-            SYS_creat, SYS_mkdir, SYS_rmdir, SYS_mknod, SYS_link, SYS_symlink, SYS_unlink, SYS_chmod,
+            SYS_creat, SYS_mkdir, SYS_rmdir, SYS_mknod, SYS_symlink, SYS_unlink, SYS_chmod,
             SYS_chown, SYS_lchown, SYS_utime, SYS_utimes, SYS_futimesat,
         ].map(Watched::always));
     }

@@ -178,9 +178,11 @@ impl Tree {
             ("userxattr", ""),
             ("volatile", ""),
         ];
+        // A file's access time then tells an edited copy from a new file.
+        let attributes = INERT | libc::MOUNT_ATTR_NOATIME;
         match &self.lender {
-            Some(lender) => lender.overlay(&options, INERT),
-            None => filesystem("overlay", &options, INERT).context(NEEDS),
+            Some(lender) => lender.overlay(&options, attributes),
+            None => filesystem("overlay", &options, attributes).context(NEEDS),
         }
     }
 

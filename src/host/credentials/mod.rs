@@ -6,7 +6,7 @@ mod entry;
 mod login;
 mod login_store;
 mod placeholder;
-mod remotes;
+pub mod remotes;
 mod source;
 
 use std::sync::Arc;

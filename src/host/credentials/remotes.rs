@@ -42,6 +42,11 @@ pub fn remotes_of(project: &std::path::Path) -> Result<Vec<crate::policy::Remote
     Ok(remotes.map(address).collect())
 }
 
+/// The HTTP address through which a cage reaches a remote, which may be spelled for ssh.
+pub fn address_of(spelled: &str) -> Option<String> {
+    Some(Remote::parse(spelled.to_owned())?.address())
+}
+
 impl Remote {
     fn parse(spelled: String) -> Option<Self> {
         let url = if spelled.contains("://") {

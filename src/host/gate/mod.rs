@@ -12,6 +12,7 @@ mod tally;
 mod watch;
 mod webhook;
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, ensure};
@@ -39,7 +40,7 @@ pub struct Gate {
     sentry: std::sync::OnceLock<closing::Sentry>,
     errands: errands::Errands,
     /// The commits that the proxy saw a remote offer, each with the name of its ref.
-    fetched: Mutex<Vec<Fetched>>,
+    fetched: Mutex<Arc<HashSet<Fetched>>>,
 }
 
 impl Gate {
@@ -74,7 +75,7 @@ impl Gate {
         &self.run
     }
 
-    pub fn fetched(&self) -> Vec<Fetched> {
+    pub fn fetched(&self) -> Arc<HashSet<Fetched>> {
         lock(&self.fetched).clone()
     }
 

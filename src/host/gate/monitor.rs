@@ -12,7 +12,7 @@ struct GateMonitor {
     via: Via,
 }
 
-const FETCHED_LIMIT: usize = 10_000;
+const FETCHED_LIMIT: usize = 100_000;
 
 impl Gate {
     /// The monitor for one worker, whose decisions and refusals are logged as coming from `via`.
@@ -74,8 +74,8 @@ impl Monitor for GateMonitor {
         self.gate.record(match report {
             Report::Fetched(tip) => {
                 let mut known = super::lock(&self.gate.fetched);
-                if known.len() < FETCHED_LIMIT && !known.contains(&tip) {
-                    known.push(tip);
+                if known.len() < FETCHED_LIMIT {
+                    Arc::make_mut(&mut known).insert(tip);
                 }
                 return;
             }

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Component, Path};
 
 use super::settings::Settings;
+use super::stage::Stage;
 use super::{Repo, index};
 use crate::base::fuzz::{self, in_repository};
 use crate::base::git_config::{self as config, Config};
@@ -25,7 +26,7 @@ fn fuzz_git_config() {
         assert!(again.is_ok_and(|again| again.entries == edited.entries));
         let planted = [bytes, b"\n\n[core]\nhooksPath = planted\n"].concat();
         let planted = Config::parse(&planted).unwrap();
-        assert!(risky_change(Some(&edited), &planted).is_some());
+        assert!(risky_change(Some(&edited), &planted, &|_| true).is_some());
 
         // No edit leads the owner's token to another address.
         let restored = git_config::restore(REAL.as_bytes(), bytes).unwrap();
@@ -76,6 +77,20 @@ fn fuzz_git_index() {
         for path in found.iter().flat_map(|found| found.keys()) {
             let climbs = path.components().any(|part| part == Component::ParentDir);
             assert!(path.starts_with(&top) && !climbs, "{path:?}");
+        }
+        if let Some(stage) = Stage::parse(bytes, 40).filter(Stage::is_sound) {
+            let empty = Stage::parse(&[], 40).unwrap();
+            for file in [
+                stage.cleaned(None),
+                empty.with_changes(&empty, &stage, false),
+            ] {
+                assert!(
+                    Stage::parse(&file, 40)
+                        .unwrap()
+                        .differences(&stage)
+                        .is_empty()
+                );
+            }
         }
         index::same_entries(bytes, bytes) && found.is_ok()
     });

@@ -13,7 +13,7 @@ use crate::base::{text, token};
 
 const SIZE_LIMIT: u64 = 1 << 30;
 /// For all the names that are kept. Version 4 can spell a long one in a few bytes.
-const NAMES_LIMIT: usize = 256 << 20;
+pub(super) const NAMES_LIMIT: usize = 256 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tracked {
@@ -102,47 +102,17 @@ impl<'a> Search<'a> {
 
     /// Returns what follows the entries.
     fn entries<'b>(&mut self, bytes: &'b [u8]) -> Option<&'b [u8]> {
-        let (version, count) = (number(bytes, 4)?, number(bytes, 8)?);
-        (bytes.starts_with(b"DIRC") && (2..=4).contains(&version)).then_some(())?;
-        let lengths: HashSet<_> = self
-            .wanted
-            .iter()
-            .flatten()
-            .map(|path| path.len())
-            .collect();
-        let lengths = Vec::from_iter(lengths);
-        let mut rest = &bytes[12..];
-        let mut name = Vec::new();
-        for _ in 0..count {
-            let entry = rest;
-            let flags = 40 + self.id_length;
-            let stated = u16::from_be_bytes(*entry.get(flags..)?.first_chunk()?) & 0xfff;
-            let extended = entry.get(flags)? & 0x40 != 0;
-            rest = entry.get(flags + if extended { 4 } else { 2 }..)?;
-            let dropped = if version == 4 {
-                varint(&mut rest)?
-            } else {
-                name.len()
-            };
-            name.truncate(name.len().saturating_sub(dropped));
-            let end = memchr::memchr(0, rest).filter(|end| name.len() + end <= 1 << 16)?;
-            name.extend_from_slice(&rest[..end]);
-            // This also tells the two lengths of an id apart.
-            (name.len().min(0xfff) == usize::from(stated)).then_some(())?;
-            let length = entry.len() - rest.len() + end + 1;
-            rest = entry.get(
-                if version == 4 {
-                    length
-                } else {
-                    length.next_multiple_of(8)
-                }..,
-            )?;
-            if self.wanted.is_none() || lengths.iter().any(|&length| self.is_wanted(&name, length))
+        let wanted = self.wanted.iter().flatten();
+        let lengths = Vec::from_iter(HashSet::<_>::from_iter(wanted.map(|path| path.len())));
+        let id_length = self.id_length;
+        Entries { id_length }.each(bytes, |name, entry| {
+            match self.wanted.is_none()
+                || lengths.iter().any(|&length| self.is_wanted(name, length))
             {
-                self.keep(&name, entry)?;
+                true => self.keep(name, entry),
+                false => Some(()),
             }
-        }
-        Some(rest)
+        })
     }
 
     /// Whether the first `length` bytes of `name` are a wanted file or folder.
@@ -170,7 +140,52 @@ impl<'a> Search<'a> {
     }
 }
 
-fn number(bytes: &[u8], at: usize) -> Option<u32> {
+/// Reads the entries of an index whose ids have this many bytes.
+pub(super) struct Entries {
+    pub id_length: usize,
+}
+
+impl Entries {
+    /// Visits each name, with the part of its entry that comes before it. Returns what follows them all.
+    pub fn each<'b>(
+        &self,
+        bytes: &'b [u8],
+        mut visit: impl FnMut(&[u8], &'b [u8]) -> Option<()>,
+    ) -> Option<&'b [u8]> {
+        let (version, count) = (number(bytes, 4)?, number(bytes, 8)?);
+        (bytes.starts_with(b"DIRC") && (2..=4).contains(&version)).then_some(())?;
+        let mut rest = &bytes[12..];
+        let mut name = Vec::new();
+        for _ in 0..count {
+            let entry = rest;
+            let flags = 40 + self.id_length;
+            let stated = u16::from_be_bytes(*entry.get(flags..)?.first_chunk()?) & 0xfff;
+            let extended = entry.get(flags)? & 0x40 != 0;
+            let fixed = rest.split_off(..flags + if extended { 4 } else { 2 })?;
+            let dropped = match version {
+                4 => varint(&mut rest)?,
+                _ => name.len(),
+            };
+            name.truncate(name.len().saturating_sub(dropped));
+            let end = memchr::memchr(0, rest).filter(|end| name.len() + end <= 1 << 16)?;
+            name.extend_from_slice(&rest[..end]);
+            // This also tells the two lengths of an id apart.
+            (name.len().min(0xfff) == usize::from(stated)).then_some(())?;
+            let length = entry.len() - rest.len() + end + 1;
+            rest = entry.get(
+                if version == 4 {
+                    length
+                } else {
+                    length.next_multiple_of(8)
+                }..,
+            )?;
+            visit(&name, fixed)?;
+        }
+        Some(rest)
+    }
+}
+
+pub(super) fn number(bytes: &[u8], at: usize) -> Option<u32> {
     Some(u32::from_be_bytes(*bytes.get(at..)?.first_chunk()?))
 }
 

@@ -86,6 +86,15 @@ impl Repo {
             .is_some_and(|path| path == self.work_tree)
     }
 
+    /// The name of this work tree's `HEAD` among all of the repository's refs.
+    pub fn head_name(&self) -> String {
+        let place = self
+            .git_dir
+            .strip_prefix(&self.common_dir)
+            .unwrap_or(Path::new(""));
+        place.join("HEAD").to_string_lossy().into_owned()
+    }
+
     /// What decides which programs git runs here, whether or not it exists.
     pub fn control_files(&self) -> Vec<PathBuf> {
         let shared = ["config", "hooks"].map(|name| self.common_dir.join(name));

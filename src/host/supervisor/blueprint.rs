@@ -34,6 +34,9 @@ impl Launch {
         let mut mounts = base::mounts(&user, &self.dirs.home)?;
         mounts.extend(self.shown(&tools, caches, view, egress)?);
         self.hide_denied(&mut mounts);
+        if egress.is_some() {
+            view.fit(&mut mounts);
+        }
         let sockets = self.services.iter().map(|service| service.path.clone());
         Ok(CageSpec {
             mounts,
@@ -188,7 +191,14 @@ impl Launch {
     /// What `--dry-run` prints. Nothing is written or started, and no credential is fetched.
     pub fn describe(&self) -> Result<Vec<String>> {
         let attended = self.is_attended(Terminal::find()?.as_ref());
-        let view = View::prepare(&self.dirs, &self.policy, None, self.view_kind(attended))?;
+        let base = self.branch.as_ref().map(Into::into);
+        let view = View::prepare(
+            &self.dirs,
+            &self.policy,
+            None,
+            self.view_kind(attended),
+            base,
+        )?;
         let caches = Set::unclaimed(&self.dirs, &self.policy);
         let spec = self.blueprint(&view, &caches, None)?;
         let words: Vec<_> = spec

@@ -27,7 +27,7 @@ use anyhow::Result;
 pub use self::report::ReportFile;
 pub use self::summary::Summary;
 use crate::base::dirs::Dirs;
-use crate::base::text::{say, warn};
+use crate::base::text::{printable, say, warn};
 use crate::cage::mounts::Mount;
 use crate::cage::{Layer, Subordinate};
 use crate::host::agents::{Agent, hook};
@@ -56,6 +56,8 @@ pub struct Launch {
     pub command: Vec<OsString>,
     /// The view that the owner asked for.
     pub view: Option<Kind>,
+    /// The branch whose checkout the agent gets in place of the project.
+    pub branch: Option<String>,
     /// The agent's ids on the host, for a dedicated user without root.
     pub subordinate: Option<Subordinate>,
     pub negar: bool,
@@ -80,6 +82,7 @@ impl Launch {
     fn view_kind(&self, attended: bool) -> Kind {
         match self.view {
             _ if !self.policy.project_writable() => Kind::ReadOnly,
+            _ if self.branch.is_some() => Kind::Staged,
             Some(kind) => kind,
             None if attended && self.subordinate.is_none() => Kind::Live,
             None => Kind::Staged,
@@ -129,10 +132,13 @@ impl Launch {
             count => format!(", {count} secrets hidden"),
         };
         let project = self.policy.subject.project.display();
+        let view = match &self.branch {
+            Some(branch) => format!("a checkout of the branch {}", printable(branch)),
+            None => format!("{} view", view_name(view.kind)),
+        };
         format!(
-            "{agent}{}, {} view of {project}{masked}",
-            self.policy.profile,
-            view_name(view.kind)
+            "{agent}{}, {view} of {project}{masked}",
+            self.policy.profile
         )
     }
 }

@@ -23,9 +23,10 @@ use crate::host::gate::{Asking, Gate};
 use crate::host::runs::{Active, Run};
 use crate::host::terminal::Terminal;
 use crate::host::toolchains::caches::Set;
+use crate::host::workspace::branch::{Base, Checkout};
 use crate::host::workspace::live;
 use crate::host::workspace::settle::{self, Outcome, Pending};
-use crate::host::workspace::view::{CageTree, Guard, Renames, View, WorkFolders};
+use crate::host::workspace::view::{CageTree, Guard, Kind, Renames, View, WorkFolders};
 
 /// What a run holds on the host's disk. It must outlast the cage, whose mounts use it.
 struct Prepared {
@@ -33,6 +34,7 @@ struct Prepared {
     active: Active,
     attended: bool,
     view: View,
+    base: Option<Base>,
     work_folders: WorkFolders,
     /// The work folder of the overlays that show the owner's folders to a subordinate user.
     lent_work: Option<Transient>,
@@ -86,7 +88,8 @@ impl Launch {
             run.mark_auxiliary(tag)?;
         }
         let kind = self.view_kind(attended);
-        let view = View::prepare(&self.dirs, &self.policy, Some(&run), kind)
+        let (view, base) = self
+            .view(&run, kind)
             .inspect_err(|_| run.mark_unstarted())?;
         debug!(run = %run.id, view = ?kind, "searched the project");
         Ok(Prepared {
@@ -100,7 +103,27 @@ impl Launch {
             active,
             attended,
             view,
+            base,
         })
+    }
+
+    fn view(&self, run: &Run, kind: Kind) -> Result<(View, Option<Base>)> {
+        let (dirs, project) = (&self.dirs, &self.policy.subject.project);
+        let Some(branch) = &self.branch else {
+            return Ok((
+                View::prepare(dirs, &self.policy, Some(run), kind, None)?,
+                None,
+            ));
+        };
+        anyhow::ensure!(
+            kind == Kind::Staged,
+            "--branch needs a profile that may edit, such as escritor"
+        );
+        let checkout = Checkout::plan(project, &dirs.home, run, branch)?;
+        let mut base = Base::claim(&dirs.project_state(project))?;
+        let view = View::prepare(dirs, &self.policy, Some(run), kind, Some(base.tree()))?;
+        checkout.begin(run, &view, &mut base)?;
+        Ok((view, Some(base)))
     }
 
     /// Sends init the cage's spec, and sets up the supervisor's side of it.
@@ -208,6 +231,9 @@ impl Launch {
         let brokered = settlement.broker.map_or(Ok(()), live::Running::finish);
         let guarded = settlement.guard.finish().and(brokered);
         gate.stop_watching();
+        let strays = self.strays(&settlement.tree, &settlement.mounts);
+        // A checkout's overlays are mounted once more, to commit what is left in them.
+        let _tree = self.branch.is_none().then_some(settlement.tree);
         let outcome = (settlement.pending)
             .settle(&self.policy, prepared.attended, gate.fetched())
             .context("cannot settle the run's changes")?;
@@ -227,7 +253,7 @@ impl Launch {
             outcome,
         );
         summary.tell(self.quiet);
-        self.tell_strays(&settlement.tree, &settlement.mounts);
+        strays.into_iter().for_each(warn);
         if !self.quiet && matches!(status, 1..124 | 127) {
             (self.hidden_paths(view, &settlement.mounts).iter()).for_each(say);
         }
@@ -255,6 +281,7 @@ impl Prepared {
         drop(self.caches);
         drop(self.work_folders);
         drop(self.lent_work);
+        drop(self.base);
         drop(self.active);
     }
 }

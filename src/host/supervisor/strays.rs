@@ -8,7 +8,7 @@ use rustix::fs::{self, AtFlags, FileType, OFlags};
 
 use super::Launch;
 use crate::base::handles::names;
-use crate::base::text::{printable_path, warn};
+use crate::base::text::printable_path;
 use crate::cage::mounts::Mount;
 use crate::host::workspace::view::CageTree;
 
@@ -18,7 +18,8 @@ const MOST_SEEN: usize = 2000;
 const LONGEST_NAME: usize = 100;
 
 impl Launch {
-    pub(super) fn tell_strays(&self, cage: &CageTree, mounts: &[Mount]) {
+    /// The warning about them, if there are any.
+    pub(super) fn strays(&self, cage: &CageTree, mounts: &[Mount]) -> Option<String> {
         let is_temporary = |folder: &&Path| {
             ["/tmp", "/var/tmp"]
                 .iter()
@@ -38,22 +39,19 @@ impl Launch {
         let strays = find(cage, mounts, tops.map(Path::to_owned).collect());
         let name =
             |path: &PathBuf| String::from_iter(printable_path(path).chars().take(LONGEST_NAME));
-        let Some(named) = strays
+        let named = strays
             .iter()
             .take(MOST_NAMED)
             .map(name)
-            .reduce(|all, name| format!("{all}, {name}"))
-        else {
-            return;
-        };
+            .reduce(|all, name| format!("{all}, {name}"))?;
         let more = if strays.len() > MOST_NAMED {
             " and more"
         } else {
             ""
         };
-        warn(format!(
+        Some(format!(
             "saved outside the project, and gone with the cage: {named}{more}; --allow-write FOLDER keeps such files"
-        ));
+        ))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Notes which commits a git server offers as its branches, while its answer passes by.
+//! Notes which commits a git server offers as its branches and tags, while its answer passes by.
 //!
 //! The workspace takes what the remote's default branch holds for the owner's own content. The refs
 //! that git then writes in the cage prove nothing, since the agent could write them too.
@@ -15,8 +15,8 @@ use crate::policy::Endpoint;
 use crate::workers::git::pktline::{self, Packet};
 use crate::workers::monitor::{Fetched, Monitor, Report};
 
-/// `HEAD` and the branches come first in an answer, and the rest is not read.
-const READ_LIMIT: usize = 1 << 20;
+/// Some 200,000 refs. The rest of an answer is not read.
+const READ_LIMIT: usize = 16 << 20;
 
 pub struct Tips {
     repository: String,
@@ -97,5 +97,8 @@ fn tip(line: &[u8]) -> Option<(&str, &str)> {
     let mut words = str::from_utf8(line).ok()?.split([' ', '\0', '\n']);
     let (id, name) = words.next().zip(words.next())?;
     let is_id = matches!(id.len(), 40 | 64) && id.bytes().all(|digit| digit.is_ascii_hexdigit());
-    (is_id && (name == "HEAD" || name.starts_with("refs/heads/"))).then_some((id, name))
+    let is_kept = ["refs/heads/", "refs/tags/"]
+        .iter()
+        .any(|top| name.starts_with(top));
+    (is_id && name.len() <= 255 && (name == "HEAD" || is_kept)).then_some((id, name))
 }

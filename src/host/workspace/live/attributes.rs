@@ -10,6 +10,7 @@ use rustix::fs::{
 };
 use rustix::io::{Errno, Result};
 
+use super::git::is_judged;
 use super::locate::{Found, Place, descriptor_in};
 use super::{Broker, Reply};
 use crate::base::handles::proc_name;
@@ -117,7 +118,21 @@ impl Broker {
         if place.slash && !place.is_folder() {
             return Err(Errno::NOTDIR);
         }
-        let is_guarded = self.care_of(place, kind)? == Care::Guarded;
+        let role = self
+            .copied_git_file(place)
+            .map(|file| file.role)
+            .filter(|role| kind.is_file() && !is_judged(*role));
+        let is_guarded = match (role, setting) {
+            (None, _) => self.care_of(place, kind)? == Care::Guarded,
+            (Some(_), Setting::Size(_)) => return Err(Errno::ACCESS),
+            // git renews the time of an object that it needs. An old time would give it to `git gc`.
+            (Some(role), Setting::Times(times))
+                if role.is_object() && times.last_modification.tv_nsec == fs::UTIME_NOW =>
+            {
+                false
+            }
+            (Some(_), _) => return Ok(()),
+        };
         // Times and owners change nothing that the host would run.
         let is_slight = matches!(setting, Setting::Times(_) | Setting::Owner(..));
         let handle = |folder, name: &std::path::Path| {

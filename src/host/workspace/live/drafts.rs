@@ -18,6 +18,7 @@ use super::opens::open_at_once;
 use super::question::Asked;
 use super::{Broker, errno};
 use crate::base::dirs;
+use crate::host::git::roles::Role;
 use crate::host::runs::Run;
 use crate::host::workspace::calls::Caller;
 use crate::host::workspace::settle::{self, Node, Step};
@@ -76,6 +77,8 @@ pub struct Draft {
     /// What the journal has of it.
     pub record: settle::Draft,
     pub stage: Stage,
+    /// It is a file of git's that goes to the judge.
+    pub is_judged: bool,
 }
 
 pub struct Drafts {
@@ -92,6 +95,8 @@ pub struct Drafts {
     pub owners: HashSet<(PathBuf, Version)>,
     /// The versions that git is known to have.
     pub committed: HashSet<(PathBuf, Version)>,
+    /// The paths whose drafts the owner has refused or put off. No commit asks about them again.
+    pub answered: HashSet<PathBuf>,
     pub asked: Option<Asked>,
     pub written: Instant,
 }
@@ -107,6 +112,7 @@ impl Drafts {
             gits: Vec::new(),
             owners: HashSet::new(),
             committed: HashSet::new(),
+            answered: HashSet::new(),
             asked: None,
             written: Instant::now(),
         }
@@ -144,10 +150,17 @@ impl Drafts {
 
     /// The folder and the name of the draft of `path`.
     pub fn entry(&self, path: &Path) -> Option<(BorrowedFd<'_>, PathBuf)> {
-        Some((
-            self.folder.as_ref()?.as_fd(),
-            self.all.get(path)?.number.to_string().into(),
-        ))
+        self.numbered(self.all.get(path)?.number)
+    }
+
+    pub fn numbered(&self, number: u32) -> Option<(BorrowedFd<'_>, PathBuf)> {
+        Some((self.folder.as_ref()?.as_fd(), number.to_string().into()))
+    }
+
+    /// git reads these again at once, and so may the owner's.
+    pub fn has_fresh_in_git(&self) -> bool {
+        let is_fresh = |draft: &Draft| matches!(draft.stage, Stage::Fresh(_)) && draft.is_judged;
+        self.all.values().any(is_fresh)
     }
 
     pub fn file(&self, number: u32) -> PathBuf {
@@ -267,14 +280,14 @@ impl Broker {
         })
     }
 
-    fn check_may_write_folder(&self, place: &Place) -> Result<()> {
+    pub(super) fn check_may_write_folder(&self, place: &Place) -> Result<()> {
         let wanted = fs::Access::WRITE_OK | fs::Access::EXEC_OK;
         self.identity
             .act(|| fs::accessat(&place.folder, ".", wanted, AtFlags::EACCESS))
     }
 
     /// Mounts a new draft at the place, instead of any earlier one. Without content it is a deletion.
-    fn begin_draft(&mut self, place: &Place, content: Option<Content>) -> Result<()> {
+    pub(super) fn begin_draft(&mut self, place: &Place, content: Option<Content>) -> Result<()> {
         let path = &place.path;
         if self.drafts.all.len() >= COUNT_LIMIT && !self.drafts.has(path) {
             self.refuse(path, "the limit of 10,000 protected files already wait");
@@ -302,6 +315,10 @@ impl Broker {
                     number,
                     record,
                     stage,
+                    is_judged: self
+                        .names
+                        .git_file(path)
+                        .is_some_and(|file| super::git::is_judged(file.role)),
                 },
             ) {
                 self.uncover(path, earlier.number)?;
@@ -316,7 +333,7 @@ impl Broker {
         })
     }
 
-    fn write_draft(&mut self, content: &Content) -> Result<u32> {
+    pub(super) fn write_draft(&mut self, content: &Content) -> Result<u32> {
         let (user, group) = self.identity.ids();
         if self.drafts.folder.is_none() {
             dirs::create_private(&self.drafts.dir).map_err(|_| Errno::IO)?;
@@ -350,6 +367,10 @@ impl Broker {
             && !old.is_folder()
             && !old.is_unsaved()
             && self.recorder.is_as_left(path)
+            && !self
+                .names
+                .git_file(path)
+                .is_some_and(|file| file.role.is_working_file())
         {
             self.recorder.land(path, Some(&old), None)?;
             base = self.recorder.look_and_save(path)?;
@@ -359,6 +380,10 @@ impl Broker {
             base,
             placeholder: None,
             is_scrubbed: self.names.scrubbed(path).is_some(),
+            is_pointer: self
+                .names
+                .git_file(path)
+                .is_some_and(|file| file.role.holds_refs() || file.role == Role::Index),
         };
         match &record.base {
             Some(base) => drop(
@@ -367,10 +392,10 @@ impl Broker {
                     .insert((path.to_owned(), Version::of(base))),
             ),
             None => {
-                record.placeholder = Some(
-                    self.recorder
-                        .make_placeholder(path, self.names.placeholder(path))?,
-                )
+                let content = self
+                    .placeholder_in_git(path)
+                    .unwrap_or_else(|| self.names.placeholder(path).to_vec());
+                record.placeholder = Some(self.recorder.make_placeholder(path, &content)?);
             }
         }
         Ok(record)
@@ -378,6 +403,9 @@ impl Broker {
 
     /// Takes the draft of `path` away, if there is one, so that the agent sees the host's file again.
     pub(super) fn drop_draft(&mut self, path: &Path) -> std::io::Result<()> {
+        if !self.drafts.has(path) {
+            return Ok(());
+        }
         self.drafts.touch(path);
         let Some(draft) = self.drafts.all.remove(path) else {
             return Ok(());

@@ -15,8 +15,9 @@ use super::{Broker, Reply, errno};
 use crate::base::handles;
 use crate::base::handles::proc_name;
 use crate::host::workspace::calls::{Caller, Named, New, Subject};
+use crate::host::workspace::settle::databases;
 use crate::host::workspace::view::{Care, open_plain};
-use crate::sys::remount;
+use crate::sys::{lease, remount};
 
 impl Broker {
     pub(super) fn make(&mut self, caller: Caller, at: Named, new: &New) -> Result<Reply> {
@@ -101,6 +102,10 @@ impl Broker {
 
     pub(super) fn remove_file(&mut self, caller: Caller, place: &Place) -> Result<()> {
         self.check_movable(place)?;
+        self.check_not_hosts_database(place)?;
+        if self.remove_in_git(caller, place)? {
+            return Ok(());
+        }
         if self.care_of(place, place.kind().ok_or(Errno::NOENT)?)? == Care::Guarded {
             return self.remove_guarded(caller, place);
         }
@@ -151,6 +156,33 @@ impl Broker {
         }
     }
 
+    /// A program of the host's would go on with a database that is gone, or with the wrong log.
+    pub(super) fn check_not_hosts_database(&mut self, place: &Place) -> Result<()> {
+        let (main, side) = databases::split(&place.path);
+        let Some(seen) = place
+            .seen
+            .filter(|seen| !side.is_empty() || databases::has_pages(seen.size))
+        else {
+            return Ok(());
+        };
+        let is_plain = place.kind() == Some(FileType::RegularFile) && !place.covered;
+        let is_hosts = is_plain
+            && !self.recorder.is_being_written(seen.inode)
+            && self
+                .recorder
+                .read(main)
+                .is_ok_and(|file| databases::is_database(&file))
+            && (self.recorder.read(&place.path))
+                .is_ok_and(|file| lease::has_writer(file.as_fd()).unwrap_or(false));
+        if is_hosts {
+            self.refuse(
+                &place.path,
+                "a program of the owner's has this database open",
+            );
+        }
+        if is_hosts { Err(Errno::BUSY) } else { Ok(()) }
+    }
+
     pub(super) fn link(&mut self, caller: Caller, from: Subject, to: Named) -> Result<Reply> {
         let Some(target) = self.locate_entry(caller, to)? else {
             return Ok(Reply::Proceed);
@@ -173,6 +205,13 @@ impl Broker {
             .kind()
             .filter(|_| !self.drafts.is_deleted(&source.path))
             .ok_or(Errno::NOENT)?;
+        // git and cp then rename or copy the file, which is how it is judged.
+        if [&source, &target]
+            .into_iter()
+            .any(|place| self.copied_git_file(place).is_some())
+        {
+            return Err(Errno::XDEV);
+        }
         self.check_free(&target, false)?;
         if source.is_folder() {
             return Err(Errno::PERM);

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Result;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use rustix::fs::{CWD, OFlags};
@@ -14,7 +14,7 @@ use super::drafts::Stage;
 use crate::base::git_config::SIZE_LIMIT;
 use crate::base::text::printable_path;
 use crate::host::audit::Event;
-use crate::host::workspace::settle::{self, Body, Node, Step};
+use crate::host::workspace::settle::{Body, Node, Step};
 use crate::host::workspace::view::open_plain;
 use crate::policy::secrets::git_config;
 use crate::sys::{lease, remount};
@@ -36,13 +36,14 @@ impl Broker {
     /// Lands the finished drafts that need no yes, and readies the others for a question. Only those
     /// count as finished that have not been written for `rest`.
     pub(super) fn ripen(&mut self, rest: Duration) {
+        self.ripen_pointers();
         let is_fresh =
             |stage: &Stage| matches!(stage, Stage::Fresh(written) if written.elapsed() >= rest);
         let fresh = self
             .drafts
             .all
             .iter()
-            .filter(|(_, draft)| is_fresh(&draft.stage));
+            .filter(|(_, draft)| is_fresh(&draft.stage) && !draft.is_judged);
         let fresh: Vec<_> = fresh.map(|(path, _)| path.clone()).collect();
         if fresh.is_empty() {
             return;
@@ -104,9 +105,25 @@ impl Broker {
         }
         let node = self.recorder.as_owners(path, node, record.base.as_ref());
         let shown = |path: &Path| self.shown_before(path, record.base.as_ref());
+        let is_new = |branch: &str| {
+            let folder = self
+                .names
+                .git_file(path)
+                .map(|file| file.folder)
+                .unwrap_or_default();
+            let is_agents = self.recorder.found(&folder.join("objects")) == Some(None);
+            let name = folder.join("refs/heads").join(branch);
+            is_agents
+                || self
+                    .recorder
+                    .moved(&name)
+                    .is_some_and(|(is_new, _)| *is_new)
+        };
         let is_harmless = self.names.is_judged_by_content(path)
-            && (self.recorder.store.bytes(&node, SIZE_LIMIT))
-                .is_some_and(|new| self.names.is_harmless(path, shown(path).as_deref(), &new));
+            && (self.recorder.store.bytes(&node, SIZE_LIMIT)).is_some_and(|new| {
+                self.names
+                    .is_harmless(path, shown(path).as_deref(), &new, &is_new)
+            });
         if record
             .base
             .as_ref()
@@ -133,18 +150,6 @@ impl Broker {
             Some(copy) => std::fs::read(copy).ok(),
             None => self.recorder.store.bytes(base?, JUDGED_LIMIT),
         }
-    }
-
-    /// For each version, whether a commit of the owner's has it at that path.
-    fn committed(&self, versions: &[(PathBuf, Node)]) -> Vec<bool> {
-        let repository = |path: &Path| self.names.repository_of(path);
-        settle::committed(
-            &self.recorder,
-            self.gate.run(),
-            &self.gate.fetched(),
-            versions,
-            repository,
-        )
     }
 
     /// Whether git could bring back what the host has at `path`.
@@ -201,6 +206,7 @@ impl Broker {
                 );
                 self.gate.record(Event::Note { text });
                 self.gate.withdraw_news(path);
+                self.judge_held_again();
             }
             Err(error) => self.put_off(path, &error),
         }

@@ -42,6 +42,7 @@ pub struct Seen {
     pub mode: u32,
     pub links: u32,
     pub inode: u64,
+    pub size: u64,
 }
 
 pub enum Found {
@@ -131,6 +132,7 @@ impl Locator {
                 mode: seen.stx_mode.into(),
                 links: seen.stx_nlink,
                 inode: seen.stx_ino,
+                size: seen.stx_size,
             }),
             covered: false,
             slash: false,

@@ -11,6 +11,7 @@
 mod attributes;
 mod drafts;
 mod entries;
+mod git;
 mod identity;
 mod landing;
 mod locate;
@@ -30,11 +31,12 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::{Errno, Result};
 
 use self::drafts::Drafts;
+use self::git::Gits;
 use self::identity::Identity;
 use self::locate::Locator;
 use self::opens::Parked;
 use super::calls::{Caller, Request};
-use super::settle::Recorder;
+use super::settle::{Recorder, Time};
 use super::view::{CageTree, EndsTheCage, Names, Renames};
 use crate::base::text::printable_path;
 use crate::cage::User;
@@ -76,10 +78,10 @@ impl Running {
         );
         notify::prefer_quick_answers(setting.calls.as_fd());
         let stop = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
-        let stopped = stop.clone();
+        let (stopped, started) = (stop.clone(), Time::of_files().system_time());
         let thread = std::thread::Builder::new().spawn(move || {
             let _ending = EndsTheCage(setting.cage.clone());
-            serve(setting, &stopped)
+            serve(setting, &stopped, started)
                 .context("the run was ended, since its changes could not be made")
         })?;
         Ok(Self { stop, thread })
@@ -92,7 +94,7 @@ impl Running {
     }
 }
 
-fn serve(setting: Setting, stop: &OwnedFd) -> anyhow::Result<()> {
+fn serve(setting: Setting, stop: &OwnedFd, started: std::time::SystemTime) -> anyhow::Result<()> {
     let (calls, staged) = (Arc::new(setting.calls), setting.staged);
     let mut broker = None;
     if let Some((twin, recorder)) = setting.brokered {
@@ -101,6 +103,7 @@ fn serve(setting: Setting, stop: &OwnedFd) -> anyhow::Result<()> {
             locator: Locator::new(setting.cage.clone(), twin, setting.names.clone())?,
             identity: Identity::assume(&setting.user)?,
             drafts: Drafts::new(setting.gate.run()),
+            gits: Gits::new(started),
             recorder,
             parked: Vec::new(),
             cage: setting.cage,
@@ -130,6 +133,7 @@ fn serve(setting: Setting, stop: &OwnedFd) -> anyhow::Result<()> {
         if let Some(broker) = &mut broker {
             // A full disk refuses the agent's next change, which is the way that it learns of it.
             let _ = broker.recorder.attend(!closed.is_empty());
+            broker.attend_git();
             if ticked.elapsed() >= TICK {
                 broker.tick();
                 ticked = Instant::now();
@@ -187,6 +191,7 @@ struct Broker {
     identity: Identity,
     recorder: Recorder,
     drafts: Drafts,
+    gits: Gits,
     /// The opens of a pipe that wait for its reader.
     parked: Vec<(Call, Parked)>,
     cage: Arc<CageTree>,
@@ -225,7 +230,7 @@ impl Broker {
     }
 
     fn patience(&self) -> Option<Duration> {
-        match self.recorder.is_busy() {
+        match self.recorder.is_busy() || self.gits.is_busy() || self.drafts.has_fresh_in_git() {
             true => Some(Duration::from_millis(1)),
             false => (!self.parked.is_empty() || self.drafts.is_busy()).then_some(TICK),
         }
@@ -240,6 +245,7 @@ impl Broker {
     fn finish(mut self) -> anyhow::Result<()> {
         self.recorder.close_all()?;
         self.drafts.forget_git();
+        self.attend_git();
         self.take_answer();
         self.ripen(Duration::ZERO);
         Ok(self.recorder.flush()?)

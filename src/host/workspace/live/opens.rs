@@ -45,6 +45,9 @@ impl Broker {
         if flags.contains(OFlags::TMPFILE) && place.is_folder() && !place.covered {
             return self.open_unnamed(caller, &place, flags, mode);
         }
+        if let Some(file) = self.open_in_git(caller, &place, flags, mode)? {
+            return Ok(hand_over(file, flags, false));
+        }
         let writes = flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC);
         let kind = place
             .kind()
@@ -58,6 +61,9 @@ impl Broker {
             Some(FileType::RegularFile) if writes => {}
             Some(_) => return Ok(Reply::Proceed),
             None => self.before_creating(caller, &place.path)?,
+        }
+        if flags.contains(OFlags::TRUNC) {
+            self.check_not_hosts_database(&place)?;
         }
         let file = match self.care_of(&place, FileType::RegularFile)? {
             Care::Guarded => self.open_draft(&place, flags, mode)?,
@@ -183,6 +189,7 @@ impl Broker {
             return Ok(Care::Guarded);
         }
         match self.names.care(&place.path, kind) {
+            Care::Ordinary if self.is_foreign_temporary(place) => Err(Errno::PERM),
             Care::Guarded if self.names.scrubbed(&place.path).is_some() => Ok(Care::Guarded),
             care if care == Care::Refused || place.covered => Err(Errno::ROFS),
             care => Ok(care),

@@ -65,6 +65,16 @@ impl Broker {
     fn describe(&self, versions: &[(PathBuf, Option<Node>)]) -> Vec<String> {
         let (mut heads, mut diffs) = (Vec::new(), Vec::new());
         for (path, new) in versions {
+            if let Some((head, details)) = self
+                .gits
+                .held
+                .get(path)
+                .and_then(|lines| lines.split_first())
+            {
+                heads.push(head.clone());
+                diffs.extend_from_slice(details);
+                continue;
+            }
             let old = self
                 .drafts
                 .all
@@ -113,14 +123,30 @@ impl Broker {
             .into_iter()
             .flat_map(|asked| asked.versions)
         {
+            let pointer = self
+                .names
+                .git_file(&path)
+                .filter(|_| self.gits.held.contains_key(&path));
+            if !matches!(choice, Choice::Yes) {
+                self.drafts.answered.insert(path.clone());
+            }
             match choice {
+                Choice::Yes if let Some(file) = &pointer => {
+                    self.drafts
+                        .all
+                        .entry(path.clone())
+                        .and_modify(|draft| draft.stage = Stage::Later);
+                    self.ripen_pointer(&path, file, true);
+                    self.judge_held_again();
+                }
                 Choice::Yes => {
                     self.land(&path, version.as_ref(), "you agreed");
                     if !self.drafts.has(&path) {
                         self.tell_model(&path, "is now changed for the owner too, who agreed");
                     }
                 }
-                Choice::No if self.drop_draft(&path).is_ok() => {
+                // The agent's git has gone on from its commit, so that waits for the end.
+                Choice::No if pointer.is_none() && self.drop_draft(&path).is_ok() => {
                     self.drafts
                         .doomed
                         .retain(|folder| !path.starts_with(folder));

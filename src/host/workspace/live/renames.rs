@@ -61,6 +61,9 @@ impl Broker {
             (true, false) if !exchange && to.seen.is_some() => return Err(Errno::NOTDIR),
             _ => {}
         }
+        [from, to]
+            .into_iter()
+            .try_for_each(|place| self.check_not_hosts_database(place))?;
         let mut paths = Vec::new();
         let mut is_guarded = self.survey_move(from, to, &mut paths)?;
         if exchange {
@@ -85,7 +88,19 @@ impl Broker {
         self.check_movable(from)?;
         self.check_movable(to)?;
         let kind = from.kind().ok_or(Errno::NOENT)?;
-        let cares = [self.care_of(from, kind)?, self.care_at(to, from)?];
+        let is_copied = |place| !from.is_folder() && self.copied_git_file(place).is_some();
+        let cares = [
+            if is_copied(from) {
+                Care::Guarded
+            } else {
+                self.care_of(from, kind)?
+            },
+            if is_copied(to) {
+                Care::Guarded
+            } else {
+                self.care_at(to, from)?
+            },
+        ];
         let mut is_guarded = cares.contains(&Care::Guarded);
         paths.extend([from.path.clone(), to.path.clone()]);
         if !from.is_folder() {
@@ -96,7 +111,7 @@ impl Broker {
             return Ok(is_guarded);
         }
         // A secret that moved would not be masked in the next run.
-        if self.names.has_mount_below(&from.path) {
+        if self.names.has_mount_below(&from.path) || self.names.is_projects_git_folder(&from.path) {
             return Err(Errno::BUSY);
         }
         let inside = self
@@ -107,7 +122,11 @@ impl Broker {
             let moved = to
                 .path
                 .join(path.strip_prefix(&from.path).unwrap_or(Path::new("")));
-            let cares = [self.names.care(&path, kind), self.names.care(&moved, kind)];
+            let care = |path: &Path| match self.names.git_file(path) {
+                Some(_) => Care::Guarded,
+                None => self.names.care(path, kind),
+            };
+            let cares = [care(&path), care(&moved)];
             if cares.contains(&Care::Refused) {
                 return Err(Errno::ROFS);
             }
@@ -161,7 +180,10 @@ impl Broker {
 
     /// Gives `to` the content that the agent sees at `from`.
     pub(super) fn copy(&mut self, from: &Place, to: &Place) -> Result<()> {
-        let content = self.content_at(from)?;
+        let content = match (self.content_at(from)?, self.copied_git_file(to)) {
+            (Content::File(content), Some(file)) => return self.put_in_git(to, &file, content),
+            (content, _) => content,
+        };
         if self.care_at(to, from)? == Care::Guarded {
             return self.replace_with_draft(to, content);
         }

@@ -53,18 +53,18 @@ pub fn write(
     picked: &dyn Fn(usize) -> bool,
     out: &mut dyn Write,
 ) -> Result<()> {
-    let (mut summed_up, mut stat) = (BTreeMap::new(), Stat::default());
+    let (mut summed_up, mut stat, mut told) = (BTreeMap::new(), Stat::default(), Vec::new());
     for (at, change) in record
         .changes
         .iter()
         .enumerate()
-        .filter(|(at, change)| picked(*at) && change.area != Area::Earlier)
+        .filter(|(at, change)| picked(*at) && change.area != Area::Earlier && !change.is_void())
     {
         let name = record.name(&change.path);
         let is_own_matter = matches!(change.hold, Some(Hold::Itself(_)));
         let place = match &change.area {
             _ if is_own_matter => None,
-            Area::Git(folder) => Some(record.name(folder.as_ref())),
+            Area::Git(folder) | Area::Ref(folder, _) => Some(record.name(folder.as_ref())),
             Area::BuildOutput => Some("build output".to_owned()),
             Area::Ordinary | Area::Earlier => None,
         };
@@ -72,6 +72,20 @@ pub fn write(
             (Form::Json, _) => writeln!(out, "{}", json(change, &name))?,
             _ if !is_own_matter && !stands_alone(record, at) => {}
             (Form::Names, _) => writeln!(out, "{:8} {name}  ({})", kind(change), standing(change))?,
+            (Form::Unified | Form::Stat, Some(place)) if change.in_git().is_some() => {
+                let words = super::git::in_words(record, change, store);
+                let mut lines = words.lines();
+                told.extend(
+                    lines
+                        .next()
+                        .map(|first| format!("# {place}: {first} ({})", standing(change))),
+                );
+                told.extend(
+                    lines
+                        .filter(|_| form == Form::Unified)
+                        .map(|line| format!("# {line}")),
+                );
+            }
             (Form::Unified | Form::Stat, Some(place)) => {
                 *summed_up.entry((place, standing(change))).or_insert(0) += 1
             }
@@ -82,6 +96,7 @@ pub fn write(
     if form == Form::Stat {
         stat.write(out)?;
     }
+    told.iter().try_for_each(|line| writeln!(out, "{line}"))?;
     for ((place, standing), files) in summed_up {
         writeln!(out, "# {place}: {} ({standing})", count(files, "file"))?;
     }
@@ -154,7 +169,7 @@ fn json(change: &Change, name: &str) -> serde_json::Value {
     let area = match change.area {
         Area::Ordinary | Area::Earlier => "project",
         Area::BuildOutput => "build",
-        Area::Git(_) => "git",
+        Area::Git(_) | Area::Ref(..) => "git",
     };
     serde_json::json!({
         "version": 1,
@@ -171,7 +186,7 @@ fn json(change: &Change, name: &str) -> serde_json::Value {
 fn mode(node: &Node) -> u32 {
     match node.body {
         Body::Folder => libc::S_IFDIR | node.mode,
-        Body::File { .. } => libc::S_IFREG | node.mode,
+        Body::File { .. } | Body::Ref(_) => libc::S_IFREG | node.mode,
         Body::Link(_) => libc::S_IFLNK,
         Body::Special { format, .. } => format | node.mode,
     }

@@ -6,23 +6,27 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::attributes::Attributes;
 use super::classify::{self, Facts};
 use super::files::Files;
 use super::files::Skipped;
+use super::git::{FILE_LIMIT, Fetches, Pinned};
 use super::journal::{self, Folded};
 use super::ledger::{Ledger, Lock};
 use super::node::Time;
 use super::output::Output;
-use super::record::{Change, Hold, Record, Status, find};
+use super::record::{Area, Change, Hold, Record, Status, find};
 use super::released;
 use super::report::tell_skipped;
-use super::repository::{self, INDEX_LIMIT, StartingIndex};
+use super::repository;
 use super::store::Store;
 use super::stored;
 use super::upper::Upper;
 use crate::base::erase::erase;
-use crate::host::gate::Fetched;
+use crate::host::git::Repo;
+use crate::host::git::roles::Role;
 use crate::host::runs::Run;
+use crate::host::workspace::branch::Checkout;
 use crate::policy::Policy;
 use crate::policy::secrets::Known;
 use crate::policy::sections::workspace::Snapshot as Extent;
@@ -50,10 +54,9 @@ pub struct Start {
 /// What a run that lives to its end remembers beside its [`Start`].
 #[derive(Default)]
 pub struct Memory {
-    pub index: Option<StartingIndex>,
     /// The values of the allowed secrets, before the agent could change their files.
     pub secrets: Known,
-    pub fetched: Vec<Fetched>,
+    pub fetched: Fetches,
     /// Whether the owner was at the terminal.
     pub attended: bool,
 }
@@ -112,17 +115,38 @@ impl Start {
             started: self.time,
             keep: Store::adopt,
         };
+        let checkout = Checkout::of(run)?;
+        checkout.iter().for_each(|checkout| checkout.end(run));
         let has_journal = journal::file(run).exists();
         let (mut changes, skipped) = match self.overlays.is_empty() && !has_journal {
             true => released::changes(run, &store, &layer)?,
-            false => self.staged_changes(&store, &layer)?,
+            false => self.staged_changes(run, &store, &layer)?,
         };
         tell_skipped("is left out of the run's changes", &skipped);
+        // A `git reset` writes the index, even if it leaves the same entries in it.
+        let mut indexes: Vec<_> = changes
+            .iter()
+            .map(|change| &change.path)
+            .filter(|path| path.ends_with("index"))
+            .cloned()
+            .collect();
+        let mut pinned = Vec::new();
+        for (root, overlay) in self.roots.iter().zip(&self.overlays) {
+            pinned.extend(Pinned::all(root, overlay)?);
+        }
+        pinned
+            .iter()
+            .try_for_each(|pinned| pinned.rebase(&store, &mut changes))?;
+        if let Some(folder) = self.roots.first().filter(|_| checkout.is_some()) {
+            indexes.clear();
+            changes.retain(|change| brings_commits(change, folder));
+        }
         let mut folded = match has_journal {
             true => journal::fold(run, &files, &store, policy)?,
             false => Folded::default(),
         };
         changes.extend(folded.changes);
+        indexes.extend(folded.indexes);
         // The search for copies of a secret reads the store, which otherwise lacks new build output.
         for change in changes
             .iter_mut()
@@ -135,13 +159,15 @@ impl Start {
         // The sort is stable: of two changes to one path, the first stays.
         changes.sort_by(|a, b| a.path.cmp(&b.path));
         changes.dedup_by(|a, b| a.path == b.path);
-        if let Some(index) = memory.index {
-            index.settle_contest(&store, &mut changes);
-        }
         let paths = changes.iter().map(|change| change.path.as_path());
-        let output = Output::among(paths, policy, &files, |index| match find(&changes, index) {
-            Some(at) => store.bytes(changes[at].before.as_ref()?, INDEX_LIMIT),
-            None => files.bytes(index, INDEX_LIMIT),
+        let output = Output::among(paths, policy, &files, |index| {
+            let changed = [&folded.moves, &changes]
+                .into_iter()
+                .find_map(|all| all.get(find(all, index)?));
+            match changed {
+                Some(change) => store.bytes(change.before.as_ref()?, FILE_LIMIT),
+                None => files.bytes(index, FILE_LIMIT),
+            }
         });
         let facts = Facts {
             output: &output,
@@ -153,11 +179,14 @@ impl Start {
             secrets: &memory.secrets,
             accepted: &folded.accepted,
             fetched: &memory.fetched,
+            pinned: &pinned,
+            only_branch: checkout.as_ref().map(|checkout| &*checkout.name),
+            used_indexes: &self.work_trees_of(&indexes),
             attended: memory.attended,
             run,
         };
-        classify::classify(&mut changes, &facts);
-        changes.sort_by(|a, b| a.path.cmp(&b.path));
+        classify::classify(&mut changes, folded.moves, &facts);
+        keep_objects_for_later(&mut changes, &files, &store);
         for change in folded
             .settled
             .iter_mut()
@@ -172,17 +201,29 @@ impl Start {
                 .and_then(|at| changes[at].hold.as_ref())
                 .map(|_| Hold::Along);
         }
+        for change in folded
+            .settled
+            .iter_mut()
+            .filter(|change| change.area == Area::Ordinary)
+        {
+            let git = change
+                .path
+                .ancestors()
+                .skip(1)
+                .find(|above| above.ends_with(".git"));
+            change.area = git.map_or(Area::Ordinary, |git| Area::Git(git.into()));
+        }
         // Of two changes to one path, the one that has landed comes first.
         changes.splice(..0, folded.settled);
         changes.sort_by(|a, b| a.path.cmp(&b.path));
-        if changes.is_empty() {
+        if changes.iter().all(Change::is_void) {
             return Ok(None);
         }
         for change in changes
             .iter_mut()
             .filter(|change| change.status == Status::Applied)
         {
-            if change.hold.is_some() || repository::is_stale_lock(change) {
+            if change.hold.is_some() || repository::is_litter(change) {
                 change.status = Status::Unconfirmed;
             }
         }
@@ -202,8 +243,26 @@ impl Start {
         Ok(Some(record))
     }
 
-    fn staged_changes(&self, store: &Store, layer: &Upper) -> Result<(Vec<Change>, Vec<Skipped>)> {
-        let (mut changes, mut skipped) = (Vec::new(), Vec::new());
+    fn work_trees_of(&self, indexes: &[PathBuf]) -> Vec<Repo> {
+        let tops = indexes
+            .iter()
+            .filter_map(|index| Some(crate::host::git::top_of(index.parent()?, &self.project)));
+        let mut repos: Vec<_> = BTreeSet::from_iter(tops)
+            .iter()
+            .filter_map(|top| Repo::at(top).ok()?)
+            .collect();
+        repos.retain(|repo| indexes.contains(&repo.git_dir.join("index")));
+        repos
+    }
+
+    fn staged_changes(
+        &self,
+        run: &Run,
+        store: &Store,
+        layer: &Upper,
+    ) -> Result<(Vec<Change>, Vec<Skipped>)> {
+        let (mut changes, mut skipped, mut attributes) =
+            (Vec::new(), Vec::new(), Attributes::default());
         for (target, overlay) in self.roots.iter().zip(&self.overlays) {
             let source = &overlay.join("upper");
             changes.extend(
@@ -212,9 +271,10 @@ impl Start {
                     target,
                     ..*layer
                 }
-                .changes(store, &mut skipped)?,
+                .changes_with(store, &mut skipped, &mut attributes)?,
             );
         }
+        attributes.save(run)?;
         Ok((changes, skipped))
     }
 
@@ -237,4 +297,32 @@ impl Start {
         }
         stored::remove(&released::starting_point(run))
     }
+}
+
+/// No ref of the host leads to a commit that waits, so `git gc` may remove it before the yes.
+fn keep_objects_for_later(changes: &mut [Change], files: &Files, store: &Store) {
+    if !changes
+        .iter()
+        .any(|change| change.is_ref() && change.status == Status::Waiting)
+    {
+        return;
+    }
+    for change in changes
+        .iter_mut()
+        .filter(|change| change.role().is_some_and(Role::is_object))
+    {
+        if let Some(node) = change.after.as_mut().filter(|node| node.is_unsaved()) {
+            let _ = store.keep_if_untouched(files, &change.path, node);
+        }
+    }
+}
+
+/// Whether a change in the git folder of a checkout is an object, or may move a branch.
+fn brings_commits(change: &Change, folder: &std::path::Path) -> bool {
+    let role = change
+        .path
+        .strip_prefix(folder)
+        .map_or(Role::Control, Role::of);
+    change.nodes().all(super::node::Node::is_file)
+        && (role.is_object() || role == Role::Shallow || role.holds_refs() && role != Role::Head)
 }

@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
+use super::attributes::Attributes;
 use super::files::Files;
+use super::gather::Start;
 use super::mover::{Mover, RolledBack, Snag, Step};
 use super::place::Placer;
 use super::record::Record;
@@ -242,8 +244,16 @@ impl Ledger {
         resumed: bool,
     ) -> Result<Moved> {
         let files = Files::open(&record.roots)?;
-        let placer = Placer::new(&files, &self.store, &journal.token);
-        let made = Mover::new(placer, record, &run.id).run(&journal.steps, resumed);
+        let start = stored::read::<Start>(&self.marker(run)).ok().flatten();
+        let overlays = start
+            .into_iter()
+            .flat_map(|start| start.roots.into_iter().zip(start.overlays));
+        let uppers = overlays
+            .map(|(root, overlay)| (root, overlay.join("upper")))
+            .collect();
+        let placer =
+            Placer::new(&files, &self.store, &journal.token).with(Attributes::load(run), uppers);
+        let made = Mover::new(placer, record, run).run(&journal.steps, resumed);
         drop(files);
         let snags = match made {
             Ok(snags) => snags,

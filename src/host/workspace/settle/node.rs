@@ -5,6 +5,8 @@ use std::ffi::OsString;
 use rustix::fs::{Stat, Timespec};
 use serde::{Deserialize, Serialize};
 
+use crate::host::git::refs::Pointer;
+
 /// Names a file's content in the [`Store`](super::store::Store).
 pub type Digest = [u8; 32];
 
@@ -46,6 +48,10 @@ impl Time {
         (self.0, self.1)
     }
 
+    pub fn system_time(self) -> std::time::SystemTime {
+        std::time::UNIX_EPOCH + std::time::Duration::new(self.0.max(0) as u64, self.1)
+    }
+
     pub fn timespec(self) -> Timespec {
         Timespec {
             tv_sec: self.0,
@@ -68,6 +74,8 @@ pub enum Body {
         format: u32,
         device: u64,
     },
+    /// No file, but the value of a git ref.
+    Ref(Box<Pointer>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,6 +103,27 @@ impl Node {
             ctime: Time(stat.st_ctime, stat.st_ctime_nsec as u32),
             inode: stat.st_ino,
             bytes: (stat.st_blocks as u64 * 512).min(stat.st_size as u64),
+        }
+    }
+
+    /// Stashes are made in the order of their `time`.
+    pub fn of_ref(pointer: Pointer, time: Time) -> Self {
+        Self {
+            body: Body::Ref(pointer.into()),
+            mode: 0o644,
+            owner: (0, 0),
+            mtime: time,
+            ctime: time,
+            inode: 0,
+            hard_linked: false,
+            bytes: 0,
+        }
+    }
+
+    pub fn pointer(&self) -> Option<Pointer> {
+        match &self.body {
+            Body::Ref(pointer) => Some((**pointer).clone()),
+            _ => None,
         }
     }
 

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 
+use super::databases::split;
 use super::diff::{self, Form};
 use super::ledger::{Ledger, Lock};
 use super::record::{self, Area, Change, Record, Status};
@@ -81,7 +82,9 @@ impl Past {
             Area::Earlier => &change.path.with_extension(""),
             _ => &change.path,
         };
-        paths.is_empty() || paths.iter().any(|path| file.starts_with(path))
+        // A database goes with its side files.
+        let is_named = |path: &PathBuf| file.starts_with(path) || split(file).0 == split(path).0;
+        paths.is_empty() || paths.iter().any(is_named)
     }
 
     /// The first of the picked paths at which the run changed nothing.
@@ -103,9 +106,7 @@ impl Past {
 
     pub fn apply(mut self, held: bool) -> Result<bool> {
         let complete = self.shift("applied", false, |change| match change.status {
-            status if status.is_open() && repository::is_stale_lock(change) => {
-                Some(Status::Discarded)
-            }
+            status if status.is_open() && repository::is_litter(change) => Some(Status::Discarded),
             Status::Undone | Status::Waiting | Status::Unconfirmed
                 if held || change.hold.is_none() =>
             {
@@ -145,7 +146,7 @@ impl Past {
         };
         if is_undone {
             return self.shift("brought back", false, |change| match change.status {
-                Status::Undone if repository::is_stale_lock(change) => None,
+                Status::Undone if repository::is_litter(change) => None,
                 status => (status == Status::Undone).then_some(Status::Applied),
             });
         }

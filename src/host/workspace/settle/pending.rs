@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::gather::{Memory, Start};
+use super::git::Fetches;
 use super::journal::Recorder;
 use super::ledger::Ledger;
 use super::mover::Step;
@@ -12,16 +13,16 @@ use super::node::Time;
 use super::prompt::{self, Dialogue};
 use super::record::{Change, Record, Status};
 use super::report::{Moved, Outcome};
-use super::repository::{self, StartingIndex};
+use super::repository;
 use super::stored;
 use super::{prune, report};
 use crate::base::atomic::Durability;
 use crate::base::text;
 use crate::host::config::read_secrets;
-use crate::host::gate::Fetched;
 use crate::host::runs::Run;
+use crate::host::workspace::branch::Checkout;
 use crate::host::workspace::view::Names;
-use crate::host::workspace::view::{Kind, View};
+use crate::host::workspace::view::{Tree, View};
 use crate::policy::Policy;
 use crate::policy::sections::workspace::Snapshot as Extent;
 
@@ -66,7 +67,15 @@ impl Pending {
             erasing: prune::erase_spent(&ledger),
         };
         report::tell_waiting(&ledger, run);
-        let mut roots: Vec<_> = view.trees.iter().map(|tree| tree.root.clone()).collect();
+        // Of a checkout, only what reaches its git folder is settled. The project is merely read.
+        let is_settled = |tree: &&Tree| {
+            view.apart
+                .as_ref()
+                .is_none_or(|apart| apart.repo.common_dir == tree.root)
+        };
+        let trees = view.trees.iter().filter(is_settled);
+        let mut roots: Vec<_> = trees.clone().map(|tree| tree.root.clone()).collect();
+        roots.extend(view.apart.iter().map(|apart| apart.repo.work_tree.clone()));
         for root in view.brokered() {
             // A single file is changed within its folder.
             let folder = root
@@ -82,11 +91,7 @@ impl Pending {
         let start = Start {
             project: policy.subject.project.clone(),
             roots,
-            overlays: view
-                .trees
-                .iter()
-                .filter_map(|tree| tree.store.clone())
-                .collect(),
+            overlays: trees.filter_map(|tree| tree.store.clone()).collect(),
             masked: view.masked.clone(),
             protected: view.protected.clone(),
             allowed_secrets: policy.allowed_secrets.clone(),
@@ -94,9 +99,6 @@ impl Pending {
             extent: flags.snapshot.or(settings.snapshot),
         };
         ledger.create()?;
-        if view.kind == Kind::Staged {
-            pending.memory.index = StartingIndex::of(&start.project);
-        }
         let room_for_output = match start.extent {
             Some(Extent::All) => u64::MAX,
             Some(Extent::Sources) => 0,
@@ -121,7 +123,7 @@ impl Pending {
     }
 
     /// Settles, once the cage is gone. With `ask`, held changes are put to the owner on /dev/tty.
-    pub fn settle(mut self, policy: &Policy, ask: bool, fetched: Vec<Fetched>) -> Result<Outcome> {
+    pub fn settle(mut self, policy: &Policy, ask: bool, fetched: Fetches) -> Result<Outcome> {
         (self.memory.fetched, self.memory.attended) = (fetched, ask);
         let ledger = Ledger::of(&self.run);
         let mut outcome = Outcome::default();
@@ -134,6 +136,7 @@ impl Pending {
             };
             start.close(&self.run)?;
             outcome = changed.unwrap_or_default();
+            outcome.branch = Checkout::of(&self.run)?.map(|checkout| checkout.name);
         }
         let _ = self.erasing.take().map(std::thread::JoinHandle::join);
         prune::retire_view(&ledger, &self.run);
@@ -192,7 +195,7 @@ impl Drop for Pending {
 /// The steps after which the project has every change but the held ones.
 fn steps(record: &Record, held: &[bool]) -> Vec<Step> {
     let wanted = |change: &Change, held| match held {
-        _ if repository::is_stale_lock(change) => Status::Discarded,
+        _ if repository::is_litter(change) => Status::Discarded,
         true => Status::Waiting,
         false => Status::Applied,
     };

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, RenameFlags, Timestamps, Uid};
 use rustix::io::Errno;
 
+use super::attributes::Attributes;
 use super::files::{self, Files, look_in, split};
 use super::node::{Body, Digest, Node};
 use super::store::{Store, read_through};
@@ -22,6 +23,9 @@ pub struct Placer<'a> {
     draft: OsString,
     /// Where the first of each set of hard links went.
     linked: HashMap<(u64, Digest), PathBuf>,
+    attributes: Attributes,
+    /// Each root of a staged run that is being settled, and its upper folder.
+    uppers: Vec<(PathBuf, PathBuf)>,
 }
 
 impl<'a> Placer<'a> {
@@ -31,7 +35,23 @@ impl<'a> Placer<'a> {
             store,
             draft: format!(".blindado-{token}").into(),
             linked: HashMap::new(),
+            attributes: Attributes::default(),
+            uppers: Vec::new(),
         }
+    }
+
+    pub fn with(self, attributes: Attributes, uppers: Vec<(PathBuf, PathBuf)>) -> Self {
+        Self {
+            attributes,
+            uppers,
+            ..self
+        }
+    }
+
+    /// Notes that `path` holds `node`, whose other names are to be links to it.
+    pub fn note_link(&mut self, path: &Path, node: &Node) {
+        self.linked
+            .extend(link_key(node).map(|key| (key, path.to_owned())));
     }
 
     /// What is at `path`, with a file's digest if its size is that of one of `candidates`.
@@ -74,6 +94,24 @@ impl<'a> Placer<'a> {
         }
     }
 
+    pub fn draft_name(&self) -> &OsStr {
+        &self.draft
+    }
+
+    /// A new, empty draft in `folder`, with the owner and the mode of `like`.
+    pub fn empty_draft(&self, folder: &OwnedFd, like: &Node) -> Result<File> {
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let file = File::from(fs::openat(
+            folder,
+            &self.draft,
+            flags,
+            Mode::RUSR | Mode::WUSR,
+        )?);
+        give(folder, &self.draft, like);
+        fs::fchmod(&file, Mode::from_raw_mode(like.mode & 0o666 | 0o600))?;
+        Ok(file)
+    }
+
     pub fn make_folder(&self, path: &Path, node: &Node) -> Result<()> {
         let (folder, name) = self.parent_of(path, node)?;
         fs::mkdirat(&folder, name, Mode::from_raw_mode(node.mode | 0o700))?;
@@ -84,8 +122,11 @@ impl<'a> Placer<'a> {
     /// Puts `node` where `replaced` is, or where nothing is.
     pub fn put(&mut self, path: &Path, node: &Node, replaced: Option<&Node>) -> Result<()> {
         let (folder, name) = self.parent_of(path, node)?;
+        if replaced.is_none() && self.take_from_upper(path, node, &folder, name).is_some() {
+            return Ok(());
+        }
         let placed = self
-            .write_draft(&folder, replaced.map(|_| path), node)
+            .write_draft(&folder, path, replaced.is_some(), node)
             .and_then(|()| {
                 let Some(replaced) = replaced else {
                     return self.claim(&folder, name);
@@ -98,12 +139,43 @@ impl<'a> Placer<'a> {
                     _ => Ok(fs::renameat(&folder, &self.draft, &folder, name)?),
                 }
             });
-        match (&placed, link_key(node)) {
-            (Err(_), _) => drop(fs::unlinkat(&folder, &self.draft, AtFlags::empty())),
-            (Ok(()), Some(key)) => drop(self.linked.insert(key, path.to_owned())),
-            (Ok(()), None) => {}
+        match &placed {
+            Err(_) => drop(fs::unlinkat(&folder, &self.draft, AtFlags::empty())),
+            Ok(()) => self.note_link(path, node),
         }
         placed
+    }
+
+    /// Moves the agent's own file into place, if it is just what a copy would be. That spares making
+    /// one file and removing another. The cage has ended, so nothing holds it open.
+    fn take_from_upper(
+        &self,
+        path: &Path,
+        node: &Node,
+        folder: &OwnedFd,
+        name: &OsStr,
+    ) -> Option<()> {
+        let mut sources = self
+            .uppers
+            .iter()
+            .filter(|_| node.is_file() && !node.hard_linked);
+        let source =
+            sources.find_map(|(root, upper)| Some(upper.join(path.strip_prefix(root).ok()?)))?;
+        let found = look_in(fs::CWD, source.as_os_str()).ok()??;
+        let facts = |node: &Node| {
+            (
+                node.inode,
+                node.size(),
+                node.mode,
+                node.owner,
+                node.hard_linked,
+            )
+        };
+        (facts(&found) == facts(node) && !super::attributes::has_any(&source)).then_some(())?;
+        if found.mtime != node.mtime {
+            set_time(fs::CWD, source.as_os_str(), node).ok()?;
+        }
+        fs::renameat_with(fs::CWD, &source, folder, name, RenameFlags::NOREPLACE).ok()
     }
 
     fn claim(&self, folder: &OwnedFd, name: &OsStr) -> Result<()> {
@@ -119,7 +191,13 @@ impl<'a> Placer<'a> {
         set_time(&self.files.folder(parent)?, name, node)
     }
 
-    fn write_draft(&self, folder: &OwnedFd, replaced: Option<&Path>, node: &Node) -> Result<()> {
+    fn write_draft(
+        &self,
+        folder: &OwnedFd,
+        path: &Path,
+        replaces: bool,
+        node: &Node,
+    ) -> Result<()> {
         let draft = self.draft.as_os_str();
         if let Some(first) = link_key(node).and_then(|key| self.linked.get(&key)) {
             let (parent, name) = split(first)?;
@@ -154,9 +232,8 @@ impl<'a> Placer<'a> {
                 let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
                 let file = File::from(fs::openat(folder, draft, flags, Mode::RUSR | Mode::WUSR)?);
                 self.store.copy_out(node, &file)?;
-                if let Some(Ok(replaced)) = replaced.map(|path| self.files.read(path)) {
-                    copy_attributes(&replaced, &file);
-                }
+                let replaced = replaces.then(|| self.files.read(path).ok()).flatten();
+                self.attributes.give(path, node, replaced.as_ref(), &file);
                 give(folder, draft, node);
                 fs::fchmod(&file, Mode::from_raw_mode(node.mode))?;
             }
@@ -209,7 +286,7 @@ fn give(folder: &OwnedFd, name: &OsStr, node: &Node) {
     );
 }
 
-fn set_time(folder: &OwnedFd, name: &OsStr, node: &Node) -> Result<()> {
+fn set_time(folder: impl AsFd, name: &OsStr, node: &Node) -> Result<()> {
     let times = Timestamps {
         last_access: fs::Timespec {
             tv_sec: 0,
@@ -223,17 +300,4 @@ fn set_time(folder: &OwnedFd, name: &OsStr, node: &Node) -> Result<()> {
         &times,
         AtFlags::SYMLINK_NOFOLLOW,
     )?)
-}
-
-/// The owner's access lists and `user.` attributes stay on a file whose content is replaced.
-fn copy_attributes(from: &File, to: &File) {
-    let mut names = [0; 4096];
-    let length = fs::flistxattr(from, &mut names).unwrap_or(0);
-    let wanted = |name: &&[u8]| name.starts_with(b"user.") || *name == b"system.posix_acl_access";
-    for name in names[..length].split(|byte| *byte == 0).filter(wanted) {
-        let mut value = vec![0; 64 * 1024];
-        if let Ok(length) = fs::fgetxattr(from, name, &mut value[..]) {
-            let _ = fs::fsetxattr(to, name, &value[..length], fs::XattrFlags::empty());
-        }
-    }
 }

@@ -14,6 +14,7 @@ use super::snapshot::Snapshot;
 use super::store::pack_file;
 use super::{journal, released, stored};
 use crate::base::erase::erase;
+use crate::host::git::Repo;
 use crate::host::runs::Run;
 use crate::policy::Policy;
 use crate::policy::sections::workspace::Workspace;
@@ -60,6 +61,7 @@ pub fn when_due(policy: &Policy, ledger: &Ledger, latest: &Run) -> Result<()> {
     let runs = ledger.runs()?;
     let mut sweep = daily;
     for run in old(&runs, ledger, settings).filter(|_| daily) {
+        forget_kept_tips(ledger, run, policy);
         erase(&run.dir)?;
     }
     for run in beyond_the_size(&runs, ledger, settings) {
@@ -84,6 +86,27 @@ pub fn when_due(policy: &Policy, ledger: &Ledger, latest: &Run) -> Result<()> {
         keep_only_used(ledger, &runs)?;
     }
     Ok(())
+}
+
+/// A repository that has gone or moved since has nothing to let go of.
+fn forget_kept_tips(ledger: &Ledger, run: &Run, policy: &Policy) {
+    let record = Record::load(run).ok().flatten();
+    let changes = record
+        .iter()
+        .flat_map(|record| &record.changes)
+        .filter(|change| change.in_git().is_some());
+    let mut folders: HashSet<_> = changes
+        .filter_map(|change| Some(change.in_git()?.0.to_owned()))
+        .collect();
+    folders.extend(
+        Repo::at(&policy.subject.project)
+            .ok()
+            .flatten()
+            .map(|repo| repo.common_dir),
+    );
+    for folder in folders {
+        let _ = super::git::forget_kept(&ledger.store, run, &folder);
+    }
 }
 
 /// The summary of a run that may go. What cannot be read may be unsettled.

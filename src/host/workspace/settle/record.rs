@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::node::{Node, Time};
 use super::stored;
 use crate::base::atomic::Durability;
+use crate::host::git::refs::Move;
+use crate::host::git::roles::Role;
 use crate::host::runs::Run;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +44,8 @@ pub enum Area {
     /// A version that the agent replaced before the owner, too, changed the file. It merges with
     /// nothing, so `undo` puts it beside the file. It is no change of its own.
     Earlier,
+    /// A ref of this git folder, whatever file holds it, and what happens to it in words.
+    Ref(OsString, String),
 }
 
 /// Why a change needs a yes.
@@ -115,6 +119,11 @@ impl Change {
         matches!((&self.before, &self.after), (Some(old), Some(new)) if old.same_content(new))
     }
 
+    /// Nothing differs. It is recorded for the sake of other changes.
+    pub fn is_void(&self) -> bool {
+        matches!((&self.before, &self.after), (Some(old), Some(new)) if old.same(new))
+    }
+
     /// Nothing differs but the time.
     pub fn is_touch(&self) -> bool {
         self.keeps_content()
@@ -123,10 +132,48 @@ impl Change {
 
     /// The git folder that this is in, and the path within it.
     pub fn in_git(&self) -> Option<(&Path, &Path)> {
-        let Area::Git(folder) = &self.area else {
+        let (Area::Git(folder) | Area::Ref(folder, _)) = &self.area else {
             return None;
         };
         Some((folder.as_ref(), self.path.strip_prefix(folder).ok()?))
+    }
+
+    /// The part that the file plays, if it is in a git folder.
+    pub fn role(&self) -> Option<Role> {
+        let is_file = !self.only_folders() && matches!(self.area, Area::Git(_));
+        self.in_git()
+            .filter(|_| is_file)
+            .map(|(_, inner)| Role::of(inner))
+    }
+
+    pub fn of_move(folder: &Path, step: Move, time: Time, status: Status) -> Self {
+        let [before, after] = [step.from, step.to].map(|end| Some(Node::of_ref(end?, time)));
+        Self {
+            area: Area::Ref(folder.into(), String::new()),
+            ..Self::new(folder.join(step.name), before, after, status)
+        }
+    }
+
+    pub fn is_ref(&self) -> bool {
+        matches!(self.area, Area::Ref(..))
+    }
+
+    /// From before to after, if this is a ref.
+    pub fn as_move(&self) -> Option<Move> {
+        let (_, name) = self.in_git().filter(|_| self.is_ref())?;
+        let [from, to] = [&self.before, &self.after].map(|node| node.as_ref()?.pointer());
+        let name = name.to_string_lossy().into_owned();
+        Some(Move { name, from, to })
+    }
+
+    /// For one answer with the others of its git folder that have this reason.
+    pub fn hold_together_with(&mut self, reason: &str) {
+        let folder = self
+            .in_git()
+            .map_or(&*self.path, |(folder, _)| folder)
+            .into();
+        self.hold
+            .get_or_insert_with(|| Hold::Together(folder, reason.to_owned()));
     }
 
     /// The first reason given is the one that the owner reads.

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::classify;
 use super::files::Skipped;
 use super::ledger::Ledger;
 use super::mover::Snag;
 use super::record::{Area, Change, Hold, Record, Status};
-use super::repository::is_stale_lock;
-use crate::base::text::{printable_path, say};
+use super::repository::is_litter;
+use crate::base::text::{printable, printable_path, say, shell_word};
+use crate::host::git::refs::{Kind, in_words};
+use crate::host::git::roles::Role;
 use crate::host::runs::Run;
 
 /// A list on the terminal stops here; `blindado diff` has the rest.
@@ -26,6 +27,9 @@ pub struct Outcome {
     pub more_held: usize,
     /// Paths that the owner changed meanwhile; both versions were kept.
     pub conflicts: Vec<String>,
+    /// The branch of a run with `--branch`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
     #[serde(skip)]
     moved: Moved,
     #[serde(skip)]
@@ -48,11 +52,11 @@ pub struct Item {
 #[derive(Clone, Debug, Default)]
 pub struct Moved {
     pub done: usize,
-    /// A path that the owner changed, and where the other version is.
-    pub conflicts: Vec<(String, Option<String>)>,
+    /// A path that the owner changed, and a sentence on what became of the other version.
+    pub conflicts: Vec<(String, String)>,
     pub failures: Vec<String>,
     /// The git folder that the last change was in.
-    last_repository: Option<Area>,
+    last_repository: Option<std::path::PathBuf>,
 }
 
 impl Moved {
@@ -64,21 +68,31 @@ impl Moved {
             Some(Snag::Conflict(_)) if change.area == Area::BuildOutput || change.is_touch() => {}
             // git's logs and notes have simply moved on with the owner's work.
             Some(Snag::Conflict(None))
-                if change
-                    .in_git()
-                    .is_some_and(|(_, inner)| classify::is_scratch(inner)) => {}
-            Some(Snag::Conflict(beside)) => self
+                if change.role().is_some_and(|role| {
+                    role.is_working_file()
+                        || matches!(role, Role::Log | Role::Cache | Role::Temporary)
+                }) => {}
+            Some(Snag::Passed) => {}
+            Some(Snag::Conflict(other)) => self
                 .conflicts
-                .push((name(), beside.as_ref().map(|path| record.name(path)))),
-            Some(Snag::Failed(error)) => self.failures.push(format!("{}: {error}", name())),
+                .push((name(), conflict(record, change, other.as_deref()))),
+            Some(Snag::Failed(_))
+                if !super::databases::split(&change.path).1.is_empty()
+                    && !self.failures.is_empty() => {}
+            Some(Snag::Failed(error)) => {
+                self.failures
+                    .push(format!("{}: {}", name(), printable(&error.to_string())))
+            }
             None if change.area == Area::Earlier && change.status.is_in_project() => {
-                let file = change.path.with_extension("");
-                self.conflicts.push((record.name(&file), Some(name())));
+                let file = record.name(&change.path.with_extension(""));
+                self.conflicts
+                    .push((file.clone(), kept_both(&file, &name())));
             }
             // All that changed in one git folder counts as one change.
             None if change.in_git().is_some() => {
-                self.done += usize::from(self.last_repository.as_ref() != Some(&change.area));
-                self.last_repository = Some(change.area.clone());
+                let folder = change.in_git().map(|(folder, _)| folder.to_owned());
+                self.done += usize::from(self.last_repository != folder);
+                self.last_repository = folder;
             }
             None => self.done += usize::from(stands_alone(record, at)),
         }
@@ -91,16 +105,40 @@ impl Moved {
     }
 
     pub fn tell_snags(&self) {
-        say_some(self.conflicts.iter().map(|(path, beside)| match beside {
-            Some(beside) => format!("conflict: you changed {path} meanwhile; yours stays, and the other version is {beside}"),
-            None => format!("conflict: you changed {path} meanwhile, so it stays as it is"),
-        }));
+        say_some(
+            self.conflicts
+                .iter()
+                .map(|(_, told)| format!("conflict: {told}")),
+        );
         say_some(
             self.failures
                 .iter()
                 .map(|failure| format!("left as it is: {failure}")),
         );
     }
+}
+
+/// `other` is where the other version is: a file, or for a ref the name of a branch.
+fn conflict(record: &Record, change: &Change, other: Option<&Path>) -> String {
+    let name = record.name(&change.path);
+    match (change.as_move(), other) {
+        (Some(step), Some(side)) => format!(
+            "you have worked on {} meanwhile, so it stays; `git merge {}` brings the agent's commits in",
+            printable(&in_words(&step.name)),
+            shell_word(&printable_path(side))
+        ),
+        (Some(step), None) if step.kind() == Kind::Head => {
+            format!(
+                "you have committed or switched meanwhile, so {name} and the index stay as they are"
+            )
+        }
+        (None, Some(beside)) => kept_both(&name, &record.name(beside)),
+        (_, None) => format!("you changed {name} meanwhile, so it stays as it is"),
+    }
+}
+
+fn kept_both(name: &str, beside: &str) -> String {
+    format!("you changed {name} meanwhile; yours stays, and the other version is {beside}")
 }
 
 /// A folder counts as a change of its own only if nothing in it changed.
@@ -113,6 +151,7 @@ pub fn stands_alone(record: &Record, at: usize) -> bool {
             .is_some_and(|next| next.path.starts_with(&change.path))
     };
     change.area != Area::Earlier
+        && !change.is_void()
         && (!change.only_folders() || change.keeps_content() || !holds_changes())
 }
 
@@ -130,7 +169,7 @@ pub fn items(record: &Record, picked: &dyn Fn(usize) -> bool) -> Vec<Item> {
             (Some(Hold::Itself(reason)), _) => (change.path.as_path(), reason.as_str()),
             (Some(Hold::Together(folder, reason)), _) => (Path::new(folder), reason.as_str()),
             (Some(Hold::Along), _) => continue,
-            (None, _) if is_stale_lock(change) => continue,
+            (None, _) if is_litter(change) => continue,
             (None, Some((folder, _))) => (folder, ORDINARY),
             (None, None) if change.area == Area::BuildOutput => {
                 (Path::new("build output"), ORDINARY)
@@ -184,6 +223,7 @@ impl Outcome {
             held,
             more_held,
             conflicts,
+            branch: None,
             moved,
             landed,
         }
@@ -191,11 +231,21 @@ impl Outcome {
 
     /// Tells the owner on stderr. `quiet` leaves only held changes and conflicts.
     pub fn tell(&self, run: &Run, quiet: bool) {
-        if self.applied > 0 && !quiet {
-            say(format!(
+        let is_idle = self.applied == 0 && self.held.is_empty() && self.conflicts.is_empty();
+        match self.branch.as_deref().map(printable) {
+            _ if quiet => {}
+            Some(branch) if is_idle && self.moved.failures.is_empty() => {
+                say(format!("the run has no commit for the branch {branch}"))
+            }
+            _ if self.applied == 0 => {}
+            Some(branch) if self.conflicts.is_empty() => say(format!(
+                "the commits are on the branch {branch}; see `blindado diff`, or `git log -p ..{}`",
+                shell_word(&branch)
+            )),
+            _ => say(format!(
                 "{}; see `blindado diff`, or `blindado undo`",
                 self.landed
-            ));
+            )),
         }
         self.moved.tell_snags();
         list_held(run, &self.held, self.more_held, "held, and not applied");
@@ -211,8 +261,13 @@ fn landed(record: &Record) -> (usize, String) {
             _ if change.status != Status::Applied || change.beside || !stands_alone(record, at) => {
             }
             Change {
-                area: Area::Git(_), ..
-            } => git |= !change.path.ends_with("index") && !change.is_touch(),
+                area: Area::Git(_) | Area::Ref(..),
+                ..
+            } => {
+                git |= !change.path.ends_with("index")
+                    && !change.is_touch()
+                    && !super::repository::is_history(change)
+            }
             Change {
                 area: Area::BuildOutput,
                 ..

@@ -1,17 +1,17 @@
-//! What moving files needs to know of git, so that a repository stays sound.
+//! What moving files needs to know of git. This is for a repository that lands or goes whole, and for
+//! the runs of blindado 0.1, which recorded refs as files.
 
 use std::collections::BTreeSet;
-use std::fs::File;
+use std::path::Path;
 
-use std::path::{Path, PathBuf};
-
-use super::files::{Files, contents};
+use super::files::Files;
+use super::git::FILE_LIMIT;
 use super::node::Node;
 use super::record::{Change, Record, find};
 use super::store::Store;
-use crate::host::git::{Repo, index};
+use crate::host::git::index;
+use crate::host::git::roles::Role;
 
-pub const INDEX_LIMIT: u64 = 256 << 20;
 /// What in a git folder can name an object.
 const NAMES_OBJECTS: [&str; 7] = [
     "HEAD",
@@ -23,25 +23,25 @@ const NAMES_OBJECTS: [&str; 7] = [
     "worktrees",
 ];
 
-pub fn is_object_file(change: &Change) -> bool {
-    change
-        .in_git()
-        .is_some_and(|(_, inner)| inner.starts_with("objects"))
+/// Whether this is an object, a folder of objects, or the end of a shallow history.
+pub fn is_history(change: &Change) -> bool {
+    let is_listed = |inner: &Path| {
+        ["objects", "lfs", "shallow"]
+            .iter()
+            .any(|name| inner.starts_with(name))
+    };
+    change.in_git().is_some_and(|(_, inner)| is_listed(inner))
+        && !matches!(
+            change.role(),
+            Some(Role::Control | Role::Temporary | Role::Cache | Role::Private)
+        )
 }
 
-/// A lock that a git process in the cage did not live to remove.
-pub fn is_stale_lock(change: &Change) -> bool {
-    change.in_git().is_some()
-        && change.before.is_none()
+/// A lock that a git process in the cage did not live to remove, or another file that never lands.
+pub fn is_litter(change: &Change) -> bool {
+    change.before.is_none()
         && !change.is_folder()
-        && change.path.extension().is_some_and(|end| end == "lock")
-}
-
-/// opencode notes the project's id in `.git` at each start, works it out again without the note,
-/// and would put a forged one into a path.
-pub fn is_agents_note(change: &Change) -> bool {
-    !change.is_folder()
-        && (change.in_git()).is_some_and(|(_, inner)| inner.as_os_str() == "opencode")
+        && matches!(change.role(), Some(Role::Temporary | Role::Private))
 }
 
 fn is_index(change: &Change) -> bool {
@@ -52,46 +52,10 @@ fn is_index(change: &Change) -> bool {
 pub fn is_same_index(files: &Files, store: &Store, change: &Change, version: &Node) -> bool {
     let both = || {
         files
-            .bytes(&change.path, INDEX_LIMIT)
-            .zip(store.bytes(version, INDEX_LIMIT))
+            .bytes(&change.path, FILE_LIMIT)
+            .zip(store.bytes(version, FILE_LIMIT))
     };
     is_index(change) && both().is_some_and(|(now, then)| index::same_entries(&now, &then))
-}
-
-/// The index as a staged run found it. git replaces the file, so an open one keeps its content.
-pub struct StartingIndex {
-    path: PathBuf,
-    file: File,
-}
-
-impl StartingIndex {
-    pub fn of(project: &Path) -> Option<Self> {
-        let git_dir = Repo::at(project).ok()??.git_dir;
-        let path = git_dir.join("index");
-        Some(Self {
-            file: Files::open(&[git_dir]).ok()?.read(&path).ok()?,
-            path,
-        })
-    }
-
-    /// Where both sides rewrote the index, one that staged nothing gives way.
-    pub fn settle_contest(self, store: &Store, changes: &mut Vec<Change>) {
-        let Some(at) = find(changes, &self.path).filter(|at| changes[*at].contested) else {
-            return;
-        };
-        let start = contents(self.file, INDEX_LIMIT).unwrap_or_default();
-        let staged_nothing = |version: &Option<Node>| {
-            let bytes = version
-                .as_ref()
-                .and_then(|node| store.bytes(node, INDEX_LIMIT));
-            bytes.is_some_and(|bytes| index::same_entries(&start, &bytes))
-        };
-        if staged_nothing(&changes[at].after) {
-            changes.remove(at);
-        } else if staged_nothing(&changes[at].before) {
-            changes[at].contested = false;
-        }
-    }
 }
 
 /// Whether the owner has written this file of git's since the run began, or between two of the
@@ -180,7 +144,7 @@ pub fn may_need(in_use: &BTreeSet<&Path>, change: &Change) -> bool {
     let is_basic = |name: &&str| inner.starts_with(name) && *name != "worktrees";
     let is_config = inner == Path::new("config") && change.hold.is_none();
     in_use.contains(folder)
-        && !is_stale_lock(change)
+        && !is_litter(change)
         && (is_config
             || NAMES_OBJECTS
                 .iter()

@@ -18,6 +18,7 @@ use crate::base::token::hex;
 use super::pack::{self, Pack};
 use crate::host::runs::Run;
 
+const SMALL: u64 = 256 << 10;
 const BLOCK: u64 = 64 * 1024;
 /// Beyond this many files, one flush of the file system is quicker than one for each.
 const MOST_SINGLE_FLUSHES: usize = 128;
@@ -49,13 +50,14 @@ impl Store {
 
     /// Saves an open file: in the pack, if it is small.
     pub fn keep(&self, file: &File, size: u64) -> Result<Body> {
-        let Some(mut pack) = self.pack().filter(|_| size <= pack::LARGEST) else {
+        if self.pack.is_none() || size > pack::LARGEST {
             return self.copy_in(file);
-        };
+        }
         let mut content = vec![0; size as usize];
         file.read_exact_at(&mut content, 0)?;
         let digest = digest_of(&content);
-        pack.add(digest, &content)?;
+        self.pack()
+            .map_or(Ok(()), |mut pack| pack.add(digest, &content))?;
         Ok(Body::File {
             size,
             digest: Some(digest),
@@ -71,13 +73,6 @@ impl Store {
     }
 
     /// Gives a content a further name, in the state folder.
-    pub fn link(&self, digest: &Digest, to: &Path) -> Result<()> {
-        match self.pack().and_then(|pack| pack.get(digest)) {
-            Some(content) => io::copy(&mut content?, &mut File::create(to)?).map(drop),
-            None => fs::hard_link(self.path(digest), to),
-        }
-    }
-
     fn path(&self, digest: &Digest) -> PathBuf {
         self.dir.join(hex(&digest[..1])).join(hex(&digest[1..]))
     }
@@ -98,8 +93,13 @@ impl Store {
         Ok(())
     }
 
-    /// As [`Self::save`], with no copy, for a file that nothing will write to again.
+    /// As [`Self::save`], for a file that nothing will write to again. A small one goes into the pack,
+    /// which leaves the file itself free to be moved. A large one is linked, with no copy.
     pub fn adopt(&self, files: &Files, path: &Path, node: &mut Node) -> Result<()> {
+        if node.is_file() && node.size() <= SMALL && self.pack.is_some() {
+            node.body = self.keep(&files.read(path)?, node.size())?;
+            return Ok(());
+        }
         if !node.is_file() || node.mode & 0o7400 != 0o400 {
             return self.save(files, path, node);
         }

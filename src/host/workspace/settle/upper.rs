@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use rustix::fs::FileType;
 
+use super::attributes::{self, Attributes};
 use super::files::Skipped;
 use super::files::{self, Files, LONGEST_PATH};
+use super::journal::Aliases;
 use super::node::{Body, Node, Time};
 use super::record::{Change, Status};
 use super::store::Store;
@@ -39,6 +41,16 @@ struct Visit {
 impl Upper<'_> {
     /// The changes, unsorted, with both of their contents in the store.
     pub fn changes(&self, store: &Store, skipped: &mut Vec<Skipped>) -> Result<Vec<Change>> {
+        self.changes_with(store, skipped, &mut Attributes::default())
+    }
+
+    /// As [`Self::changes`], and notes the extended attributes of the agent's files.
+    pub fn changes_with(
+        &self,
+        store: &Store,
+        skipped: &mut Vec<Skipped>,
+        attributes: &mut Attributes,
+    ) -> Result<Vec<Change>> {
         let layer = Files::open(&[files::split(self.source)?.0.canonicalize()?])?;
         let source = layer
             .roots()
@@ -49,6 +61,11 @@ impl Upper<'_> {
             ..*self
         };
         let found = this.walk(&layer, skipped)?;
+        let edited: BTreeSet<_> = found
+            .iter()
+            .filter(|change| this.is_link_edited(change))
+            .map(|change| change.path.clone())
+            .collect();
         let bytes = |change: &Change| change.nodes().map(|node| node.bytes).sum();
         let progress = Progress::new("reading the changes", found.iter().map(bytes).sum());
         let save = |mut change: Change| {
@@ -57,13 +74,81 @@ impl Upper<'_> {
             saved.with_context(|| {
                 format!("cannot keep a copy of {}", printable_path(&change.path))
             })?;
-            Ok(change)
+            let (path, is_file) = (
+                this.in_layer(&change.path),
+                change.after.as_ref().is_some_and(Node::is_file),
+            );
+            let file = (is_file && attributes::has_any(&path))
+                .then(|| layer.read(&path).ok())
+                .flatten();
+            Ok((
+                change,
+                file.as_ref().map(Attributes::of_agents).unwrap_or_default(),
+            ))
         };
-        let mut changes = spread(found, save)
-            .into_iter()
-            .collect::<Result<Vec<_>>>()?;
-        changes.retain(|change| !matches!((&change.before, &change.after), (Some(old), Some(new)) if old.same(new)));
+        let mut changes = Vec::new();
+        for saved in spread(found, save) {
+            let saved: Result<_> = saved;
+            let (change, list) = saved?;
+            change
+                .after
+                .iter()
+                .for_each(|node| attributes.add(&change.path, node, list.clone()));
+            // A file that has only got a further name is needed, for the link to be made to it.
+            changes.extend(
+                (!change.is_void() || change.after.as_ref().is_some_and(|new| new.hard_linked))
+                    .then_some(change),
+            );
+        }
+        self.share_edits(&mut changes, &edited);
         Ok(changes)
+    }
+
+    /// Whether the agent wrote into a file with several names, rather than put another in its place.
+    /// The overlay keeps no access times, and its copy of a file starts with that of the original.
+    fn is_link_edited(&self, change: &Change) -> bool {
+        let accessed = |path: &Path| {
+            path.symlink_metadata()
+                .and_then(|file| file.accessed())
+                .ok()
+        };
+        change
+            .before
+            .as_ref()
+            .is_some_and(|old| old.is_file() && old.hard_linked)
+            && change.after.as_ref().is_some_and(Node::is_file)
+            && accessed(&change.path)
+                .is_some_and(|time| accessed(&self.in_layer(&change.path)) == Some(time))
+    }
+
+    /// An overlay copies one name of such a file. Without it, the edit would show under them all.
+    fn share_edits(&self, changes: &mut Vec<Change>, edited: &BTreeSet<PathBuf>) {
+        let (mut aliases, roots, mut added) =
+            (Aliases::default(), [self.target.to_owned()], Vec::new());
+        let mut taken: BTreeSet<_> = changes
+            .iter()
+            .filter(|_| !edited.is_empty())
+            .map(|change| change.path.clone())
+            .collect();
+        for change in changes
+            .iter_mut()
+            .filter(|change| edited.contains(&change.path) && !change.is_void())
+        {
+            change
+                .after
+                .iter_mut()
+                .for_each(|new| new.hard_linked = true);
+            for path in aliases.of(&change.path, &roots) {
+                let is_hidden = path.ancestors().any(|above| self.masked.contains(above));
+                if !is_hidden && taken.insert(path.clone()) {
+                    added.push(Change {
+                        path,
+                        ..change.clone()
+                    });
+                }
+            }
+        }
+        changes.extend(added);
     }
 
     fn in_layer(&self, path: &Path) -> PathBuf {

@@ -64,7 +64,8 @@ pub struct GitInside {
 }
 
 impl GitInside {
-    pub fn new(home: &Path, survey: &Survey, repos: &Repos, allowed_secrets: &[PathBuf]) -> Self {
+    /// Like the masks, the `uncommitted` files and folders are kept out of commits.
+    pub fn new(home: &Path, survey: &Survey, repos: &Repos, uncommitted: &[PathBuf]) -> Self {
         let mut inside = Self::default();
         let mut global = portable(&repos.global);
         let [ignored, attributes] = [("excludesfile", "ignore"), ("attributesfile", "attributes")]
@@ -78,7 +79,7 @@ impl GitInside {
         let hidden = survey
             .masked
             .keys()
-            .chain(allowed_secrets)
+            .chain(uncommitted)
             .chain(repos.scrubbed.keys());
         for (number, (git_dir, patterns)) in by_repository(survey, hidden).into_iter().enumerate() {
             let include = inside.keep_out(
@@ -104,6 +105,11 @@ impl GitInside {
                 .overrides
                 .extend(is_set.then(|| (format!("{section}.{key}"), "false".to_owned())));
         }
+        // Only an index that is complete in itself can be judged.
+        let partial = ["core.splitIndex", "index.sparse"];
+        inside
+            .overrides
+            .extend(partial.map(|name| (name.to_owned(), "false".to_owned())));
         // A home that the policy shows has the real file, which is scrubbed where it is.
         if survey.root_of(&home.join(".gitconfig")).is_none() {
             inside.file(home.join(".gitconfig"), config::render(&global).into());

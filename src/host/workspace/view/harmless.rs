@@ -7,6 +7,7 @@ use std::path::Path;
 use crate::base::git_config::Config;
 use crate::base::links::{on_host, resolve};
 use crate::host::git::Repo;
+use crate::host::git::roles::Role;
 use crate::policy::git_config::risky_change;
 
 /// git runs no sample hook, and only lists the path in a worktree's `gitdir`.
@@ -15,27 +16,25 @@ pub fn by_name(path: &Path) -> bool {
         && path
             .parent()
             .is_some_and(|folder| folder.ends_with("hooks"));
-    is_in_git(path) && (is_operation(path) || is_sample || is_ref(path) || path.ends_with("gitdir"))
-}
-
-/// Whether a path is part of a rebase or cherry-pick under way. git has to write these; what is
-/// left of them when the run ends is held.
-fn is_operation(path: &Path) -> bool {
-    let is_state = |folder: &Path| {
-        ["rebase-merge", "rebase-apply", "sequencer"]
-            .iter()
-            .any(|name| folder.ends_with(name))
+    let is_text = |name: &str| {
+        let steps = path.parent().filter(|folder| folder.ends_with(name));
+        steps
+            .and(path.file_name())
+            .is_some_and(|file| Role::of(&Path::new(name).join(file)) == Role::Text)
     };
-    path.parent().is_some_and(is_state)
-}
-
-/// A branch may well be called `config`, or `hooks/x`.
-fn is_ref(path: &Path) -> bool {
-    let mut inner = path.iter().skip_while(|name| *name != ".git").skip(1);
-    inner
-        .next()
-        .is_some_and(|name| name == "refs" || name == "logs")
-        && !inner.any(|name| name == ".git")
+    // A branch may well be called `config`, or `hooks/x`.
+    let is_lock =
+        path.extension().is_some_and(|end| end == "lock") && path.iter().any(|name| name == "refs");
+    is_in_git(path)
+        && (is_sample
+            || is_lock
+            || is_text("rebase-merge")
+            || is_text("sequencer")
+            || path.ends_with("gitdir")
+                && path
+                    .ancestors()
+                    .nth(2)
+                    .is_some_and(|above| above.ends_with("worktrees")))
 }
 
 /// Even an empty `commondir` in a main git folder stops git on the host, and git never writes one.
@@ -59,7 +58,13 @@ pub fn judged_by_content(path: &Path) -> bool {
 }
 
 /// What `git init`, `git clone` and `git worktree add` write, and settings such as a branch's upstream.
-pub fn by_content(path: &Path, old: Option<&[u8]>, bytes: &[u8], repos: &[Repo]) -> bool {
+pub fn by_content(
+    path: &Path,
+    old: Option<&[u8]>,
+    bytes: &[u8],
+    repos: &[Repo],
+    is_new: &dyn Fn(&str) -> bool,
+) -> bool {
     let line = bytes.trim_ascii_end();
     let is_worktree = |folder: &Path| {
         repos
@@ -83,7 +88,7 @@ pub fn by_content(path: &Path, old: Option<&[u8]>, bytes: &[u8], repos: &[Repo])
             return false;
         };
         let old = old.or_else(|| (!path.ends_with("config")).then(Config::default));
-        Config::parse(bytes).is_ok_and(|new| risky_change(old.as_ref(), &new).is_none())
+        Config::parse(bytes).is_ok_and(|new| risky_change(old.as_ref(), &new, is_new).is_none())
     }
 }
 

@@ -8,7 +8,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use rustix::fs::XattrFlags;
+use rustix::fs::{FileType, Mode, XattrFlags};
 
 use crate::host::git::index::Tracked;
 
@@ -21,6 +21,7 @@ pub struct StandIns {
     owner: Option<(u32, u32)>,
     /// The real folders that have a counterpart here.
     folders: BTreeSet<PathBuf>,
+    whiteout: Option<PathBuf>,
 }
 
 impl StandIns {
@@ -34,6 +35,7 @@ impl StandIns {
             dir: store.join("masks"),
             owner,
             folders: BTreeSet::new(),
+            whiteout: None,
         })
     }
 
@@ -70,6 +72,40 @@ impl StandIns {
         file.set_permissions(Permissions::from_mode(mode))?;
         self.give(&self.source(path))?;
         Ok(file)
+    }
+
+    /// A copy of the real file, with its mode and time. One that has a stand-in keeps that.
+    pub fn copy(&mut self, path: &Path, mut real: File) -> Result<()> {
+        if self.source(path).symlink_metadata().is_err() {
+            let looks = real.metadata()?;
+            let mut copy = self.file(path, &[], looks.mode() & 0o777)?;
+            std::io::copy(&mut real, &mut copy)?;
+            copy.set_modified(looks.modified()?)?;
+        }
+        Ok(())
+    }
+
+    /// A whiteout, which keeps an overlay from showing what the host has or gets at `path`.
+    pub fn hide(&mut self, path: &Path) -> Result<()> {
+        self.parents(path)?;
+        let source = self.source(path);
+        // A link is quicker to make than an inode.
+        if self
+            .whiteout
+            .as_ref()
+            .is_none_or(|first| fs::hard_link(first, &source).is_err())
+            && source.symlink_metadata().is_err()
+        {
+            rustix::fs::mknodat(
+                rustix::fs::CWD,
+                &source,
+                FileType::CharacterDevice,
+                Mode::empty(),
+                0,
+            )?;
+            self.whiteout = Some(source);
+        }
+        Ok(())
     }
 
     pub fn folder(&mut self, path: &Path) -> Result<()> {

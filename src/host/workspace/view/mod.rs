@@ -1,11 +1,14 @@
 //! The read-only, live and staged views of the project.
 
+mod apart;
 mod cache;
+mod git_files;
 mod git_inside;
 mod guard;
 mod harmless;
 mod masks;
 mod names;
+mod pins;
 mod plan;
 mod repos;
 mod roots;
@@ -19,11 +22,15 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+pub use self::apart::Apart;
+pub use self::git_files::GitFile;
 use self::git_inside::GitInside;
 pub use self::guard::{CageTree, EndsTheCage, Guard, Renames};
 pub use self::names::{Authorship, Care, Names};
+pub use self::pins::pinned_in;
 use self::plan::{Cover, Planner};
 use self::repos::Repos;
+pub use self::survey::in_build;
 use self::survey::{Cause, Survey};
 pub use self::walk::open_plain;
 use crate::base::dirs::Dirs;
@@ -60,6 +67,10 @@ pub struct View {
     /// Settings for git in the cage.
     pub git_config: Vec<(String, String)>,
     pub warnings: Vec<String>,
+    /// For a run with a checkout of its own.
+    pub apart: Option<Apart>,
+    /// The files that hold git's settings.
+    git_files: Vec<Mount>,
     dir: PathBuf,
     covers: BTreeMap<PathBuf, Cover>,
     survey: Arc<Survey>,
@@ -68,8 +79,15 @@ pub struct View {
 
 impl View {
     /// Walks the project once. Writes only into the run's folder and the project's state, and
-    /// nothing at all without a run, as for `--dry-run`. Leaves no thread running.
-    pub fn prepare(dirs: &Dirs, policy: &Policy, run: Option<&Run>, kind: Kind) -> Result<Self> {
+    /// nothing at all without a run, as for `--dry-run`. Leaves no thread running. With `base`, the
+    /// project is shown as a checkout that rests on that folder.
+    pub fn prepare(
+        dirs: &Dirs,
+        policy: &Policy,
+        run: Option<&Run>,
+        kind: Kind,
+        base: Option<PathBuf>,
+    ) -> Result<Self> {
         let (mut survey, repos) = examine(dirs, policy, kind, run.is_some())?;
         if kind == Kind::Staged {
             staged::check(&mut survey)?;
@@ -79,7 +97,11 @@ impl View {
             Some(run) => run.dir.join("view"),
             None => dirs.project_state(project).join("runs/RUN/view"),
         };
+        let apart = base
+            .map(|base| Apart::new(policy, &mut survey, base, &dir))
+            .transpose()?;
         let planner = Planner {
+            apart: apart.as_ref(),
             policy,
             survey: &survey,
             repos: &repos,
@@ -88,7 +110,20 @@ impl View {
             is_dry: run.is_none(),
         };
         let mut plan = planner.plan()?;
-        let git = GitInside::new(&dirs.home, &survey, &repos, &policy.allowed_secrets);
+        let dependencies = apart.iter().flat_map(|apart| &apart.dependencies);
+        let uncommitted: Vec<_> = policy
+            .allowed_secrets
+            .iter()
+            .chain(dependencies)
+            .cloned()
+            .collect();
+        let git = GitInside::new(&dirs.home, &survey, &repos, &uncommitted);
+        let git_files = git
+            .mounts
+            .iter()
+            .filter(|_| apart.is_some())
+            .cloned()
+            .collect();
         plan.mounts.extend(git.mounts);
         let mut warnings = std::mem::take(&mut survey.warnings);
         warnings.extend(committed_warning(project, &found(&survey, &repos)));
@@ -104,11 +139,36 @@ impl View {
             mounts: plan.mounts,
             git_config: git.overrides,
             warnings,
+            apart,
+            git_files,
             dir,
             covers: plan.covers,
             survey: Arc::new(survey),
             scrubbed: repos.scrubbed.into_keys().collect(),
         })
+    }
+
+    /// For a checkout: its overlay, that of its git folder, and git's settings.
+    pub fn mounts_for_git(&self) -> Vec<Mount> {
+        let roots = self
+            .apart
+            .iter()
+            .flat_map(|apart| [&apart.repo.work_tree, &apart.repo.common_dir]);
+        let overlay = |root: &PathBuf| {
+            self.mounts
+                .iter()
+                .find(|mount| matches!(mount, Mount::Overlay { target, .. } if target == root))
+        };
+        roots
+            .filter_map(overlay)
+            .chain(&self.git_files)
+            .cloned()
+            .collect()
+    }
+
+    /// Leaves out the mounts that a checkout has no place for.
+    pub fn fit(&self, mounts: &mut Vec<Mount>) {
+        self.apart.iter().for_each(|apart| apart.fit(mounts));
     }
 
     /// The masked files and folders that hold the owner's secrets.

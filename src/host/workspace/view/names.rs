@@ -17,6 +17,7 @@ use crate::base::links;
 use crate::base::text::printable_path;
 use crate::cage::mounts::Access;
 use crate::host::git::Repo;
+use crate::host::git::roles::Role;
 use crate::host::git::settings::Settings;
 use crate::policy::{Policy, Treatment};
 
@@ -37,7 +38,7 @@ pub enum Authorship {
 }
 
 pub struct Names {
-    policy: Arc<Policy>,
+    pub(super) policy: Arc<Policy>,
     home: PathBuf,
     pub(super) survey: Arc<Survey>,
     learnt: Mutex<Learnt>,
@@ -105,6 +106,14 @@ impl Names {
         if kind.is_dir() {
             return Care::Ordinary;
         }
+        match self.git_file(path).map(|file| file.role) {
+            // The broker has ways of its own for these, and none of them may have a placeholder.
+            Some(role) if role.is_object() && role != Role::Promise => return Care::Refused,
+            Some(Role::Cache | Role::Table | Role::Log) => return Care::Refused,
+            Some(Role::Temporary | Role::Text | Role::Data | Role::Promise) => {}
+            Some(_) if !harmless::by_name(path) => return Care::Guarded,
+            _ => {}
+        }
         let by_name = match treatment {
             Treatment::Protected => true,
             Treatment::MaskedIfSecret => self.policy.is_protected(path, false),
@@ -125,6 +134,13 @@ impl Names {
             true => Care::Guarded,
             false => Care::Ordinary,
         }
+    }
+
+    /// By the policy's names, or by what git's config or a link says of it.
+    pub fn is_protected(&self, path: &Path, is_folder: bool) -> bool {
+        let covers =
+            |named: &PathBuf| path.starts_with(named) || !is_folder && named.starts_with(path);
+        self.policy.is_protected(path, is_folder) || self.learnt().implied.iter().any(covers)
     }
 
     /// Whether git makes this name in its everyday work. What is protected for another reason, such as
@@ -180,8 +196,15 @@ impl Names {
     }
 
     /// Whether one of git's own files may get this content without a yes.
-    pub fn is_harmless(&self, path: &Path, old: Option<&[u8]>, new: &[u8]) -> bool {
-        harmless::by_content(path, old, new, &self.survey.repos)
+    /// `is_new` tells the branches that the run has made.
+    pub fn is_harmless(
+        &self,
+        path: &Path,
+        old: Option<&[u8]>,
+        new: &[u8],
+        is_new: &dyn Fn(&str) -> bool,
+    ) -> bool {
+        harmless::by_content(path, old, new, &self.survey.repos, is_new)
     }
 
     /// What the host has at a new protected path while its draft waits.

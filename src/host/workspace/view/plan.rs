@@ -1,12 +1,14 @@
 //! From what the survey found to the mounts that show it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use super::apart::Apart;
 use super::masks::StandIns;
+use super::pins::Pins;
 use super::repos::Repos;
 use super::survey::{Root, Survey, in_build};
 use super::{Kind, Tree, staged};
@@ -37,6 +39,7 @@ pub struct Planner<'a> {
     pub survey: &'a Survey,
     pub repos: &'a Repos,
     pub kind: Kind,
+    pub apart: Option<&'a Apart>,
     /// Holds a store for each root.
     pub dir: PathBuf,
     pub is_dry: bool,
@@ -93,19 +96,37 @@ impl Planner<'_> {
     fn show(&self, root: &Root, store: &Path, plan: &mut Plan) -> Result<()> {
         let mut layer = StandIns::new(&root.path, store)?;
         let covers = self.covers(root, &layer);
-        let has_layer = covers.values().any(|cover| *cover != Cover::ReadOnly);
+        let pinned = self.pinned(root);
+        let checkout = self.checkout_at(root);
+        let has_layer = !pinned.is_empty()
+            || checkout.is_some()
+            || covers.values().any(|cover| *cover != Cover::ReadOnly);
+        let mut below = vec![root.path.clone()];
         if !self.is_dry && (has_layer || self.is_staged(root)) {
             dirs::create_private(store)?;
             if self.is_staged(root) {
                 staged::make_store(&root.path, store, &layer)?;
             }
             self.write_masks(root, &covers, &mut layer)?;
+            if !pinned.is_empty() {
+                let (layer, survey) = (&mut layer, self.survey);
+                Pins {
+                    layer,
+                    survey,
+                    apart: self.apart.map(|apart| &*apart.repo.git_dir),
+                }
+                .write(&pinned, store)?;
+            }
+            if let Some(apart) = checkout {
+                below = apart.layers(&mut layer)?.into();
+            }
+            layer.finish()?;
         }
         if self.is_staged(root) {
             let lowers = has_layer
                 .then_some(layer.dir)
                 .into_iter()
-                .chain([root.path.clone()])
+                .chain(below)
                 .collect();
             plan.mounts.push(Mount::Overlay {
                 lowers,
@@ -129,6 +150,29 @@ impl Planner<'_> {
             plan.covers.extend(covers);
         }
         Ok(())
+    }
+
+    fn checkout_at(&self, root: &Root) -> Option<&Apart> {
+        self.apart.filter(|apart| apart.repo.work_tree == root.path)
+    }
+
+    /// The git folders in a staged root. Those in build output are files like any other.
+    fn pinned(&self, root: &Root) -> BTreeSet<&Path> {
+        let is_own = |folder: &&Path| {
+            self.is_staged(root)
+                && self
+                    .survey
+                    .root_of(folder)
+                    .is_some_and(|(_, found)| found.path == root.path)
+                && !in_build(self.policy, &folder.join("HEAD"))
+                && !self.survey.is_masked(folder)
+        };
+        self.survey
+            .repos
+            .iter()
+            .map(|repo| &*repo.common_dir)
+            .filter(is_own)
+            .collect()
     }
 
     /// What goes over which path of a root. Nothing lies below a mask.
@@ -161,7 +205,10 @@ impl Planner<'_> {
         for secret in self.policy.allowed_secrets.iter().filter(is_shown) {
             covers.insert(secret.clone(), Cover::Allowed);
         }
-        for path in survey.masked.keys().filter(is_own) {
+        // A checkout has only what git tracks.
+        let is_there =
+            |path: &&PathBuf| self.checkout_at(root).is_none() || self.repos.is_tracked(path);
+        for path in survey.masked.keys().filter(is_own).filter(is_there) {
             covers.insert(path.clone(), Cover::Mask(layer.source(path)));
         }
         covers
@@ -213,7 +260,7 @@ impl Planner<'_> {
                 }
             }
         }
-        layer.finish()
+        Ok(())
     }
 
     fn bind(&self, root: &Root, covers: &BTreeMap<PathBuf, Cover>) -> Vec<Mount> {

@@ -8,27 +8,26 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::owners::Owners;
-use super::probe::Probe;
-use super::{Facts, When};
+use super::Facts;
+use super::repositories::{self, Repositories, Repository};
 use crate::host::git::Repo;
+use crate::host::workspace::settle::git::{Blob, Owners};
 use crate::host::workspace::settle::node::Node;
 use crate::host::workspace::settle::record::{Change, Hold, below};
 use crate::policy::Treatment;
 
-/// Lists the tree of the old `HEAD`, and those of the newest commits of the owner's on which the new
-/// `HEAD` rests. An empty field ends each.
-const TREES: &str = r#"old=$(before rev-parse -q --verify HEAD) && new=$(after rev-parse -q --verify HEAD) || exit 0
-[ "$old" != "$new" ] || exit 0
-listed=$({ echo "$new"; sed 's/^/^/' /tmp/tips; } | own rev-list --boundary --stdin)
+/// Reads the old `HEAD` and the new. Lists the tree of the old one, and those of the newest commits of
+/// the owner's on which the new one rests. An empty field ends each.
+const TREES: &str = r#"read -r old new
+listed=$({ echo "$new"; sed 's/^/^/' /probe/owners; } | g rev-list --ignore-missing --boundary --stdin)
 bases=$(echo "${listed:--$new}" | sed -n 's/^-//p' | grep -vx "$old" | head -n 8)
 [ -n "$bases" ] || exit 0
-for commit in $old $bases; do own ls-tree -r -z "$commit"; printf '\0'; done"#;
+for commit in $old $bases; do g ls-tree -r -z "$commit"; printf '\0'; done"#;
 
 /// The mode and the id of each path.
 type Tree<'a> = HashMap<&'a Path, (&'a str, &'a str)>;
 
-pub fn release(changes: &mut [Change], facts: &Facts) {
+pub fn release(changes: &mut [Change], facts: &Facts, repositories: &Repositories) {
     let mut by_tree = HashMap::<PathBuf, (Repo, Vec<usize>)>::new();
     let mut repos = HashMap::new();
     for (at, change) in changes
@@ -56,7 +55,9 @@ pub fn release(changes: &mut [Change], facts: &Facts) {
         }
     }
     for (repo, held) in by_tree.into_values() {
-        match owners_among(changes, facts, &repo, &held) {
+        let among =
+            |repository: &Repository| owners_among(changes, facts, &repo, repository, &held);
+        match repositories::with(repositories, facts, &repo.common_dir, among) {
             Ok(owners) => owners.into_iter().for_each(|at| changes[at].hold = None),
             Err(error) => {
                 tracing::debug!("cannot look for the changes in git's history: {error:#}")
@@ -77,31 +78,27 @@ fn owners_among(
     changes: &[Change],
     facts: &Facts,
     repo: &Repo,
+    repository: &Repository,
     held: &[usize],
 ) -> Result<Vec<usize>> {
-    let probe = Probe::of(changes, facts, &repo.common_dir)?;
-    let owners = Owners::of(&probe, facts.run, facts.fetched)?;
-    for when in [When::Before, When::After] {
-        probe.write(
-            when,
-            "HEAD",
-            &probe
-                .read(when, repo.git_dir.join("HEAD"))
-                .unwrap_or_default(),
-        )?;
-    }
+    let fetched = repository.upstream.trusted(facts.fetched);
+    let owners = Owners::of(&repository.probe, facts.run, &[&repository.found], fetched);
+    let blob =
+        |name: &Path, node: &Node| Blob::of(facts.store, name, node, repository.probe.digits);
     // The work tree has to stay with the history, so if that is held, both are.
-    let history = &changes[below(changes, &repo.common_dir)];
-    let moves = history
-        .iter()
-        .any(|change| !change.only_folders() && !change.path.ends_with("index"))
-        && !history
-            .iter()
-            .any(|change| matches!(change.hold, Some(Hold::Together(..))));
-    let listed = if moves {
-        owners.ask(TREES, b"")?
-    } else {
-        Vec::new()
+    let head = repo.common_dir.join(repo.head_name());
+    let mut moves = changes[below(changes, &head)].iter();
+    let head = moves
+        .clone()
+        .find_map(Change::as_move)
+        .filter(|_| moves.all(|head| head.hold.is_none()));
+    let listed = match head.and_then(|head| head.from.zip(head.to)) {
+        Some((old, new))
+            if old.note != new.note && !old.note.is_empty() && !new.note.is_empty() =>
+        {
+            owners.ask(TREES, format!("{} {}\n", old.note, new.note))?
+        }
+        _ => Vec::new(),
     };
     let trees = parse(&listed);
     let name = |at: usize| {
@@ -115,8 +112,9 @@ fn owners_among(
         .filter(|node| !node.is_folder())
     {
         None => !tree.contains_key(name(at)),
-        Some(node) => (owners.blob(facts.store, name(at), node))
-            .is_some_and(|blob| tree.get(name(at)) == Some(&(blob.mode, &*blob.id))),
+        Some(node) => blob(name(at), node).is_some_and(|blob| {
+            tree.get(name(at)) == Some(&(&*format!("{:o}", blob.mode), &*blob.id))
+        }),
     };
     let is_checked_out = |at: &usize| {
         let change = &changes[*at];
@@ -133,17 +131,13 @@ fn owners_among(
     let protected = rest
         .into_iter()
         .filter(|at| facts.is_held_for_its_name(&changes[*at]));
-    let blobs = protected.filter_map(|at: usize| {
-        Some((
-            at,
-            owners.blob(facts.store, name(at), changes[at].after.as_ref()?)?,
-        ))
-    });
+    let blobs =
+        protected.filter_map(|at: usize| Some((at, blob(name(at), changes[at].after.as_ref()?)?)));
     let (places, blobs): (Vec<_>, Vec<_>) = blobs.unzip();
     released.extend(
         places
             .into_iter()
-            .zip(owners.have(&blobs)?)
+            .zip(owners.have(&Vec::from_iter(&blobs))?)
             .filter(|(_, has)| *has)
             .map(|(at, _)| at),
     );

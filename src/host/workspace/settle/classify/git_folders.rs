@@ -1,4 +1,4 @@
-//! Which folders are git's, and what each file in them is for.
+//! Which folders are git's, and what becomes of one that the run makes or destroys.
 
 use std::collections::{BTreeSet, HashMap};
 use std::os::unix::ffi::OsStrExt;
@@ -8,62 +8,6 @@ use std::rc::Rc;
 use super::{Facts, When};
 use crate::host::workspace::settle::record::{Area, Change, Hold, below, find};
 
-/// The part that a file plays in a git folder.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Role {
-    /// Objects and refs, which are judged by the history that they hold.
-    History,
-    /// What git writes and removes as it works.
-    Scratch,
-    /// Harmless to write, and the owner's to delete.
-    Data,
-    Config,
-    /// The steps of a rebase or the like, which git carries out on `--continue`.
-    Script,
-    /// Hooks, pointers to other folders, and whatever is not known to be harmless.
-    Control,
-}
-
-/// The role of a path within a git folder.
-pub fn role(inner: &Path) -> Role {
-    let parts: Vec<_> = inner
-        .iter()
-        .map(|part| str::from_utf8(part.as_bytes()).unwrap_or("?"))
-        .collect();
-    let own = match parts[..] {
-        ["config"] => return Role::Config,
-        ["worktrees", _, ref own @ ..] => own,
-        ref all => all,
-    };
-    let is_state = |name: &str| {
-        name.bytes()
-            .all(|byte| byte.is_ascii_uppercase() || byte == b'_')
-    };
-    match own {
-        ["objects", "info", "alternates" | "http-alternates"] | ["refs", "replace", ..] => {
-            Role::Control
-        }
-        ["HEAD" | "packed-refs" | "shallow"] | ["objects" | "refs" | "reftable", ..] => {
-            Role::History
-        }
-        ["logs", "refs", "stash"] => Role::History,
-        ["logs" | "rr-cache", ..]
-        | ["lfs", "tmp" | "cache" | "incomplete" | "logs", ..]
-        | ["gc.log" | "gc.pid"]
-        | ["info", "refs"] => Role::Scratch,
-        [name] if is_state(name) || name.starts_with("sharedindex.") || name.ends_with(".lock") => {
-            Role::Scratch
-        }
-        ["index" | "description"]
-        | ["info", "exclude" | "sparse-checkout"]
-        | ["lfs", "objects", ..] => Role::Data,
-        ["hooks", name] if name.ends_with(".sample") => Role::Data,
-        ["config.worktree"] => Role::Config,
-        ["rebase-merge" | "rebase-apply" | "sequencer", ..] => Role::Script,
-        _ => Role::Control,
-    }
-}
-
 /// git's own test for a repository, on a tree that has the files of each of these moments.
 pub fn is_repository(changes: &[Change], facts: &Facts, folder: &Path, moments: &[When]) -> bool {
     let has = |name| {
@@ -72,6 +16,13 @@ pub fn is_repository(changes: &[Change], facts: &Facts, folder: &Path, moments: 
             .any(|when| facts.node(changes, &folder.join(name), *when).is_some())
     };
     has("HEAD") && (has("commondir") || has("objects") && has("refs"))
+}
+
+/// Whether the folder is a repository once the run's changes are made.
+pub fn survives(changes: &[Change], facts: &Facts, folder: &Path) -> bool {
+    let head = facts.node(changes, &folder.join("HEAD"), When::After);
+    head.is_some_and(|head| head.size() > 0 || !head.is_file())
+        && is_repository(changes, facts, folder, &[When::After])
 }
 
 /// Sets the area of every change that is in a git folder, under any name.
@@ -124,22 +75,6 @@ pub fn hold_together(changes: &mut [Change], folder: &Path, reason: &str) {
         change
             .hold
             .get_or_insert_with(|| Hold::Together(folder.into(), reason.to_owned()));
-    }
-}
-
-/// The many files of an unfinished rebase take one answer. Those that name commands stay apart, for
-/// the diff to show them.
-pub fn join_scripts(changes: &mut [Change], facts: &Facts) {
-    for change in changes {
-        let is_script = change
-            .in_git()
-            .is_some_and(|(_, inner)| role(inner) == Role::Script);
-        if let (Some(Hold::Itself(reason)), Some(folder)) = (&change.hold, change.path.parent())
-            && is_script
-            && !facts.policy.is_protected(&change.path, false)
-        {
-            change.hold = Some(Hold::Together(folder.into(), reason.clone()));
-        }
     }
 }
 
@@ -223,14 +158,12 @@ fn splits_project(changes: &[Change], facts: &Facts, git: &Path) -> bool {
 pub fn hold_wrecked(changes: &mut [Change], facts: &Facts) -> bool {
     let mut wiped = false;
     for folder in changed(changes) {
-        let head = folder.join("HEAD");
-        let has_head = facts
-            .node(changes, &head, When::After)
-            .is_some_and(|head| head.size() > 0 || !head.is_file());
-        let survives = has_head && is_repository(changes, facts, &folder, &[When::After]);
-        if survives
+        // The broker keeps the project's `HEAD` and objects, whatever else is removed.
+        let loses_config =
+            find(changes, &folder.join("config")).is_some_and(|at| changes[at].after.is_none());
+        if survives(changes, facts, &folder) && !loses_config
             || !is_repository(changes, facts, &folder, &[When::Before])
-            || facts.policy.is_build_output(&folder.with_file_name("-"))
+            || facts.is_in_build(&folder)
         {
             continue;
         }

@@ -6,9 +6,9 @@ use std::io::Read;
 use super::Facts;
 use super::git_folders::hold_together;
 use crate::host::config::read_secrets;
+use crate::host::git::roles::Role;
 use crate::host::workspace::settle::node::Node;
-use crate::host::workspace::settle::record::Change;
-use crate::host::workspace::settle::repository::is_object_file;
+use crate::host::workspace::settle::record::{Change, below};
 use crate::host::workspace::settle::store::for_each_block;
 use crate::policy::Treatment;
 use crate::policy::secrets;
@@ -54,7 +54,7 @@ pub fn hold(changes: &mut [Change], facts: &Facts) {
             continue;
         };
         let is_bulk = change.in_git().is_some() || facts.is_build_output(change);
-        let copies = match is_object_file(change) {
+        let copies = match change.role().is_some_and(Role::is_object) {
             _ if old_plain.contains(digest) => false,
             _ if old_secrets.contains(digest) => true,
             _ if is_bulk && !may_read => false,
@@ -77,6 +77,10 @@ pub fn hold(changes: &mut [Change], facts: &Facts) {
     }
     for folder in repositories {
         hold_together(changes, &folder, "copies a secret into git");
+        let range = below(changes, &folder);
+        changes[range]
+            .iter_mut()
+            .for_each(|change| change.secret |= change.is_ref());
     }
 }
 

@@ -55,12 +55,17 @@ pub fn reason(changes: &[Change], link: &Path, facts: &Facts) -> Option<&'static
 }
 
 /// Whether a link that said `to` could lead out of the project.
-pub fn would_leave(changes: &[Change], link: &Path, to: &Path, facts: &Facts) -> bool {
+pub fn would_leave(
+    link: &Path,
+    to: &Path,
+    project: &Path,
+    read_link: impl Fn(&Path) -> Option<PathBuf>,
+) -> bool {
     let read_link = |path: &Path| match path == link {
         true => Some(to.to_owned()),
-        false => facts.node(changes, path, When::After)?.link(),
+        false => read_link(path),
     };
-    doubles_back(to) || resolve(link, &facts.start.project, read_link).is_none()
+    doubles_back(to) || resolve(link, project, read_link).is_none()
 }
 
 /// The path that `link` ends at, unless its way leaves the project. A loop ends where it starts.

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 
 use super::Facts;
-use super::git_folders::{Role, role};
 use super::likeness::{self, Overlap};
+use crate::host::git::roles::Role;
 use crate::host::workspace::settle::node::{Body, Node};
 use crate::host::workspace::settle::record::{Area, Change};
 use crate::policy::{Action, State, Verdict};
 
 pub const DELETES: &str = "deletes your file";
+pub const EMPTIES: &str = "empties your file";
 /// A file that keeps less than one part in this many of its size, or of its words, is gutted.
 const GUTTED: u64 = 5;
 /// Outside this range only the size counts: any edit to a one-liner changes most of its words.
@@ -59,7 +60,7 @@ pub fn hold(changes: &mut [Change], facts: &Facts) -> Vec<(usize, usize)> {
         let reason = match &changes[at].after {
             None if changes[at].was_folder() => "deletes your empty folder",
             None => DELETES,
-            Some(new) if new.is_file() && !changes[at].was_folder() => "empties your file",
+            Some(new) if new.is_file() && !changes[at].was_folder() => EMPTIES,
             Some(_) => "puts something of another kind in its place",
         };
         changes[at].hold_for(reason);
@@ -131,9 +132,7 @@ fn forbidden(change: &Change, facts: &Facts) -> Option<&'static str> {
 
 fn is_owners(change: &Change) -> bool {
     match change.in_git() {
-        Some((_, inner)) => {
-            !change.was_folder() && matches!(role(inner), Role::Data | Role::Config)
-        }
+        Some(_) => matches!(change.role(), Some(Role::Data | Role::Config | Role::Index)),
         None => change.area == Area::Ordinary,
     }
 }

@@ -1,34 +1,37 @@
 //! Which changes land by themselves, and which need a yes.
 
 mod checkouts;
-mod commits;
 mod committed;
+mod databases;
 mod git_folders;
 mod history;
 mod leaks;
 mod likeness;
 mod links;
 mod losses;
-mod owners;
 mod planted;
-mod probe;
+mod repositories;
+mod work_tree;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::files::Files;
 use super::gather::Start;
+use super::git::{Fetches, Pinned};
 use super::node::Node;
 use super::output::Output;
 use super::record::{Area, Change, Hold, Status, find};
-use super::repository::{is_agents_note, is_stale_lock};
+use super::repository::is_litter;
 use super::store::Store;
-use crate::host::gate::Fetched;
+use crate::host::git::Repo;
+use crate::host::git::roles::Role;
 use crate::host::runs::Run;
 use crate::policy::Policy;
 use crate::policy::secrets::Known;
 
-pub use owners::committed;
+pub use links::would_leave;
+pub use planted::{MANIFEST_LIMIT, new_install_script};
 
 pub struct Facts<'a> {
     pub files: &'a Files,
@@ -40,7 +43,12 @@ pub struct Facts<'a> {
     pub secrets: &'a Known,
     /// The versions of protected files that landed while the run lasted.
     pub accepted: &'a [(PathBuf, Option<Node>)],
-    pub fetched: &'a [Fetched],
+    pub fetched: &'a Fetches,
+    pub pinned: &'a [Pinned],
+    /// The one branch that a run with `--branch` moves.
+    pub only_branch: Option<&'a str>,
+    /// The work trees whose index the agent's git has written.
+    pub used_indexes: &'a [Repo],
     /// Whether the owner was at the terminal.
     pub attended: bool,
     pub run: &'a Run,
@@ -62,12 +70,13 @@ impl Facts<'_> {
         }
     }
 
-    /// The regular file that was at any path before the run.
-    fn open_before(&self, changes: &[Change], path: &Path) -> Option<std::fs::File> {
-        match find(changes, path) {
-            Some(at) => self.store.open(changes[at].before.as_ref()?).ok(),
-            None => self.files.read(path).ok(),
-        }
+    fn is_in_build(&self, git_folder: &Path) -> bool {
+        crate::host::workspace::view::in_build(self.policy, &git_folder.join("HEAD"))
+    }
+
+    /// The top of the work tree that a git folder's commits are checked out in.
+    fn top_of(&self, git_folder: &Path) -> PathBuf {
+        crate::host::git::top_of(git_folder, &self.start.project)
     }
 
     fn is_accepted(&self, change: &Change) -> bool {
@@ -100,14 +109,16 @@ impl Facts<'_> {
     }
 }
 
-/// Gives each of the sorted changes its area and, if it needs a yes, the reason. May add some at the end.
-pub fn classify(changes: &mut Vec<Change>, facts: &Facts) {
+/// Gives each of the sorted changes its area and, if it needs a yes, the reason. The files of a
+/// repository's refs become moves, which join those that have `landed` while the run lasted.
+pub fn classify(changes: &mut Vec<Change>, landed: Vec<Change>, facts: &Facts) {
     // A socket holds nothing, and in a live run a server of the owner's may be listening on it.
     changes.retain(|change| !change.nodes().all(Node::is_socket));
     // The agent cannot write a masked file.
     changes.retain(|change| !facts.is_masked(&change.path) || losses::loses_content(change, facts));
     git_folders::mark(changes, facts);
-    let is_litter = |change: &Change| is_stale_lock(change) || is_agents_note(change);
+    let databases = databases::complete(changes, facts);
+    let repositories = repositories::translate(changes, landed, facts);
     changes.retain(|change| change.status != Status::Waiting || !is_litter(change));
     for at in 0..changes.len() {
         if facts.is_accepted(&changes[at]) || git_folders::is_inner_worktree(changes, at, facts) {
@@ -117,42 +128,41 @@ pub fn classify(changes: &mut Vec<Change>, facts: &Facts) {
             changes[at].hold_for(&reason);
         } else if changes[at].status == Status::Waiting
             && facts.start.is_brokered(&changes[at].path)
+            && !changes[at].is_ref()
+            && changes[at]
+                .role()
+                .is_none_or(|role| matches!(role, Role::Config | Role::Data))
         {
             // A draft that has not landed by now is never let through for looking harmless.
             changes[at].hold_for(planted::PROTECTED);
         }
     }
-    git_folders::join_scripts(changes, facts);
     leaks::hold(changes, facts);
+    history::hold(changes, facts, &repositories);
     git_folders::hold_new_ones_whole(changes, facts);
     let wiped = git_folders::hold_wrecked(changes, facts);
     // Whoever destroys the repository is not cleaning up after a build.
     for change in changes
         .iter_mut()
-        .filter(|change| facts.is_build_output(change))
+        .filter(|change| facts.is_build_output(change) && !change.is_ref())
     {
         if !(wiped && (change.after.is_none() || losses::loses_content(change, facts))) {
             change.area = Area::BuildOutput;
         }
     }
-    let kept_tips = history::hold(changes, facts);
     let moves = losses::hold(changes, facts);
     let is_agreed_loss =
         |change: &&mut Change| facts.is_accepted(change) && losses::loses_content(change, facts);
     for change in changes.iter_mut().filter(is_agreed_loss) {
         change.hold.take_if(|hold| matches!(hold, Hold::Itself(_)));
     }
-    checkouts::release(changes, facts);
+    checkouts::release(changes, facts, &repositories);
+    committed::hold_discarded(changes, facts, &repositories);
     if facts.policy.sections.workspace.delete_committed && !wiped {
-        committed::release(changes, facts);
+        committed::release(changes, facts, &repositories);
     }
+    databases::hold(changes, facts, databases);
     hold_dependents(changes, &moves);
-    changes.extend(kept_tips);
-}
-
-/// Whether a path within a git folder is one that git writes and removes as it works.
-pub fn is_scratch(inner: &Path) -> bool {
-    git_folders::role(inner) == git_folders::Role::Scratch
 }
 
 /// Holds what depends on a held change: also the place that a file left, if its new one is held.

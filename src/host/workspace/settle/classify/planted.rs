@@ -2,17 +2,19 @@
 
 use std::path::Path;
 
-use super::git_folders::{Role, role};
 use super::{Facts, links};
 use crate::base::git_config::{self as config, Config};
+use crate::host::git::roles::Role;
 use crate::host::workspace::settle::node::{Body, Node};
-use crate::host::workspace::settle::record::Change;
+use crate::host::workspace::settle::record::{Change, below};
 use crate::host::workspace::settle::report::shortened;
-use crate::host::workspace::settle::repository::is_stale_lock;
+use crate::host::workspace::settle::repository::is_litter;
 use crate::policy::Treatment;
 use crate::policy::git_config::risky_change;
 
 pub const PROTECTED: &str = "the host would run it, or an agent obey it, later";
+pub const UNFINISHED: &str = "is part of an unfinished rebase or the like";
+const OBEYED: &str = "git would run or obey it later";
 const UNCHECKED: &str = "cannot be checked for install scripts";
 pub const MANIFEST_LIMIT: u64 = 16 << 20;
 /// The most memory that a manifest may take once it is parsed.
@@ -35,7 +37,7 @@ const INSTALL_SCRIPTS: [&str; 11] = [
 /// Why the change at `at` needs a yes for what it is, or for where it is.
 pub fn reason(changes: &[Change], at: usize, facts: &Facts) -> Option<String> {
     let change = &changes[at];
-    if change.is_touch() || is_stale_lock(change) {
+    if change.is_touch() || change.is_ref() || is_litter(change) {
         return None;
     }
     let in_build = facts.is_build_output(change);
@@ -56,7 +58,7 @@ pub fn reason(changes: &[Change], at: usize, facts: &Facts) -> Option<String> {
         return None;
     }
     match change.in_git() {
-        Some((_, inner)) => in_git(change, inner, facts),
+        Some((_, inner)) => in_git(changes, change, inner, facts),
         None if change.path.ends_with("package.json") && !in_build => {
             by_name(change, facts).or_else(|| install_scripts(change, facts))
         }
@@ -107,29 +109,28 @@ fn by_name(change: &Change, facts: &Facts) -> Option<String> {
     })
 }
 
-fn in_git(change: &Change, inner: &Path, facts: &Facts) -> Option<String> {
-    if change.only_folders() {
-        return None;
-    }
-    match role(inner) {
-        Role::Config => risky_setting(change, facts),
-        Role::Control => Some("git would run or obey it later".to_owned()),
-        Role::Script if change.after.is_some() => {
-            Some("is part of an unfinished rebase or the like".to_owned())
-        }
-        Role::Script => None,
+fn in_git(changes: &[Change], change: &Change, inner: &Path, facts: &Facts) -> Option<String> {
+    let Some(role) = change.role() else {
+        // To git, a folder such as `rebase-merge` says that a rebase is under way.
+        let is_state = crate::host::git::roles::working_names().any(|name| inner.ends_with(name));
+        let is_empty = below(changes, &change.path).len() == 1;
+        let is_top = inner.parent() == Some(&crate::host::git::roles::place_of(inner));
+        return (is_state && is_top && is_empty && change.before.is_none())
+            .then(|| OBEYED.to_owned());
+    };
+    match role {
+        Role::Config => risky_setting(changes, change, facts),
+        Role::Control => Some(OBEYED.to_owned()),
+        Role::Script => change.after.as_ref().map(|_| UNFINISHED.to_owned()),
         Role::Data if inner.starts_with("hooks") && change.before.is_none() => None,
+        Role::Data => by_name(change, facts),
         // The policy's names are those of files: a branch may well be called `config`.
-        Role::History | Role::Scratch
-            if facts.policy.treatment(&change.path, false) != Treatment::ReadOnly =>
-        {
-            None
-        }
+        _ if facts.policy.treatment(&change.path, false) != Treatment::ReadOnly => None,
         _ => by_name(change, facts),
     }
 }
 
-fn risky_setting(change: &Change, facts: &Facts) -> Option<String> {
+fn risky_setting(changes: &[Change], change: &Change, facts: &Facts) -> Option<String> {
     let parse = |node: &Option<Node>| match node {
         Some(node) => Config::parse(&facts.store.bytes(node, config::SIZE_LIMIT)?).ok(),
         None => Some(Config::default()),
@@ -139,7 +140,18 @@ fn risky_setting(change: &Change, facts: &Facts) -> Option<String> {
     };
     // A worktree's config overrides the shared one, so even a new one can redirect a remote.
     let is_first = change.before.is_none() && change.path.ends_with("config");
-    let setting = risky_change((!is_first).then_some(&old), &new)?;
+    let is_new = |branch: &str| {
+        let path = change
+            .in_git()
+            .map(|(folder, _)| folder.join("refs/heads").join(branch));
+        let first = path.and_then(|path| {
+            changes[below(changes, &path)]
+                .iter()
+                .find(|made| made.path == path)
+        });
+        first.is_some_and(|made| made.before.is_none())
+    };
+    let setting = risky_change((!is_first).then_some(&old), &new, &is_new)?;
     Some(format!("changes the git setting {}", shortened(&setting)))
 }
 

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::moves::Moves;
 use super::recorder::{is_git_object, unknown};
 use super::{Draft, Step};
 use crate::base::git_config::SIZE_LIMIT;
 use crate::host::runs::Run;
+use crate::host::workspace::settle::databases;
 use crate::host::workspace::settle::files::Files;
 use crate::host::workspace::settle::merge;
 use crate::host::workspace::settle::node::{Body, Node, Time};
@@ -26,6 +28,10 @@ pub struct Folded {
     /// Changes that need no judging: those that landed before a draft of the same path that still
     /// waits, and [`Area::Earlier`] versions.
     pub settled: Vec<Change>,
+    /// The refs and indexes that the broker has moved.
+    pub moves: Vec<Change>,
+    /// The indexes that the agent's git has locked.
+    pub indexes: Vec<PathBuf>,
     /// The versions of protected files that the owner agreed to, or that are the owner's own.
     pub accepted: Vec<(PathBuf, Option<Node>)>,
 }
@@ -59,13 +65,16 @@ pub fn fold(run: &Run, files: &Files, store: &Store, policy: &Policy) -> Result<
     };
     let mut folded = Folded::default();
     let mut stretches: HashMap<PathBuf, Vec<Stretch>> = HashMap::new();
-    let mut drafts = HashMap::new();
+    let (mut drafts, mut moves) = (HashMap::new(), Moves::default());
     for super::Entry { path, step } in super::entries(&bytes)? {
         match step {
-            Step::Found(found) => stretches
-                .entry(path)
-                .or_default()
-                .push(Stretch { found, left: None }),
+            Step::Found(found) => {
+                folder.restart_database(&mut stretches, &path, &found);
+                stretches
+                    .entry(path)
+                    .or_default()
+                    .push(Stretch { found, left: None });
+            }
             Step::Left(node) => {
                 if let Some(last) = stretches.get_mut(&path).and_then(|all| all.last_mut()) {
                     last.left = Some(node);
@@ -74,8 +83,19 @@ pub fn fold(run: &Run, files: &Files, store: &Store, policy: &Policy) -> Result<
             Step::Draft(draft) => drop(drafts.insert(path, draft)),
             Step::Settled => drop(drafts.remove(&path)),
             Step::Accepted(node) => folded.accepted.push((path, node)),
+            Step::Moved(folder, from, to) => moves.add(store, path, folder, from, to),
         }
     }
+    folded.moves = moves.changes(store);
+    let moved = folded
+        .moves
+        .iter()
+        .filter(|change| !change.is_ref() && change.after.is_some());
+    folded
+        .accepted
+        .extend(moved.map(|index| (index.path.clone(), index.after.clone())));
+    let locks = stretches.keys().filter(|path| path.ends_with("index.lock"));
+    folded.indexes = locks.map(|lock| lock.with_extension("")).collect();
     let mut waiting = HashMap::new();
     for (path, draft) in drafts {
         let change = folder
@@ -95,6 +115,51 @@ pub fn fold(run: &Run, files: &Files, store: &Store, policy: &Policy) -> Result<
 }
 
 impl Folder<'_> {
+    /// Once someone else has written a database, no older version of any of its files fits the others.
+    fn restart_database(
+        &self,
+        all: &mut HashMap<PathBuf, Vec<Stretch>>,
+        path: &Path,
+        found: &Option<Node>,
+    ) {
+        let now = |last: &Stretch| last.left.clone().unwrap_or_else(|| last.found.clone());
+        let (main, side) = databases::split(path);
+        let last = all.get(path).and_then(|stretches| stretches.last());
+        let is_foreign = match last {
+            Some(last) => !has_same_content(&now(last), found),
+            None => {
+                found.is_some()
+                    && !side.is_empty()
+                    && all
+                        .get(main)
+                        .is_some_and(|main| main.iter().any(|stretch| stretch.left.is_some()))
+            }
+        };
+        let is_database = || {
+            self.files
+                .read(main)
+                .is_ok_and(|file| databases::is_database(&file))
+        };
+        if !is_foreign || side == databases::SHARED_MEMORY || !is_database() {
+            return;
+        }
+        for member in databases::MEMBERS.map(|side| databases::member(main, side)) {
+            if let Some(last) = all
+                .remove(&member)
+                .and_then(|mut stretches| stretches.pop())
+                .filter(|_| member != path)
+            {
+                all.insert(
+                    member,
+                    vec![Stretch {
+                        found: now(&last),
+                        left: last.left,
+                    }],
+                );
+            }
+        }
+    }
+
     fn path(
         &self,
         path: PathBuf,
@@ -229,6 +294,10 @@ impl Folder<'_> {
                 .find_map(|above| self.files.look(above).ok()?);
             node.owner = like.map_or(node.owner, |like| like.owner);
             after = Some(node);
+        }
+        // A ref or an index moves from the version that the agent saw, if the host still has that.
+        if draft.is_pointer {
+            before.clone_from(&draft.base);
         }
         let contested = !has_same_content(&before, &draft.base);
         Ok((!has_same_content(&before, &after)).then(|| Change {

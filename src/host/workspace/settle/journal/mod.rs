@@ -5,6 +5,7 @@
 
 mod aliases;
 mod fold;
+mod moves;
 mod placing;
 mod recorder;
 mod writers;
@@ -16,8 +17,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::aliases::Aliases;
 pub use self::fold::{Folded, fold};
-pub use self::recorder::Recorder;
+pub use self::recorder::{Recorder, unknown};
 use super::node::Node;
 use crate::host::runs::Run;
 
@@ -44,6 +46,8 @@ pub enum Step {
     Settled,
     /// This version of a protected file needs no further yes.
     Accepted(Option<Node>),
+    /// A ref or an index of this git folder, which the judge has passed, goes from one version to the other.
+    Moved(std::ffi::OsString, Option<Node>, Option<Node>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,6 +60,8 @@ pub struct Draft {
     pub placeholder: Option<Node>,
     /// It is a git config that the agent saw without its tokens.
     pub is_scrubbed: bool,
+    /// It holds refs, or is an index.
+    pub is_pointer: bool,
 }
 
 pub fn file(run: &Run) -> PathBuf {

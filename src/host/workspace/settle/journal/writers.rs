@@ -75,6 +75,12 @@ impl Writers {
         !self.closing.is_empty()
     }
 
+    pub fn has(&self, inode: u64, path: &std::path::Path) -> bool {
+        self.by_inode
+            .get(&inode)
+            .is_some_and(|writer| writer.paths.contains(path))
+    }
+
     pub fn get(&mut self, inode: u64) -> Option<&mut Writer> {
         self.by_inode.get_mut(&inode)
     }

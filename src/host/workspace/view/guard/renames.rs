@@ -1,4 +1,4 @@
-//! The rename calls of a staged view. Nearly all proceed untouched.
+//! The rename and link calls of a staged view. Nearly all proceed untouched.
 //!
 //! The arguments are the agent's to change at any moment, so nothing rests on them: they only
 //! suggest a step that would be safe to take at any time.
@@ -14,13 +14,15 @@ use rustix::io::Errno;
 
 use super::{CageTree, folders};
 use crate::cage::mounts::Mount;
-use crate::host::workspace::calls::{Caller, Request};
+use crate::host::workspace::calls::{Caller, Request, Subject};
 use crate::host::workspace::view::{Kind, View};
 use crate::sys::notify::{Answer, Call};
 
 pub struct Renames {
     cage: Arc<CageTree>,
     trees: Vec<PathBuf>,
+    /// The folders are those of a checkout, which the host need not have.
+    is_apart: bool,
     /// The paths that have a mount, and so keep the folders above them where they are.
     fixed: Vec<PathBuf>,
 }
@@ -35,6 +37,7 @@ impl Renames {
         (view.kind == Kind::Staged).then(|| Self {
             cage,
             trees,
+            is_apart: view.apart.is_some(),
             fixed: fixed.collect(),
         })
     }
@@ -44,22 +47,36 @@ impl Renames {
     }
 
     fn prepare(&self, call: &Call, listener: BorrowedFd) -> Option<Answer> {
-        let Request::Rename {
-            from: old,
-            to: new,
-            flags,
-        } = Request::of(call)?
-        else {
-            return None;
-        };
         let caller = Caller {
             thread: call.thread,
+        };
+        let (old, new, flags) = match Request::of(call)? {
+            Request::Rename { from, to, flags } => (from, to, flags),
+            // The overlay would give the object a new inode, which stops `git clone`. Now it copies.
+            Request::Link {
+                from: Subject::Path(from, _),
+                ..
+            } => {
+                let path = caller.path(from).ok()?;
+                let is_object = path
+                    .ancestors()
+                    .nth(2)
+                    .is_some_and(|folder| folder.ends_with("objects"));
+                let is_hosts = is_object && self.locate(&path)?.is_file();
+                return is_hosts.then_some(Answer::Fail(Errno::XDEV));
+            }
+            _ => return None,
         };
         let exchanged = (flags & libc::RENAME_EXCHANGE != 0).then_some(new);
         for argument in [old].into_iter().chain(exchanged) {
             // Only a folder that the host has too can be one that the overlay refuses to rename.
-            let is_on_host =
-                |path: &PathBuf| path.symlink_metadata().is_ok_and(|found| found.is_dir());
+            let is_on_host = |path: &PathBuf| match self.is_apart {
+                true => self
+                    .cage
+                    .open(path, OFlags::PATH | OFlags::DIRECTORY)
+                    .is_ok(),
+                false => path.symlink_metadata().is_ok_and(|found| found.is_dir()),
+            };
             let Some(folder) = self.locate(&caller.path(argument).ok()?).filter(is_on_host) else {
                 continue;
             };

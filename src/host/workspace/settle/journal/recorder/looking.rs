@@ -63,7 +63,7 @@ impl Recorder {
                 let (path, link) = (folder.join(name), node.link());
                 let kind = match node.body {
                     Body::Folder => FileType::Directory,
-                    Body::File { .. } => FileType::RegularFile,
+                    Body::File { .. } | Body::Ref(_) => FileType::RegularFile,
                     Body::Link(_) => FileType::Symlink,
                     Body::Special { format, .. } => FileType::from_raw_mode(format),
                 };

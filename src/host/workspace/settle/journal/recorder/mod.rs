@@ -15,12 +15,11 @@ use super::aliases::Aliases;
 use super::writers::Writers;
 use super::{Journal, Step};
 use crate::host::runs::Run;
+use crate::host::workspace::settle::git::FILE_LIMIT;
 use crate::host::workspace::settle::ledger::Ledger;
 use crate::host::workspace::settle::node::{Body, Node, Time};
 use crate::host::workspace::settle::output::Output;
 use crate::host::workspace::settle::pack;
-use crate::host::workspace::settle::record::{Change, Status};
-use crate::host::workspace::settle::repository::INDEX_LIMIT;
 use crate::host::workspace::settle::store::Store;
 use crate::host::workspace::view::{Authorship, Names};
 use crate::policy::Policy;
@@ -49,6 +48,9 @@ pub struct Recorder {
     aliases: Aliases,
     /// The contents of the files that are being moved, by inode.
     moving: HashMap<u64, Node>,
+    /// The refs that the agent has moved: whether it made them, and where it left them.
+    moved: HashMap<PathBuf, (bool, Option<Node>)>,
+    accepted: HashMap<PathBuf, Vec<Option<Node>>>,
     saved: u64,
     /// How much more of the old build output may be saved.
     room_for_output: u64,
@@ -72,6 +74,8 @@ impl Recorder {
             writers: Writers::default(),
             aliases: Aliases::default(),
             moving: HashMap::new(),
+            moved: HashMap::new(),
+            accepted: HashMap::new(),
             saved: 0,
             room_for_output,
         })
@@ -173,7 +177,7 @@ impl Recorder {
     /// A folder with the name of build output may hold sources that git tracks.
     fn is_untracked(&self, path: &Path) -> bool {
         self.files().is_ok_and(|files| {
-            let index = |index: &Path| files.bytes(index, INDEX_LIMIT);
+            let index = |index: &Path| files.bytes(index, FILE_LIMIT);
             Output::among([path].into_iter(), &self.policy, &files, index).has_file(path)
         })
     }
@@ -269,6 +273,20 @@ impl Recorder {
     }
 
     pub fn note(&mut self, path: &Path, step: Step) -> Result<()> {
+        match &step {
+            Step::Accepted(node) => self
+                .accepted
+                .entry(path.into())
+                .or_default()
+                .push(node.clone()),
+            Step::Moved(_, from, to) => {
+                self.moved
+                    .entry(path.into())
+                    .or_insert((from.is_none(), None))
+                    .1 = to.clone();
+            }
+            _ => {}
+        }
         self.journal.add(path, step)?;
         self.journal.flush()
     }
@@ -289,6 +307,28 @@ impl Recorder {
         self.found(path) == Some(None) && self.is_as_left(path)
     }
 
+    /// Whether the agent left the file that is at `path`, or is still writing it.
+    pub fn is_made_by_agent(&self, path: &Path) -> bool {
+        let Some(left) = self
+            .known
+            .get(path.as_os_str())
+            .and_then(|known| known.left.as_ref())
+        else {
+            return false;
+        };
+        let is_open = || {
+            let is_same = self
+                .look(path)
+                .is_ok_and(|now| now.is_some_and(|now| now.inode == left.inode));
+            is_same && self.writers.has(left.inode, path)
+        };
+        let is_found = self
+            .found(path)
+            .flatten()
+            .is_some_and(|found| found.inode == left.inode && found.mtime == left.mtime);
+        !is_found && (is_open() || self.is_as_left(path))
+    }
+
     pub fn is_as_left(&self, path: &Path) -> bool {
         let Some((known, now)) = self.known.get(path.as_os_str()).zip(self.look(path).ok()) else {
             return false;
@@ -307,26 +347,19 @@ impl Recorder {
         Some(self.known.get(path.as_os_str())?.found.as_ref())
     }
 
-    /// The changes so far at and below `folder`, sorted, without those that the owner has overwritten.
-    pub fn changes_below(&self, folder: &Path) -> Vec<Change> {
-        let from = self.known.range(folder.as_os_str().to_owned()..);
-        let prefix = folder.as_os_str().as_encoded_bytes();
-        let mut changes: Vec<_> = from
-            .take_while(|(path, _)| path.as_encoded_bytes().starts_with(prefix))
-            .filter(|(path, known)| {
-                Path::new(path).starts_with(folder) && known.found != known.left
-            })
-            .map(|(path, known)| {
-                Change::new(
-                    path.into(),
-                    known.found.clone(),
-                    known.left.clone(),
-                    Status::Applied,
-                )
-            })
-            .collect();
-        changes.sort_by(|a, b| a.path.cmp(&b.path));
-        changes
+    /// Whether the agent made this ref, and where it last left it.
+    pub fn moved(&self, path: &Path) -> Option<&(bool, Option<Node>)> {
+        self.moved.get(path)
+    }
+
+    /// The versions of `path` that are not the agent's unapproved work, with their contents.
+    pub fn approved(&self, path: &Path) -> Vec<Option<Node>> {
+        let mut versions = self.accepted.get(path).cloned().unwrap_or_default();
+        match self.found(path) {
+            Some(found) => versions.push(found.cloned()),
+            None => versions.extend(self.look_and_save(path)),
+        }
+        versions
     }
 }
 

@@ -3,6 +3,10 @@
 //! Each step looks at what is there before it acts, so a move that was cut short can be made again
 //! from its start, and what the owner changed meanwhile is never overwritten.
 
+mod databases;
+mod repositories;
+mod times;
+
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::io::{self, Result};
@@ -16,7 +20,9 @@ use super::node::Time;
 use super::place::Placer;
 use super::record::{Area, Change, Record, Status};
 use super::repository;
-use crate::host::runs::RunId;
+use super::users::Users;
+use crate::host::git::roles::Role;
+use crate::host::runs::Run;
 
 /// A change, by its place in the record, and the status that it is to get.
 pub type Step = (usize, Status);
@@ -25,12 +31,16 @@ pub type Step = (usize, Status);
 pub enum Snag {
     /// The owner's version stays; the other one, if there is one, is at this path.
     Conflict(Option<PathBuf>),
+    /// The owner's version stays, and that is no news.
+    Passed,
     Failed(io::Error),
 }
 
 pub struct Mover<'a> {
     placer: Placer<'a>,
     record: &'a Record,
+    run: &'a Run,
+    users: Users,
     suffix: String,
     snags: HashMap<usize, Snag>,
     /// The files that get a new time, so that build tools see that they changed.
@@ -67,11 +77,13 @@ impl Move<'_> {
 }
 
 impl<'a> Mover<'a> {
-    pub fn new(placer: Placer<'a>, record: &'a Record, run: &RunId) -> Self {
-        let suffix = format!(".blindado-{}", run.suffix());
+    pub fn new(placer: Placer<'a>, record: &'a Record, run: &'a Run) -> Self {
+        let suffix = format!(".blindado-{}", run.id.suffix());
         Self {
             placer,
             record,
+            run,
+            users: Users::default(),
             suffix,
             snags: HashMap::new(),
             times: HashMap::new(),
@@ -91,23 +103,25 @@ impl<'a> Mover<'a> {
             }
             is_same
         });
-        self.times = fresh_times(&moves);
+        self.times = times::fresh(&moves);
+        let (pointers, files): (Vec<_>, Vec<_>) = moves
+            .iter()
+            .partition(|step| self.is_moved_by_git(step.change));
         if resumed {
-            let folders: BTreeSet<_> = moves
+            let folders: BTreeSet<_> = files
                 .iter()
-                .filter_map(|step| step.change.path.parent())
+                .filter_map(|step: &Move| step.change.path.parent())
                 .collect();
             folders
                 .into_iter()
                 .for_each(|folder| self.placer.clear_draft(folder));
         }
-        match self.make(&moves) {
-            Ok(()) => Ok(self.snags),
-            Err(error) => {
-                self.roll_back(&moves)?;
-                Err(io::Error::other(RolledBack(error)))
-            }
+        if let Err(error) = self.make(&files, resumed) {
+            self.roll_back(&files)?;
+            return Err(io::Error::other(RolledBack(error)));
         }
+        self.move_repositories(&pointers, &files);
+        Ok(self.snags)
     }
 
     fn plan(&self, (at, status): Step) -> Option<Move<'a>> {
@@ -121,7 +135,7 @@ impl<'a> Mover<'a> {
         })
     }
 
-    fn make(&mut self, moves: &[Move<'a>]) -> Result<()> {
+    fn make(&mut self, moves: &[Move<'a>], resumed: bool) -> Result<()> {
         let changes = moves.iter().map(|step| step.change);
         let in_use = repository::used_since_the_run(
             self.placer.files,
@@ -138,24 +152,15 @@ impl<'a> Mover<'a> {
         let staying: Vec<_> = moves.extract_if(.., stays).collect();
         self.snags
             .extend(staying.iter().map(|step| (step.at, Snag::Conflict(None))));
+        repositories::spare_history(&mut moves);
+        self.check_databases(&mut moves, resumed)?;
         let removals = moves.iter().rev().copied().filter(|step| {
             step.removes() && (step.to.is_some() || !repository::may_need(&in_use, step.change))
         });
-        // In a repository that stays, objects go last, so that git finds them at every moment.
-        let going: BTreeSet<_> = removals
-            .clone()
-            .map(|step| step.change.path.as_path())
-            .collect();
-        let (late, early): (Vec<Move>, Vec<Move>) = removals.partition(|step| {
-            let stays = |(folder, _): (&Path, _)| !going.contains(folder);
-            step.to.is_none()
-                && repository::is_object_file(step.change)
-                && step.change.in_git().is_some_and(stays)
-        });
         self.each(&withdrawn, Self::withdraw)?;
-        self.each(&early, Self::remove)?;
+        self.each(&Vec::from_iter(removals), Self::remove)?;
+        self.each(&moves, Self::offer_link)?;
         self.each(&moves, Self::create)?;
-        self.each(&late, Self::remove)?;
         self.each(&moves, Self::date_folder)
     }
 
@@ -170,7 +175,7 @@ impl<'a> Mover<'a> {
             };
             match self.snags.remove(&step.at) {
                 Some(Snag::Conflict(_)) => self.withdraw(reverse)?,
-                Some(Snag::Failed(_)) => {}
+                Some(Snag::Failed(_) | Snag::Passed) => {}
                 None => back.push(reverse),
             }
         }
@@ -219,9 +224,42 @@ impl<'a> Mover<'a> {
     fn remove(&mut self, step: Move<'a>) -> Result<()> {
         let path = &step.change.path;
         match self.placer.examine(path, &[step.from])? {
-            Some(found) if self.is_expected(step, &found) => self.placer.remove(path, &found)?,
+            Some(found) if self.is_expected(step, &found) => {
+                if self.is_free(step, &found)? {
+                    self.placer.remove(path, &found)?;
+                }
+            }
             Some(_) if step.to.is_none() => drop(self.snags.insert(step.at, Snag::Conflict(None))),
             _ => {}
+        }
+        Ok(())
+    }
+
+    /// A program that has the file locked, or open for writing, would go on with one that is gone.
+    fn is_free(&mut self, step: Move, found: &Node) -> Result<bool> {
+        let is_used =
+            found.is_file() && self.users.is_written(self.placer.files, &step.change.path);
+        match step.change.area {
+            _ if !is_used => Ok(true),
+            Area::BuildOutput => Ok(self.snags.insert(step.at, Snag::Passed).is_some()),
+            _ => Err(io::Error::other(
+                "another program has it locked or open for writing; try again once that has ended",
+            )),
+        }
+    }
+
+    /// A file that stays as it is may get a further name.
+    fn offer_link(&mut self, step: Move<'a>) -> Result<()> {
+        let path = &step.change.path;
+        if let Some(to) = step
+            .to
+            .filter(|to| to.hard_linked && step.change.is_touch())
+            && self
+                .placer
+                .examine(path, &[step.to])?
+                .is_some_and(|found| is_version(&found, to))
+        {
+            self.placer.note_link(path, to);
         }
         Ok(())
     }
@@ -252,11 +290,12 @@ impl<'a> Mover<'a> {
             self.placer.files.leave_mode(path, to.mode);
             return Ok(());
         }
+        let is_object = step.change.role().is_some_and(Role::is_object) && step.from.is_none();
         match found {
+            // An object's name says what it holds. One that was not saved has never left the repository.
+            _ if is_object && (found.is_some() || to.is_unsaved()) => Ok(()),
             None if is_gone => self.keep_both(step, to),
             None => self.placer.put(path, to, None),
-            // An object that stayed for the owner's sake is still the same one.
-            Some(_) if to.is_unsaved() && repository::is_object_file(step.change) => Ok(()),
             Some(found) if is_version(&found, to) => {
                 match found.mtime == to.mtime || step.edits() {
                     true => Ok(()),
@@ -264,14 +303,19 @@ impl<'a> Mover<'a> {
                 }
             }
             Some(found) if !found.is_folder() && self.is_expected(step, &found) => {
-                self.placer.put(path, to, Some(&found))
+                self.replace(step, to, &found)
             }
             Some(found) => match self.merged(step, &found) {
-                Some(merged) => self
-                    .placer
-                    .put(path, &Node { mtime, ..merged }, Some(&found)),
+                Some(merged) => self.replace(step, &Node { mtime, ..merged }, &found),
                 None => self.keep_both(step, to),
             },
+        }
+    }
+
+    fn replace(&mut self, step: Move, version: &Node, found: &Node) -> Result<()> {
+        match self.is_free(step, found)? {
+            true => self.placer.put(&step.change.path, version, Some(found)),
+            false => Ok(()),
         }
     }
 
@@ -287,10 +331,8 @@ impl<'a> Mover<'a> {
     }
 
     fn keep_both(&mut self, step: Move, version: &Node) -> Result<()> {
-        // git would take a copy of one of its files for a ref, and has no use for an older index.
-        let is_gits = step.leaves()
-            && step.change.in_git().is_some()
-            && !step.change.path.ends_with("config");
+        // git would take a copy of one of its files for a ref, or stumble over it.
+        let is_gits = step.change.in_git().is_some();
         let wanted = step.change.area != Area::BuildOutput && !step.change.is_touch() && !is_gits;
         let beside = self.beside(&step.change.path).filter(|_| wanted);
         if let Some(path) = &beside {
@@ -331,40 +373,16 @@ impl<'a> Mover<'a> {
 
     /// The name for a second version. While rolling back there is none.
     fn beside(&self, path: &Path) -> Option<PathBuf> {
+        // SQLite finds a side file by the name of its database.
+        let (path, side) = super::databases::split(path);
+        let suffix = [&self.suffix, side].concat();
         let name = path
             .file_name()
             .filter(|_| !self.suffix.is_empty())?
             .as_bytes();
-        let kept = &name[..name.len().min(255 - self.suffix.len())];
-        Some(path.with_file_name(OsStr::from_bytes(&[kept, self.suffix.as_bytes()].concat())))
+        let kept = &name[..name.len().min(255 - suffix.len())];
+        Some(path.with_file_name(OsStr::from_bytes(&[kept, suffix.as_bytes()].concat())))
     }
-}
-
-/// An edited source gets the time of the move, since something may have been built from its other
-/// version meanwhile. What lands with it and was written later, such as its build, stays later.
-fn fresh_times(moves: &[Move]) -> HashMap<usize, Time> {
-    let mtime = |step: &Move| step.to.filter(|to| to.is_file()).map(|to| to.mtime);
-    let Some(first) = moves
-        .iter()
-        .filter(|step| step.edits())
-        .filter_map(mtime)
-        .min()
-    else {
-        return HashMap::new();
-    };
-    let follows = |step: &Move| {
-        !step.leaves() && step.change.in_git().is_none() && mtime(step) >= Some(first)
-    };
-    let moved = moves.iter().filter(|step| step.edits() || follows(step));
-    let order: BTreeSet<_> = moved.clone().filter_map(mtime).collect();
-    let now = Time::now();
-    let fresh: HashMap<_, _> = (0..)
-        .zip(order)
-        .map(|(rank, time)| (time.parts(), now.plus_nanoseconds(rank)))
-        .collect();
-    moved
-        .filter_map(|step| Some((step.at, fresh[&mtime(step)?.parts()])))
-        .collect()
 }
 
 fn is_version(found: &Node, version: &Node) -> bool {
