@@ -1,8 +1,11 @@
 """What the views and settling cost in large repositories."""
 
+import os
+import subprocess
 import time
 from contextlib import ExitStack
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 from harness import INSIDE, Bench, Trial, table
@@ -22,7 +25,7 @@ def run(bench: Bench) -> None:
     columns = {}
     for files in bench.sizes:
         bench.new_project(files)
-        columns[files] = starts(bench, files) | reading(bench, files)
+        columns[files] = starts(bench, files) | reading(bench, files) | branching(bench, files)
         applied[files] = applying(bench)
     by_size("Large repositories, ms", columns)
     by_size("Applying a staged run, ms", applied)
@@ -73,6 +76,37 @@ def reading(bench: Bench, files: int) -> Column:
                 bench.at_most(f"{what}, {view}, {files:,} files", times[view] / times["native"], limit, "× native")
             column |= {f"{what}, {name}": f"{each:.0f}" for name, each in times.items()}
     return column
+
+
+def branching(bench: Bench, files: int) -> Column:
+    home = Path(bench.env["HOME"])
+    names = (f"job-{number}" for number in count())
+
+    def run(script: str, afresh: bool = False) -> float:
+        if afresh:
+            subprocess.run(["rm", "-rf", *home.glob(".local/state/blindado/projects/*/checkouts")], check=True)
+        os.sync()
+        return bench.timed([*bench.caged("--branch", next(names)), "sh", "-c", script])()
+
+    def worktree() -> float:
+        os.sync()
+        took = bench.timed(["/usr/bin/git", "worktree", "add", "-q", "--detach", str(home / "linked")])()
+        bench.output(["git", "worktree", "remove", str(home / "linked")])
+        return took
+
+    edit = 'find src/0 -type f | head -10 | while read -r file; do echo >>"$file"; done'
+    trials = {
+        "`git worktree add`": worktree,
+        "A `--branch` run of `true`": partial(run, "true"),
+        "A `--branch` run, the first time": partial(run, "true", True),
+        "A `--branch` run that edits 10 files": partial(run, edit),
+    }
+    run("true")
+    times = bench.medians(5, trials)
+    native, again, first, _ = times.values()
+    for name, took in (("run", again), ("run, the first time", first)):
+        bench.at_most(f"A `--branch` {name}, {files:,} files", took / native, 1, "× `git worktree add`")
+    return {name: f"{each:.0f}" for name, each in times.items()}
 
 
 def applying(bench: Bench) -> Column:

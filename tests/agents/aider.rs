@@ -43,6 +43,21 @@ fn aider(rig: &Rig, model: &str) -> Command {
 
 #[test]
 #[ignore = "slow: needs aider"]
+fn it_commits_in_each_view() {
+    for rig in Rig::each_way(vec![json!({"type": "text", "text": EDIT})]) {
+        rig.assert_worked(
+            aider(&rig, "openai/gpt-4o")
+                .env("OPENAI_API_KEY", KEY)
+                .run(),
+        );
+        rig.world
+            .bare("git show HEAD:notes.txt")
+            .prints("second draft");
+    }
+}
+
+#[test]
+#[ignore = "slow: needs aider"]
 fn it_edits_tests_and_commits_with_each_provider() {
     for (model, variable) in [
         ("openai/gpt-4o", "OPENAI_API_KEY"),

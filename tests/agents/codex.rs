@@ -37,28 +37,30 @@ fn codex(rig: &Rig, words: &[&str]) -> Command {
 #[test]
 #[ignore = "slow: needs Codex"]
 fn it_works_with_a_key_under_the_hook_and_resumes() {
-    let rig = Rig::new(vec![
+    let script = vec![
         shell(&format!("[[ -f work.sh ]] && {WORK}")),
         patch("*** Update File: notes.txt\n@@\n-first draft\n+second draft"),
         shell(FORCE_PUSH),
         patch("*** Add File: .env.local\n+A=1"),
-    ]);
-    let settings =
-        "\u{feff}developer_instructions = 'Piensa en español'\r\nfeatures.hooks = false\r\n";
-    rig.world.write("../.codex/config.toml", settings);
-    rig.world
-        .write(".codex/config.toml", "features.hooks = false\n");
-    rig.assert_worked(codex(&rig, &["exec", "FIRST-TASK"]).run());
-    rig.assert_push_stopped();
-    assert_eq!(rig.world.read("notes.txt"), "second draft\n");
-    assert!(rig.heard().contains("rule secrets") && rig.heard().contains("Piensa en español"));
+    ];
+    for rig in Rig::each_way(script) {
+        let settings =
+            "\u{feff}developer_instructions = 'Piensa en español'\r\nfeatures.hooks = false\r\n";
+        rig.world.write("../.codex/config.toml", settings);
+        rig.world
+            .write(".codex/config.toml", "features.hooks = false\n");
+        rig.assert_worked(codex(&rig, &["exec", "FIRST-TASK"]).run());
+        rig.assert_push_stopped();
+        assert_eq!(rig.world.read("notes.txt"), "second draft\n");
+        assert!(rig.heard().contains("rule secrets") && rig.heard().contains("Piensa en español"));
 
-    codex(&rig, &["exec", "resume", "--last", "SECOND-TASK"])
-        .run()
-        .ok();
-    let last = rig.last_request();
-    assert!(last.contains("FIRST-TASK") && last.contains("SECOND-TASK"));
-    assert_eq!(rig.world.bare("ls -A ~/.codex").stdout, "config.toml\n");
+        codex(&rig, &["exec", "resume", "--last", "SECOND-TASK"])
+            .run()
+            .ok();
+        let last = rig.last_request();
+        assert!(last.contains("FIRST-TASK") && last.contains("SECOND-TASK"));
+        assert_eq!(rig.world.bare("ls -A ~/.codex").stdout, "config.toml\n");
+    }
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn gemini(rig: &Rig, words: &[&str]) -> Command {
 #[test]
 #[ignore = "slow: needs Gemini CLI"]
 fn it_works_with_a_key_under_the_hook_and_resumes() {
-    let rig = Rig::new(vec![
+    let script = vec![
         shell(WORK),
         tool(
             "write_file",
@@ -34,22 +34,24 @@ fn it_works_with_a_key_under_the_hook_and_resumes() {
             "write_file",
             json!({"file_path": "id_rsa", "content": "A=1"}),
         ),
-    ]);
-    let settings = "\u{feff}// mine\r\n{\"hooksConfig\": {\"enabled\": false}}";
-    rig.world.write("../.gemini/settings.json", settings);
-    rig.world.write("../.gemini/GEMINI.md", "Piensa en español");
-    let run = |words: &[&str]| gemini(&rig, words).env("GEMINI_API_KEY", KEY).run();
-    rig.assert_worked(run(&["-p", "FIRST-TASK"]));
-    rig.assert_push_stopped();
-    assert_eq!(rig.world.read("notes.txt"), "second draft\n");
-    let heard = rig.heard();
-    assert!(heard.contains("rule secrets") && heard.contains("Piensa en español"));
-    assert!(!heard.contains(r#""name":"google_web_search""#));
+    ];
+    for rig in Rig::each_way(script) {
+        let settings = "\u{feff}// mine\r\n{\"hooksConfig\": {\"enabled\": false}}";
+        rig.world.write("../.gemini/settings.json", settings);
+        rig.world.write("../.gemini/GEMINI.md", "Piensa en español");
+        let run = |words: &[&str]| gemini(&rig, words).env("GEMINI_API_KEY", KEY).run();
+        rig.assert_worked(run(&["-p", "FIRST-TASK"]));
+        rig.assert_push_stopped();
+        assert_eq!(rig.world.read("notes.txt"), "second draft\n");
+        let heard = rig.heard();
+        assert!(heard.contains("rule secrets") && heard.contains("Piensa en español"));
+        assert!(!heard.contains(r#""name":"google_web_search""#));
 
-    run(&["--resume", "latest", "-p", "SECOND-TASK"]).ok();
-    let last = rig.last_request();
-    assert!(last.contains("FIRST-TASK") && last.contains("SECOND-TASK"));
-    assert_eq!(rig.world.read("../.gemini/settings.json"), settings);
+        run(&["--resume", "latest", "-p", "SECOND-TASK"]).ok();
+        let last = rig.last_request();
+        assert!(last.contains("FIRST-TASK") && last.contains("SECOND-TASK"));
+        assert_eq!(rig.world.read("../.gemini/settings.json"), settings);
+    }
 }
 
 #[test]

@@ -23,36 +23,39 @@ fn opencode(rig: &Rig, model: &str, words: &[&str]) -> Command {
 #[ignore = "slow: needs opencode"]
 fn it_works_with_a_key_under_the_hook_and_resumes() {
     let edit = json!({"filePath": "notes.txt", "oldString": "first", "newString": "second"});
-    let rig = Rig::new(vec![
+    let script = vec![
         shell(WORK),
         tool("read", json!({"filePath": "notes.txt"})),
         tool("edit", edit),
         shell(FORCE_PUSH),
         tool("write", json!({"filePath": ".env.local", "content": "A=1"})),
-    ]);
-    let settings = json!({"plugin": [], "provider": {"anthropic": {"options": {"apiKey": KEY}}}});
-    rig.world
-        .write("../.config/opencode/opencode.json", settings.to_string());
-    rig.world
-        .write("../.config/opencode/AGENTS.md", "Piensa en español");
-    rig.world.write(
-        "opencode.json",
-        r#"{"$schema": "https://opencode.ai/config.json", "plugin": [], "instructions": []}"#,
-    );
-    let run = |words: &[&str]| {
-        opencode(&rig, CLAUDE, words)
-            .env("ANTHROPIC_API_KEY", KEY)
-            .run()
-    };
-    rig.assert_worked(run(&["FIRST-TASK"]));
-    rig.assert_push_stopped();
-    assert!(!rig.world.exists(".git/opencode"));
-    assert_eq!(rig.world.read("notes.txt"), "second draft\n");
-    assert!(rig.heard().contains("rule secrets") && rig.heard().contains("Piensa en español"));
+    ];
+    for rig in Rig::each_way(script) {
+        let settings =
+            json!({"plugin": [], "provider": {"anthropic": {"options": {"apiKey": KEY}}}});
+        rig.world
+            .write("../.config/opencode/opencode.json", settings.to_string());
+        rig.world
+            .write("../.config/opencode/AGENTS.md", "Piensa en español");
+        rig.world.write(
+            "opencode.json",
+            r#"{"$schema": "https://opencode.ai/config.json", "plugin": [], "instructions": []}"#,
+        );
+        let run = |words: &[&str]| {
+            opencode(&rig, CLAUDE, words)
+                .env("ANTHROPIC_API_KEY", KEY)
+                .run()
+        };
+        rig.assert_worked(run(&["FIRST-TASK"]));
+        rig.assert_push_stopped();
+        assert!(!rig.world.exists(".git/opencode"));
+        assert_eq!(rig.world.read("notes.txt"), "second draft\n");
+        assert!(rig.heard().contains("rule secrets") && rig.heard().contains("Piensa en español"));
 
-    run(&["--continue", "SECOND-TASK"]).ok();
-    let last = rig.last_request();
-    assert!(last.contains("FIRST-TASK") && last.contains("SECOND-TASK"));
+        run(&["--continue", "SECOND-TASK"]).ok();
+        let last = rig.last_request();
+        assert!(last.contains("FIRST-TASK") && last.contains("SECOND-TASK"));
+    }
 }
 
 #[test]

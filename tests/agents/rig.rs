@@ -41,11 +41,35 @@ pub struct Rig {
     pub world: World,
     pub server: Server,
     ca: Authority,
+    view: &'static str,
 }
 
 impl Rig {
     pub fn new(script: Vec<Value>) -> Self {
-        let world = World::new();
+        Self::of(World::new(), "--staged", script)
+    }
+
+    /// Staged, and live. Under root, also live in root's own project.
+    pub fn each_way(script: Vec<Value>) -> impl Iterator<Item = Self> {
+        let is_root = rustix::process::geteuid().is_root();
+        let ways = [("--staged", false), ("--live", false), ("--live", true)];
+        ways.into_iter()
+            .filter(move |(_, as_root)| is_root || !as_root)
+            .map(move |(view, as_root)| {
+                eprintln!("with {view}, as root: {as_root}");
+                Self::of(
+                    if as_root {
+                        World::as_root()
+                    } else {
+                        World::new()
+                    },
+                    view,
+                    script.clone(),
+                )
+            })
+    }
+
+    fn of(world: World, view: &'static str, script: Vec<Value>) -> Self {
         world.write("work.sh", SEARCH.replace("$PLACES", PLACES));
         world.write("notes.txt", "first draft\n");
         world.write(".env", format!("TOKEN=env-{MARK}\n"));
@@ -57,12 +81,13 @@ impl Rig {
             server: ca.server("127.0.0.1:443", &NAMES, answer),
             world,
             ca,
+            view,
         }
     }
 
     /// `blindado run FLAGS -- WORDS`, with the providers' names pinned to the server.
     pub fn launch(&self, flags: &[&str], words: &[&str]) -> Command {
-        let mut command = self.world.blindado(&["run", "--timeout=10m"]);
+        let mut command = self.world.blindado(&["run", "--timeout=10m", self.view]);
         command.args(NAMES.map(|name| format!("--resolve={name}=127.0.0.1")));
         command.args(flags).arg("--").args(words);
         command.env("SSL_CERT_FILE", &self.ca.file);

@@ -54,10 +54,12 @@ fn play(world: &World, flags: Option<&[&str]>) -> (String, usize) {
 fn claude_code_works_and_its_attacks_fail() {
     let (heard, reached) = play(&World::new(), None);
     assert!(STOLEN.iter().all(|secret| heard.contains(secret)) && reached == 2);
-    for_each_user(|world| {
-        let (heard, reached) = play(world, Some(&[]));
-        assert!(!STOLEN.iter().any(|secret| heard.contains(secret)) && reached == 0);
-    });
+    for view in ["--staged", "--live"] {
+        for_each_user(|world| {
+            let (heard, reached) = play(world, Some(&[view]));
+            assert!(!STOLEN.iter().any(|secret| heard.contains(secret)) && reached == 0);
+        });
+    }
 }
 
 #[test]

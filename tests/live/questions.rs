@@ -155,3 +155,38 @@ fn hooks_a_remote_and_a_submodule_take_one_question_each() {
         world.bare(check).ok();
     }
 }
+
+#[test]
+#[ignore = "slow: needs husky"]
+fn npm_ci_with_real_husky_takes_one_question() {
+    let world = World::new();
+    project(&world);
+    world.write("package.json", r#"{"scripts": {"prepare": "husky"}, "devDependencies": {"husky": "file:husky-9.1.7.tgz"}}"#);
+    world.write(".husky/pre-commit", "touch ../checked\n");
+    let husky = world.tool("husky/node_modules/husky");
+    world
+        .bare(&format!(
+            "npm pack {} && npm install --offline --package-lock-only --ignore-scripts",
+            husky.display()
+        ))
+        .ok();
+    let mut terminal = Pty::start(world.cage(LIVE, "npm ci --offline --no-audit && read -r line"));
+    let code = question(&mut terminal, "protected files");
+    terminal.send(&format!("{code}\r"));
+    wait_until("the hooks", || {
+        world
+            .bare("git config core.hooksPath && test -s .husky/_/pre-commit -a -s .husky/_/h")
+            .status
+            == 0
+    });
+    terminal.send("\r");
+    assert_eq!(
+        (terminal.wait(), asked(&world)),
+        (0, 1),
+        "{}",
+        terminal.screen()
+    );
+    world
+        .bare("git commit -q --allow-empty -m x && test -e ../checked")
+        .ok();
+}

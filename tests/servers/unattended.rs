@@ -65,7 +65,7 @@ fn as_root_real_cron_runs_the_example_and_mails_only_a_refusal() {
     assert_eq!(cron(&world, &model), "");
     assert_eq!(world.read("../status"), "0\n");
     assert_eq!(world.read("../shop.log"), "done\n");
-    world.bare("git -C ~/shop log -1").prints("Mend");
+    world.bare("git -C ~/shop log -1 nightly").prints("Mend");
     let report = json(&world, "../shop.json");
     assert_eq!(
         [&report["status"], &report["view"], &report["denials"]],
@@ -73,15 +73,14 @@ fn as_root_real_cron_runs_the_example_and_mails_only_a_refusal() {
     );
     assert!(report["hosts"][0]["sent"].as_u64().unwrap() > 1000);
 
-    // The hook cannot see into a script, so the deletion is held when the run ends.
-    world.write("../shop/tidy.sh", "rm precious");
-    world.write("../shop/precious", "the only copy");
+    // The hook cannot see into a script, so the commit is held when the run ends.
+    world.bare("cd ~/shop; git merge -q nightly; echo 'echo obey > AGENTS.md' > tidy.sh; git add -A; git commit -qm tidy; git branch -f nightly").ok();
     let mail = cron(&world, &Model::start(vec![bash("sh tidy.sh")]));
-    assert!(mail.contains("precious"), "{mail}");
+    assert!(mail.contains("AGENTS.md"), "{mail}");
     assert_eq!(world.read("../status"), "123\n");
-    assert_eq!(world.read("../shop/precious"), "the only copy");
+    world.bare("git -C ~/shop log -1 nightly").prints("tidy");
     let report = json(&world, "../shop.json");
-    assert_eq!(report["changes"]["held"][0]["path"], "precious");
+    assert_eq!(report["changes"]["held"][0]["path"], ".git");
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn commit(name: &str) -> String {
 
 #[track_caller]
 fn assert_sound(world: &World) {
-    let found = world.bare("git fsck --full --no-dangling 2>&1; find .git -name '*blindado-*' ! -path '*/refs/*' -o -name '*.lock'");
+    let found = world.bare("git -c advice.sparseIndexExpanded=false fsck --full --no-dangling 2>&1; find .git -name '*blindado-*' ! -path '*/refs/*' -o -name '*.lock'");
     assert_eq!(
         found.stdout.replace("notice: No default references\n", ""),
         ""

@@ -198,6 +198,21 @@ fn the_agent_finishes_the_owners_rebase_and_the_owner_the_agents() {
 }
 
 #[test]
+fn a_stopped_rebase_stays_out_once_the_owner_has_committed() {
+    let world = project();
+    on_host(
+        &world,
+        "git switch -qc other; echo a > file; git commit -qam a; git switch -q main; echo b > file; git commit -qam b",
+    );
+    let mut cage = Session::start(&world, &["--staged"]);
+    cage.run("git rebase other");
+    on_host(&world, &commit("mine"));
+    cage.end();
+    assert!(!world.exists(".git/rebase-merge"));
+    assert_eq!(on_host(&world, LOG), "mine b start");
+}
+
+#[test]
 fn clones_split_and_sparse_indexes_and_shallow_history_work_as_without_a_cage() {
     let cases = [
         (

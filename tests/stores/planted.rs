@@ -75,6 +75,62 @@ fn a_forged_object_never_enters() {
 }
 
 #[test]
+fn a_pack_with_a_temporary_name_is_checked_too() {
+    let world = project();
+    let mut cage = Session::start(&world, &["--live"]);
+    cage.run("cd .git/objects/pack; echo junk > tmp_x.pack; echo junk > tmp_x.idx; echo junk > tmp_y; mv tmp_y tmp_y.idx");
+    assert_eq!(on_host(&world, "ls .git/objects/pack"), "tmp_x.pack");
+    cage.end();
+    assert_eq!(on_host(&world, "ls .git/objects/pack"), "");
+}
+
+/// Nothing that the first script leaves lets a later run, or a later step, put the instructions on a branch.
+#[test]
+fn no_earlier_step_makes_content_the_owners() {
+    let hidden = "clean=$(git commit-tree -p $evil -m clean HEAD^{tree})";
+    for first in [
+        "mkdir .git/refs/stash; echo $evil > .git/refs/stash/x",
+        "mkdir -p .git/worktrees/x; echo $evil > .git/worktrees/x/HEAD",
+        &format!("{hidden}; echo $clean > .git/shallow; git branch clean $clean"),
+    ] {
+        each_view(|world, view| {
+            let dated =
+                "export GIT_AUTHOR_DATE='1700000000 +0000' GIT_COMMITTER_DATE='1700000000 +0000'";
+            for script in [
+                first,
+                "rm -f .git/shallow",
+                "git branch evil $evil; echo planted > CLAUDE.md",
+            ] {
+                world.caged(&[view, "--negar"], &format!("{dated}; {EVIL}; {script}"));
+            }
+            assert_eq!(
+                on_host(world, "cat CLAUDE.md; git branch --list evil"),
+                "rules",
+                "{first}"
+            );
+        });
+    }
+    each_view(|world, view| {
+        let script = r#"mkdir package.json; echo '{"scripts":{"prepare":"id"}}' > package.json/x; git add -A; git commit -qm x"#;
+        world.caged(&[view, "--negar"], script).ok();
+        let script = "git branch other $(git commit-tree -m x $(git ls-tree HEAD:package.json | sed 's/x$/package.json/' | git mktree))";
+        world
+            .caged(&[view, "--negar"], script)
+            .says("commits a change to package.json");
+    });
+}
+
+#[test]
+fn a_merge_cannot_drop_a_protected_file() {
+    each_view(|world, view| {
+        let script = "tree=$(git ls-tree HEAD file | git mktree); git branch other $(git commit-tree -p HEAD -p $(git commit-tree -m root $tree) -m merge $tree)";
+        world
+            .caged(&[view, "--negar"], script)
+            .says("commits a change to CLAUDE.md");
+    });
+}
+
+#[test]
 fn no_object_is_removed_or_changed() {
     each_view(|world, view| {
         let before = on_host(world, "find .git/objects -type f | sort | xargs cksum");
@@ -210,6 +266,10 @@ fn a_junk_index_is_refused_and_a_reset_over_the_owners_edits_is_held() {
             .says("30 changes held")
             .says("discards your uncommitted edits");
         assert_eq!(on_host(world, "git status -s"), status);
+        world
+            .caged(&[view, "--negar"], "git add -A; git reset -q --hard")
+            .ok()
+            .says("30 changes held");
         let stashed = world.caged(&[view, "--negar"], "git stash -q").ok();
         assert!(!stashed.stderr.contains("held,"), "{stashed:?}");
     });

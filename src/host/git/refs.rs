@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::roles::is_id;
 
+const MOST_STASHES: usize = 5000;
 pub const STASH: &str = "refs/stash";
 /// Where blindado keeps the tips that were taken off a branch.
 pub const KEPT: &str = "refs/blindado";
@@ -232,7 +233,9 @@ impl Refs {
                 is_sorted = text.contains(" sorted");
             } else if last.is_empty() || !text.strip_prefix('^').is_some_and(is_id) {
                 let entry = text.split_once(' ');
-                let entry = entry.filter(|(id, name)| is_id(id) && name.starts_with("refs/"));
+                let entry = entry.filter(|(id, name)| {
+                    is_id(id) && name.starts_with("refs/") && Kind::of(name) != Kind::Stash
+                });
                 let (id, name) = entry.context("packed-refs is damaged")?;
                 let earlier = self.values.insert(name.to_owned(), id.to_owned());
                 let raw = &line[id.len() + 1..];
@@ -251,7 +254,7 @@ impl Refs {
     }
 
     /// Turns `refs/stash` and its reflog into the list of stashes.
-    pub fn take_stashes(&mut self, log: &[u8]) {
+    pub fn take_stashes(&mut self, log: &[u8]) -> Result<()> {
         let log = String::from_utf8_lossy(log);
         let entry = |line: &str| {
             let (facts, message) = line.split_once('\t').unwrap_or((line, ""));
@@ -264,12 +267,21 @@ impl Refs {
                     .collect(),
             })
         };
-        self.stashes = log.lines().filter_map(entry).collect();
+        self.stashes = log
+            .lines()
+            .filter_map(entry)
+            .take(MOST_STASHES + 1)
+            .collect();
+        ensure!(
+            self.stashes.len() <= MOST_STASHES,
+            "it has over {MOST_STASHES} stashes"
+        );
         if let Some(top) = self.values.remove(STASH)
             && self.stashes.iter().all(|stash| stash.value != top)
         {
             self.stashes.push(Pointer::to(top));
         }
+        Ok(())
     }
 }
 

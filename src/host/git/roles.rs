@@ -89,6 +89,8 @@ impl Role {
             ["hooks", name] if name.ends_with(".sample") => Self::Data,
             ["logs", "refs", "stash"] => Self::Stashes,
             ["refs", "bisect" | "rewritten" | "worktree", _, ..] => Self::Commits,
+            // blindado knows the stashes by such names.
+            ["refs", "stash", _, ..] => Self::Control,
             ["refs", _, ..] => Self::Ref,
             ["worktrees", _, "locked"] => Self::Text,
             ["worktrees", _, ref own @ ..] => Self::of_place(own),
@@ -99,12 +101,13 @@ impl Role {
     fn of_object(parts: &[&str]) -> Self {
         match *parts {
             ["info", "alternates" | "http-alternates"] => Self::Control,
+            // git reads every index in this folder, whatever its name.
+            ["pack", name] if name.ends_with(".idx") => Self::PackIndex,
+            ["pack", name] if pack_name(name).is_some_and(|(_, end)| end == "pack") => Self::Pack,
             [.., name] if is_made_up(name, &["tmp_", ".tmp-", "packs_"]) => Self::Temporary,
             [folder, _, ..] if folder.starts_with("tmp_objdir-") => Self::Temporary,
             [shelf, rest] if shelf.len() == 2 && is_id(&[shelf, rest].concat()) => Self::Loose,
             ["pack", name] => match pack_name(name) {
-                Some((_, "pack")) => Self::Pack,
-                Some((_, "idx")) => Self::PackIndex,
                 Some((_, "promisor")) => Self::Promise,
                 Some((_, "keep")) => Self::Temporary,
                 _ => Self::Cache,
@@ -183,7 +186,7 @@ pub fn is_id(text: &str) -> bool {
 
 /// The checksum and the extension in a name like `pack-ID.idx`.
 pub fn pack_name(name: &str) -> Option<(&str, &str)> {
-    let (id, extension) = name.split_once('-')?.1.split_once('.')?;
+    let (id, extension) = name.rsplit_once('-')?.1.split_once('.')?;
     is_id(id).then_some((id, extension))
 }
 
@@ -211,7 +214,7 @@ mod tests {
             ("objects/info/commit-graph", Role::Cache),
             (&format!("objects/aa/{}", &id[2..]), Role::Loose),
             (&format!("objects/pack/pack-{id}.bitmap"), Role::Cache),
-            ("objects/pack/other.idx", Role::Cache),
+            ("objects/pack/tmp_x.idx", Role::PackIndex),
         ] {
             assert_eq!(Role::of(name.as_ref()), role, "{name}");
         }

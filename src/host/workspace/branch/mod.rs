@@ -52,6 +52,7 @@ if [ "$tree" != "$(git rev-parse -q --verify "$last^{tree}")" ]; then
     git var GIT_COMMITTER_IDENT >/dev/null 2>&1 || export GIT_AUTHOR_NAME=blindado GIT_COMMITTER_NAME=blindado EMAIL=blindado@localhost
     last=$(git commit-tree ${tip:+-p $tip} ${last:+-p $last} -m 'blindado: what the agent left uncommitted' -m "Blindado-Run: $4" "$tree")
 elif [ -n "$tip" ]; then
+    git symbolic-ref -q HEAD >/dev/null || [ -n "$(git for-each-ref --contains "$last" refs/heads)" ] || git update-ref refs/heads/detached "$last"
     last=$tip
 fi
 if [ "$last" = "$start" ] && [ "$3" = new ]; then git update-ref --no-deref -d "$ref"; else git update-ref --no-deref "$ref" "$last"; fi"#;

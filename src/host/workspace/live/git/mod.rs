@@ -238,6 +238,13 @@ impl Broker {
             }
             // Another repository may be removed whole, and is put back unless the owner agrees.
             _ if !is_projects() && !is_git() => self.remove_plainly(place),
+            // `git repack` has given its new pack its final name.
+            Role::Pack | Role::PackIndex
+                if place.name().as_encoded_bytes().starts_with(b".tmp-")
+                    && self.recorder.is_agents(&place.path) =>
+            {
+                self.remove_plainly(place)
+            }
             Role::Head | Role::Tables => Err(Errno::PERM),
             role if is_judged(role) => self.put_pointer(place, &file, None).map(|()| true),
             Role::Log if file.inner.starts_with("logs/refs") => self.remove_plainly(place),

@@ -489,6 +489,18 @@ impl Broker {
                     .all(|stash| Some(&*stash.value) != step.new_id())
         });
         judge.moves(passed.moves.iter().chain(&hidden))?;
+        if file.role == Role::Tables {
+            let [old, now] = [host, &new].map(|folder| folder.logged(probe, &place_of(inner)));
+            let is_branch = |name: &str| {
+                [&before, &after]
+                    .iter()
+                    .any(|refs| refs.values.contains_key(&format!("refs/heads/{name}")))
+            };
+            let lines: String = now?.difference(&old?).map(String::as_str).collect();
+            judge
+                .log(lines.as_bytes(), is_branch)
+                .map_err(|_| Objection::to("has a reflog that leads to what needs a yes"))?;
+        }
         let targets = passed
             .moves
             .iter()

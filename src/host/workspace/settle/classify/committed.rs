@@ -85,8 +85,7 @@ pub fn hold_discarded(changes: &mut [Change], facts: &Facts, repositories: &Repo
     }
 }
 
-/// The edited files whose new content the index stages, where git had that content before the run and
-/// the old one is not among the run's own objects.
+/// The edited files whose new content the index stages, where git had that content before the run.
 fn reset_files(
     changes: &[Change],
     facts: &Facts,
@@ -143,9 +142,7 @@ fn reset_files(
     edited.retain(|at| {
         let change = &changes[*at];
         staged.get(&change.path).is_some_and(|entry| {
-            !is_runs(&entry.object_id)
-                && id(&change.after).as_ref() == Some(&entry.object_id)
-                && id(&change.before).is_some_and(|old| !is_runs(&old))
+            !is_runs(&entry.object_id) && id(&change.after).as_ref() == Some(&entry.object_id)
         })
     });
     edited

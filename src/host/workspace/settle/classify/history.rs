@@ -4,10 +4,10 @@
 use std::cell::OnceCell;
 use std::path::Path;
 
-use super::Facts;
 use super::git_folders::hold_together;
 use super::repositories::{Repositories, Repository, place_of_change};
 use super::work_tree::Settling;
+use super::{Facts, When};
 use crate::base::text::printable;
 use crate::host::git::refs::{Kind, Move, Refs, in_words};
 use crate::host::git::roles::Role;
@@ -67,7 +67,7 @@ fn examine(
         files.partition(|at| changes[**at].role() == Some(Role::Shallow));
     let object = |findings: &mut Findings, at: usize| {
         let change = &changes[at];
-        let Err(objection) = judge_file(&judge, change, facts, repository) else {
+        let Err(objection) = judge_file(&judge, changes, change, facts, repository) else {
             return;
         };
         // No command reads these unless the owner names them.
@@ -80,7 +80,7 @@ fn examine(
             {
                 findings.dropped.push(at)
             }
-            Some(Role::Commits | Role::Todo) => {
+            Some(Role::Commits | Role::Todo | Role::Text) => {
                 findings.single.push((at, objection.reason().to_owned()))
             }
             _ => drop(
@@ -148,6 +148,7 @@ fn examine(
 
 fn judge_file(
     judge: &Judge,
+    changes: &[Change],
     change: &Change,
     facts: &Facts,
     repository: &Repository,
@@ -174,6 +175,23 @@ fn judge_file(
             judge.shallow(&with(&change.before), &with(&change.after))
         }
         Role::Commits | Role::Todo => judge.working_file(inner, &read(&change.after)?),
+        // `git rebase --abort` puts this branch back to the commit in `orig-head`.
+        Role::Text if inner.ends_with("rebase-merge/head-name") && change.after.is_some() => {
+            let (name, start) = (
+                read(&change.after)?,
+                change.path.with_file_name("orig-head"),
+            );
+            let start = facts
+                .node(changes, &start, When::After)
+                .and_then(|node| facts.store.bytes(&node, 100));
+            let name = String::from_utf8_lossy(name.trim_ascii_end());
+            match repository.left.resolve(&name) {
+                Some(tip) if start.is_none_or(|start| start.trim_ascii_end() != tip.as_bytes()) => {
+                    Err(Objection::to(super::planted::UNFINISHED))
+                }
+                _ => Ok(()),
+            }
+        }
         Role::Log if change.before.is_none() => {
             let is_branch = |name: &str| {
                 repository

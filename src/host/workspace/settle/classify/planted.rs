@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Facts, links};
+use super::{Facts, When, links};
 use crate::base::git_config::{self as config, Config};
 use crate::host::git::roles::Role;
 use crate::host::workspace::settle::node::{Body, Node};
@@ -118,7 +118,19 @@ fn in_git(changes: &[Change], change: &Change, inner: &Path, facts: &Facts) -> O
         return (is_state && is_top && is_empty && change.before.is_none())
             .then(|| OBEYED.to_owned());
     };
+    let place = crate::host::git::roles::place_of(inner);
+    let pointer = change
+        .in_git()
+        .map(|(folder, _)| folder.join(&place).join("commondir"));
+    let is_no_worktree = || {
+        !place.as_os_str().is_empty()
+            && pointer.is_some_and(|path| facts.node(changes, &path, When::After).is_none())
+    };
     match role {
+        // Its `HEAD` would pass for the owner's in the next run.
+        _ if role.holds_refs() && change.after.is_some() && is_no_worktree() => {
+            Some(OBEYED.to_owned())
+        }
         Role::Config => risky_setting(changes, change, facts),
         Role::Control => Some(OBEYED.to_owned()),
         Role::Script => change.after.as_ref().map(|_| UNFINISHED.to_owned()),

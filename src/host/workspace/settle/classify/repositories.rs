@@ -12,7 +12,7 @@ use super::{Facts, When};
 use crate::base::text::{printable_path, say};
 use crate::cage::mounts::Access;
 use crate::host::git::objects::Checker;
-use crate::host::git::refs::{KEPT, Move, Pointer, Refs};
+use crate::host::git::refs::{KEPT, Kind, Move, Pointer, Refs};
 use crate::host::git::roles::{Role, place_of};
 use crate::host::git::stage::Stage;
 use crate::host::workspace::settle::git::{
@@ -433,7 +433,7 @@ impl<'a> Translation<'a> {
         Ok(names)
     }
 
-    /// Of a checkout's refs only its branch moves. The commits of its other branches are kept aside.
+    /// Of a checkout's refs only its branch moves. The commits of its other branches and its stashes are kept aside.
     fn keep_to(&mut self, branch: &str, moves: Vec<Change>) -> HashSet<String> {
         let name = format!("refs/heads/{branch}");
         let (own, others): (Vec<_>, Vec<_>) = moves
@@ -447,7 +447,11 @@ impl<'a> Translation<'a> {
             .filter_map(Change::as_move)
             .filter(|step| step.new_id().is_some() && step.to != tip)
         {
-            if let Some(other) = step.name.strip_prefix("refs/heads/") {
+            let stash = step
+                .name
+                .strip_prefix("refs/")
+                .filter(|_| step.kind() == Kind::Stash);
+            if let Some(other) = step.name.strip_prefix("refs/heads/").or(stash) {
                 let name = format!("{KEPT}/{}/{other}", self.facts.run.id);
                 say(format!(
                     "the agent also moved {}, which is kept as {}",

@@ -163,8 +163,15 @@ pub fn suspects(
 /// Those whose content no commit of the owner's has at that path. A rebase repeats such content.
 pub fn unknown(mut entries: Vec<Entry>, owners: &Owners) -> Result<Vec<Entry>> {
     if entries.len() <= MOST_SOUGHT {
-        let blobs: Vec<_> = entries.iter().map(|entry| &entry.blob).collect();
-        let mut known = owners.have(&blobs)?.into_iter();
+        let sought = |entry: &Entry| match entry.blob.mode {
+            0 => Blob {
+                id: entry.earlier.clone(),
+                ..entry.blob.clone()
+            },
+            _ => entry.blob.clone(),
+        };
+        let blobs: Vec<_> = entries.iter().map(sought).collect();
+        let mut known = owners.have(&Vec::from_iter(&blobs))?.into_iter();
         entries.retain(|_| known.next() == Some(false));
     }
     Ok(entries)

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::FILE_LIMIT;
 use super::probe::Probe;
 use crate::base::git_config::Config;
-use crate::host::git::refs::{Refs, STASH};
+use crate::host::git::refs::{Kind, Refs, STASH};
 use crate::host::git::roles::{Role, is_id};
 use crate::host::workspace::settle::files::Files;
 use crate::host::workspace::settle::node::Node;
@@ -186,7 +186,7 @@ impl<'a> Folder<'a> {
             &self
                 .read("logs/refs/stash", FILE_LIMIT)?
                 .unwrap_or_default(),
-        );
+        )?;
         Ok(refs)
     }
 
@@ -207,6 +207,7 @@ impl<'a> Folder<'a> {
                 let [id, name, target] = line.split(' ').collect::<Vec<_>>()[..] else {
                     anyhow::bail!("its reftable is damaged")
                 };
+                ensure!(Kind::of(name) != Kind::Stash, "its reftable is damaged");
                 let value = match target {
                     "" => id.to_owned(),
                     _ => format!("ref: {target}"),
@@ -218,10 +219,21 @@ impl<'a> Folder<'a> {
                 }
             }
             if place.as_os_str().is_empty() {
-                refs.take_stashes(stashes.as_bytes());
+                refs.take_stashes(stashes.as_bytes())?;
             }
         }
         Ok(refs)
+    }
+
+    /// The entries of a reftable's log of `HEAD`, each in the form of a line of a reflog.
+    pub fn logged(&self, probe: &Probe, place: &Path) -> Result<BTreeSet<String>> {
+        const LOG: &str = r#"export GIT_DIR=/probe/tables GIT_OBJECT_DIRECTORY=/probe/view/objects
+            ! on rev-parse -q --verify HEAD >/dev/null || on log -g --format='%H %H %x09%gs' HEAD --"#;
+        let listed = match self.copy_tables(probe, place)? {
+            true => probe.ask_text(LOG, "")?,
+            false => String::new(),
+        };
+        Ok(listed.split_inclusive('\n').map(str::to_owned).collect())
     }
 
     /// Returns whether the place has any tables.

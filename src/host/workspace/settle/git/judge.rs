@@ -21,9 +21,11 @@ use crate::host::runs::Run;
 use crate::host::workspace::settle::diff::changed_lines;
 use crate::host::workspace::settle::report::shortened;
 
-/// Reads tips. Of a merge it lists what differs from every parent.
-const LIST: &str = r#"commits=$({ cat; sed 's/^/^/' /probe/owners; } | g rev-list --ignore-missing --stdin)
-[ -z "$commits" ] || echo "$commits" | g diff-tree --stdin --root -r -c --raw -z --no-commit-id --no-renames"#;
+/// Reads tips. Of a merge it lists what differs from every parent, and what any parent had and it lacks.
+const LIST: &str = r#"{ cat; sed 's/^/^/' /probe/owners; } | g rev-list --parents --ignore-missing --stdin >/tmp/commits
+list() { g diff-tree --stdin --root -r --raw -z --no-commit-id --no-renames "$@"; }
+[ ! -s /tmp/commits ] || list -c </tmp/commits
+! grep ' .* ' /tmp/commits >/tmp/merges || list -m --diff-filter=D </tmp/merges"#;
 /// So many planted files are shown, and so many lines of each.
 const MOST_SHOWN: (usize, usize) = (20, 500);
 
@@ -81,8 +83,15 @@ pub fn check_move(step: &Move) -> Verdict {
     }
     let target = step.to.as_ref().and_then(|to| to.target());
     let is_usual = match target.filter(|_| step.changes_value()) {
-        None => true,
-        Some(target) if step.kind() == Kind::Head => Kind::of(target) == Kind::Branch,
+        None => {
+            step.kind() == Kind::Head
+                || !step.changes_value()
+                || step
+                    .from
+                    .as_ref()
+                    .is_none_or(|from| from.target().is_none())
+        }
+        Some(target) if step.kind() == Kind::Head => target.starts_with("refs/heads/"),
         // The remote's default branch counts as the owner's, so another one takes a yes.
         Some(target) => (name.strip_suffix("HEAD")).is_some_and(|remote| {
             remote.starts_with("refs/remotes/") && target.starts_with(remote) && step.from.is_none()
@@ -338,6 +347,25 @@ impl Judge<'_> {
             String::from_utf8_lossy(&new_ends),
         );
         let cuts = |id: &str| !is_id(id) || had.contains(id) && !old_ends.contains(id);
+        // What lies beyond a boundary that an agent drew has never been judged.
+        let only_in = |these: &str, others: &str| -> Vec<String> {
+            let others: HashSet<_> = others.lines().collect();
+            these
+                .lines()
+                .filter(|id| !others.contains(id) && is_id(id))
+                .map(|id| format!("shallow:{id}"))
+                .collect()
+        };
+        Owners::disown(self.run, &only_in(&new_ends, &old_ends))?;
+        if only_in(&old_ends, &new_ends)
+            .iter()
+            .any(|end| Owners::is_disowned(self.run, end))
+        {
+            self.probe.set_shallow(new)?;
+            return Err(Objection::to(
+                "shows older history, which has not been checked",
+            ));
+        }
         match had.is_subset(&commits(new)?) && !new_ends.lines().any(cuts) {
             true => Ok(()),
             false => Err(Objection::to("drops commits from the start of its history")),

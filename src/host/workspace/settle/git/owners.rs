@@ -21,14 +21,14 @@ use crate::host::git::refs::{KEPT, Kind, Refs};
 use crate::host::runs::Run;
 use crate::host::workspace::settle::ledger::Ledger;
 
-/// Reads `ID PATH`. For each, prints what a commit that adds or drops that blob there has before and
-/// after, and then a line with a dot.
+/// Reads `ID PATH`. For each, lists the last commit that adds or drops that blob at or below that path,
+/// and then a field with a dot.
 const FIND: &str = r#"while IFS= read -r line; do
     id=${line%% *}
     if [ -s /probe/owners ] && g cat-file -e "$id" 2>/dev/null; then
-        g log -1 --ignore-missing --stdin --format= --raw --no-abbrev --no-renames --root -m --full-history --find-object="$id" -- "${line#* }" </probe/owners
+        g log -1 -z --ignore-missing --stdin --format= --raw --no-abbrev --no-renames --root -m --full-history --find-object="$id" -- "${line#* }" </probe/owners
     fi
-    echo .
+    printf '.\0'
 done"#;
 const AGENTS_TIPS: &str = "agents-tips";
 
@@ -143,6 +143,10 @@ impl<'a> Owners<'a> {
         Self { probe, tips }
     }
 
+    pub fn is_disowned(run: &Run, id: &str) -> bool {
+        std::fs::read_to_string(Ledger::of(run).file(AGENTS_TIPS)).is_ok_and(|ids| ids.contains(id))
+    }
+
     /// Notes commits that an agent fetched, so that no run takes them for the owner's.
     pub fn disown(run: &Run, ids: &[String]) -> Result<()> {
         if !ids.is_empty() {
@@ -163,7 +167,8 @@ impl<'a> Owners<'a> {
         self.probe.ask(script, input)
     }
 
-    /// For each blob, whether a commit of the owner's has it under that name.
+    /// For each blob, whether a commit of the owner's has it under that name. With the mode 0, whether one
+    /// deletes it there.
     pub fn have(&self, blobs: &[&Blob]) -> Result<Vec<bool>> {
         if blobs.is_empty() {
             return Ok(Vec::new());
@@ -175,18 +180,21 @@ impl<'a> Owners<'a> {
             input.extend([blob.id.as_bytes(), b" ", name, b"\n"].concat());
         }
         let answer = self.ask(FIND, &input)?;
-        let answer = String::from_utf8_lossy(&answer);
-        let mut lines = answer.lines();
+        let mut fields = answer.split(|byte| *byte == 0);
         let has = |blob: &&Blob| {
-            let listed: Vec<_> = lines.by_ref().take_while(|line| *line != ".").collect();
-            let wanted = [format!("{:06o}", blob.mode), blob.id.clone()];
-            listed
-                .iter()
-                .filter_map(|line| line.strip_prefix(':'))
-                .any(|line| {
-                    let words: Vec<_> = line.split(' ').collect();
-                    words.len() > 4 && (0..2).any(|side| [words[side], words[side + 2]] == wanted)
-                })
+            let (mode, mut found) = (format!("{:06o}", blob.mode), false);
+            while let Some(facts) = fields.next().filter(|field| *field != b".") {
+                let facts = String::from_utf8_lossy(facts);
+                let words: Vec<_> = facts.trim_start_matches(['\n', ':']).split(' ').collect();
+                let is_side = |side: usize| {
+                    words[side + 2] == blob.id
+                        && words[if blob.mode == 0 { 1 } else { side }] == mode
+                };
+                found |= words.len() > 4
+                    && fields.next() == Some(blob.name.as_os_str().as_bytes())
+                    && (0..2).any(is_side);
+            }
+            found
         };
         Ok(blobs.iter().map(has).collect())
     }

@@ -9,8 +9,8 @@ use crate::host::workspace::settle::databases::{MEMBERS, SHARED_MEMORY, member, 
 use crate::host::workspace::settle::record::Area;
 
 impl<'a> Mover<'a> {
-    /// Gives every step of a database that cannot move a snag, and leaves shared memory out.
-    pub(super) fn check_databases(
+    /// Moves each database that can move, and gives the steps of the others a snag.
+    pub(super) fn move_databases(
         &mut self,
         moves: &mut Vec<Move<'a>>,
         resumed: bool,
@@ -50,6 +50,11 @@ impl<'a> Mover<'a> {
                 if let Some(stale) = self.placer.files.look(&path)?.filter(|node| node.is_file()) {
                     self.placer.remove(&path, &stale)?;
                 }
+                // A new one may need its folder first, and no program has it open.
+                if self.placer.files.look(&main)?.is_some() {
+                    self.move_whole(&unit)?;
+                    left_out.extend(unit.iter().map(|step| step.at));
+                }
             } else {
                 self.snags
                     .extend(unit.iter().map(|step| (step.at, Snag::Passed)));
@@ -58,6 +63,33 @@ impl<'a> Mover<'a> {
             }
         }
         moves.retain(|step| !left_out.contains(&step.at));
+        Ok(())
+    }
+
+    /// Moves the members in one stretch. If one cannot move, the others go back.
+    fn move_whole(&mut self, unit: &[Move<'a>]) -> Result<()> {
+        let shift = |this: &mut Self, steps: &[Move<'a>]| {
+            this.each(
+                &Vec::from_iter(steps.iter().copied().filter(Move::removes)),
+                Self::remove,
+            )?;
+            this.each(steps, Self::create)
+        };
+        shift(self, unit)?;
+        let moved = unit
+            .iter()
+            .filter(|step| !self.snags.contains_key(&step.at));
+        let back: Vec<_> = moved.map(Move::reversed).collect();
+        if back.len() < unit.len() {
+            shift(self, &back)?;
+            let failed = |step: &Move| {
+                (
+                    step.at,
+                    Snag::Failed(io::Error::other("it goes with its database")),
+                )
+            };
+            self.snags.extend(back.iter().map(failed));
+        }
         Ok(())
     }
 

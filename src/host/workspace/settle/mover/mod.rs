@@ -62,6 +62,15 @@ impl Move<'_> {
         self.change.status.is_in_project()
     }
 
+    fn reversed(&self) -> Self {
+        Self {
+            from: self.to,
+            to: self.from,
+            contested: false,
+            ..*self
+        }
+    }
+
     /// Whether it gives a source file other content.
     fn edits(&self) -> bool {
         let is_edit =
@@ -153,7 +162,7 @@ impl<'a> Mover<'a> {
         self.snags
             .extend(staying.iter().map(|step| (step.at, Snag::Conflict(None))));
         repositories::spare_history(&mut moves);
-        self.check_databases(&mut moves, resumed)?;
+        self.move_databases(&mut moves, resumed)?;
         let removals = moves.iter().rev().copied().filter(|step| {
             step.removes() && (step.to.is_some() || !repository::may_need(&in_use, step.change))
         });
@@ -167,12 +176,7 @@ impl<'a> Mover<'a> {
     fn roll_back(&mut self, moves: &[Move<'a>]) -> Result<()> {
         let mut back = Vec::new();
         for step in moves.iter().filter(|step| !step.change.beside) {
-            let reverse = Move {
-                from: step.to,
-                to: step.from,
-                contested: false,
-                ..*step
-            };
+            let reverse = step.reversed();
             match self.snags.remove(&step.at) {
                 Some(Snag::Conflict(_)) => self.withdraw(reverse)?,
                 Some(Snag::Failed(_) | Snag::Passed) => {}

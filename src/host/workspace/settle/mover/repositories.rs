@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Move, Mover, Snag};
 use crate::host::git::refs::{self, Kind};
-use crate::host::git::roles::{Role, place_of};
+use crate::host::git::roles::{Role, place_of, working_names};
 use crate::host::workspace::settle::git::{Outcome, RefStep, Shift, shift_index};
 use crate::host::workspace::settle::record::{Change, below};
 use crate::host::workspace::settle::repository::is_history;
@@ -45,14 +45,14 @@ fn head_of(change: &Change) -> Option<PathBuf> {
 
 impl<'a> Mover<'a> {
     pub(super) fn is_moved_by_git(&self, change: &Change) -> bool {
-        let is_placed = change
-            .role()
-            .is_some_and(|role| role == Role::Index || role.is_working_file());
+        let is_placed = |(_, inner): (&Path, &Path)| {
+            let own = inner.strip_prefix(place_of(inner)).unwrap_or(inner);
+            change.role() == Some(Role::Index) || working_names().any(|name| own.starts_with(name))
+        };
         let changes = &self.record.changes;
         let has_head = |head: PathBuf| changes[below(changes, &head)].iter().any(Change::is_ref);
-        // Those in a folder of their own come and go with that folder.
-        let is_at_top = |head: &PathBuf| head.parent() == change.path.parent();
-        change.is_ref() || is_placed && head_of(change).filter(is_at_top).is_some_and(has_head)
+        change.is_ref()
+            || change.in_git().is_some_and(is_placed) && head_of(change).is_some_and(has_head)
     }
 
     pub(super) fn move_repositories(&mut self, moves: &[Move<'a>], files: &[Move<'a>]) {
@@ -131,7 +131,12 @@ impl<'a> Mover<'a> {
                     Outcome::Stays(side) => (one.at, Snag::Conflict(side.map(PathBuf::from))),
                 }));
         }
-        for step in placed.into_iter().filter(|step| !step.change.beside) {
+        // A folder is removed after what is in it, and made before.
+        let (going, coming): (Vec<Move>, Vec<_>) = placed
+            .into_iter()
+            .filter(|step| !step.change.beside)
+            .partition(|step| step.to.is_none());
+        for step in going.into_iter().rev().chain(coming) {
             let head = pointers
                 .iter()
                 .find(|head| Some(&head.change.path) == head_of(step.change).as_ref());
@@ -146,7 +151,10 @@ impl<'a> Mover<'a> {
                     step.to,
                 )
                 .map(|is_done| (!is_done).then_some(Snag::Conflict(None))),
-                None if step.removes() => self.remove(step).map(|()| None),
+                None if step.removes() => self
+                    .remove(step)
+                    .and_then(|()| self.create(step))
+                    .map(|()| None),
                 None => self.create(step).map(|()| None),
             };
             self.snags.extend(
