@@ -95,7 +95,7 @@ def branching(bench: Bench, files: int) -> Column:
         return took
 
     edit = 'find src/0 -type f | head -10 | while read -r file; do echo >>"$file"; done'
-    trials = {
+    trials: dict[str, Trial] = {
         "`git worktree add`": worktree,
         "A `--branch` run of `true`": partial(run, "true"),
         "A `--branch` run, the first time": partial(run, "true", True),

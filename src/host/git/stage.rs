@@ -92,11 +92,11 @@ impl<'a> Stage<'a> {
 
     /// The entries that are not the same in both, or that one lacks.
     pub fn differences<'b>(&'b self, other: &'b Self) -> BTreeSet<&'b Key> {
-        let is_same = |((key, one), (other_key, other)): ((&Key, &&[u8]), (&Key, &&[u8]))| {
-            key == other_key && mode(one) == mode(other) && one[STAT..] == other[STAT..]
-        };
+        let mut pairs = self.entries.iter().zip(&other.entries);
         if self.entries.len() == other.entries.len()
-            && self.entries.iter().zip(&other.entries).all(is_same)
+            && pairs.all(|((key, one), (other_key, other))| {
+                key == other_key && mode(one) == mode(other) && one[STAT..] == other[STAT..]
+            })
         {
             return BTreeSet::new();
         }

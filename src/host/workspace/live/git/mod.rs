@@ -2,10 +2,12 @@
 //!
 //! git writes a file under a temporary name and then renames it, so that is where most are judged.
 //! `objects` verifies what is stored under its digest, `pointers` puts refs, indexes and working files
-//! to the judge, and `logs` does so for the lines of a reflog. What needs a yes becomes a draft.
+//! to the judge, and `logs` does so for the lines of a reflog. What needs a yes is `held` as a draft.
 
+mod held;
 mod logs;
 mod objects;
+mod passing;
 mod pointers;
 mod repository;
 
@@ -141,7 +143,7 @@ impl Broker {
         match place.seen {
             None if !flags.contains(OFlags::CREATE) => return Err(Errno::NOENT),
             Some(_) if flags.contains(OFlags::EXCL) && !is_dropped => return Err(Errno::EXIST),
-            Some(_) if !is_dropped && !(is_appended && flags.contains(OFlags::APPEND)) => {
+            Some(_) if !(is_dropped || is_appended && flags.contains(OFlags::APPEND)) => {
                 return Err(Errno::ACCESS);
             }
             _ if self.gits.handed.len() >= HANDED_LIMIT => return Err(Errno::MFILE),

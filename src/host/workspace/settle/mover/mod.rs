@@ -229,9 +229,10 @@ impl<'a> Mover<'a> {
         let path = &step.change.path;
         match self.placer.examine(path, &[step.from])? {
             Some(found) if self.is_expected(step, &found) => {
-                if self.is_free(step, &found)? {
-                    self.placer.remove(path, &found)?;
-                }
+                return match self.is_free(step, &found)? {
+                    true => self.placer.remove(path, &found),
+                    false => Ok(()),
+                };
             }
             Some(_) if step.to.is_none() => drop(self.snags.insert(step.at, Snag::Conflict(None))),
             _ => {}
