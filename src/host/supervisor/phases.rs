@@ -1,7 +1,6 @@
 //! The phases of a run, in order: prepare, build, attend, settle and release.
 
 use std::net::TcpListener;
-use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -13,6 +12,7 @@ use super::attend::Attendance;
 use super::stdio::Streams;
 use super::{Launch, Service, Summary, ports, summary};
 use crate::base::erase::Transient;
+use crate::base::handles::proc_name;
 use crate::base::text::{say, warn};
 use crate::cage::mounts::Mount;
 use crate::cage::{Cage, Counter};
@@ -160,7 +160,7 @@ impl Launch {
         raise_descriptor_limit()?;
         let (mut built, files) = cage.built(dialer)?;
 
-        let root = PathBuf::from(format!("/proc/self/fd/{}", files.root.as_raw_fd()));
+        let root = PathBuf::from(proc_name(&files.root));
         let in_cage = |path: &PathBuf| root.join(path.strip_prefix("/").unwrap_or(path));
         let allowed_secrets: Vec<_> = self.policy.allowed_secrets.iter().map(in_cage).collect();
         gate.watch_secrets(&allowed_secrets)?;

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -10,6 +9,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::summary::{FAILED, Summary, VERSION};
+use crate::base::handles::proc_name;
 
 /// The folder is opened before the run, and the file is replaced by a rename after it. So a symlink
 /// that the agent plants in the path cannot redirect the write.
@@ -47,7 +47,7 @@ impl ReportFile {
     }
 
     fn replace(&self, report: &impl Serialize) -> Result<()> {
-        let folder = PathBuf::from(format!("/proc/self/fd/{}", self.folder.as_raw_fd()));
+        let folder = PathBuf::from(proc_name(&self.folder));
         let text = serde_json::to_string_pretty(report)? + "\n";
         crate::base::dirs::write_private(&folder.join(&self.name), text.as_bytes())
             .context("cannot write the report")

@@ -8,13 +8,15 @@ mod prompt;
 mod relay;
 
 use std::io::{self, IsTerminal};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use anyhow::{Context, Result};
 use rustix::fs::{Mode, OFlags};
 use rustix::termios::{self, OptionalActions, Termios};
 
 pub use relay::Relay;
+
+use crate::base::handles::proc_name;
 
 pub struct Terminal {
     /// Opened anew, so that O_NONBLOCK is not shared with the shell.
@@ -41,7 +43,7 @@ impl Terminal {
         // After `su`, the device belongs to another user, but /dev/tty still opens.
         let path = match termios::tcgetsid(stream) {
             Ok(_) => "/dev/tty".into(),
-            Err(_) => format!("/proc/self/fd/{}", stream.as_raw_fd()),
+            Err(_) => proc_name(&stream),
         };
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let tty =

@@ -73,15 +73,10 @@ impl Pack {
         Ok(())
     }
 
-    /// The content as a file in memory.
-    pub fn get(&self, digest: &Digest) -> Option<Result<File>> {
+    pub fn get(&self, digest: &Digest) -> Option<Result<Vec<u8>>> {
         let (file, (start, length)) = self.file.as_ref().zip(self.index.get(digest))?;
-        let copy = || {
-            let mut content = vec![0; *length as usize];
-            file.read_exact_at(&mut content, *start)?;
-            in_memory(&content)
-        };
-        Some(copy())
+        let mut content = vec![0; *length as usize];
+        Some(file.read_exact_at(&mut content, *start).map(|()| content))
     }
 
     pub fn flush(&self) -> Result<()> {

@@ -156,12 +156,19 @@ impl Store {
             .digest()
             .ok_or_else(|| io::Error::other("no copy of it was kept"))?;
         let packed = self.pack().and_then(|pack| pack.get(digest));
-        packed.unwrap_or_else(|| File::open(self.path(digest)))
+        packed.map_or_else(
+            || File::open(self.path(digest)),
+            |content| pack::in_memory(&content?),
+        )
     }
 
     /// The content of a file of at most `limit` bytes.
     pub fn bytes(&self, node: &Node, limit: u64) -> Option<Vec<u8>> {
-        contents(self.open(node).ok()?, limit)
+        let digest = node.digest().filter(|_| node.size() <= limit)?;
+        match self.pack().and_then(|pack| pack.get(digest)) {
+            Some(content) => content.ok(),
+            None => contents(File::open(self.path(digest)).ok()?, limit),
+        }
     }
 
     pub fn copy_out(&self, node: &Node, to: &File) -> Result<()> {

@@ -15,6 +15,7 @@ use crate::policy::secrets;
 
 /// A value of up to this length is found across the border of two blocks.
 const OVERLAP: usize = 8 * 1024;
+const READ_AT_ONCE: u64 = 64 << 10;
 /// So much of a loose git object is unpacked and searched, and of a file with a key's name.
 const READ_LIMIT: u64 = 16 << 20;
 
@@ -103,6 +104,9 @@ fn is_secret_file(change: &Change, facts: &Facts) -> bool {
 }
 
 fn contains(node: &Node, facts: &Facts, found_in: &dyn Fn(&[u8]) -> bool) -> bool {
+    if let Some(bytes) = facts.store.bytes(node, READ_AT_ONCE) {
+        return found_in(&bytes);
+    }
     let (mut window, mut found) = (Vec::new(), false);
     let searched = facts.store.open(node).and_then(|file| {
         for_each_block(&file, &mut 0, |_, block| {

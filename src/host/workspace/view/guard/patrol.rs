@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,6 +19,7 @@ use rustix::io::Errno;
 
 use super::CageTree;
 use super::covers::Covers;
+use crate::base::handles::proc_name;
 use crate::base::text;
 use crate::host::gate::Gate;
 use crate::host::workspace::view::cache::Stamp;
@@ -221,12 +222,13 @@ impl Patrol {
         Some((folder, is_new))
     }
 
-    fn watch(&mut self, file: &impl AsRawFd, path: &Path, events: WatchFlags) -> Option<bool> {
-        let watch = inotify::add_watch(
-            self.queue.as_ref()?,
-            format!("/proc/self/fd/{}", file.as_raw_fd()),
-            events,
-        );
+    fn watch(
+        &mut self,
+        file: &impl std::os::fd::AsRawFd,
+        path: &Path,
+        events: WatchFlags,
+    ) -> Option<bool> {
+        let watch = inotify::add_watch(self.queue.as_ref()?, proc_name(file), events);
         self.ran_out_of_watches |= watch == Err(Errno::NOSPC);
         Some(
             self.watched

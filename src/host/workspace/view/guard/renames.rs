@@ -4,7 +4,7 @@
 //! suggest a step that would be safe to take at any time.
 
 use std::fs;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::{CageTree, folders};
+use crate::base::handles::proc_name;
 use crate::cage::mounts::Mount;
 use crate::host::workspace::calls::{Caller, Request, Subject};
 use crate::host::workspace::view::{Kind, View};
@@ -112,7 +113,7 @@ impl Renames {
             .take(16)
             .find(|folder| !matches!(folder, Err(Errno::AGAIN)))?
             .ok()?;
-        let folder = fs::read_link(format!("/proc/self/fd/{}", folder.as_raw_fd())).ok()?;
+        let folder = fs::read_link(proc_name(&folder)).ok()?;
         let name = path.file_name()?;
         self.trees
             .iter()
