@@ -3,6 +3,7 @@
 pub mod atomic;
 pub mod dirs;
 pub mod erase;
+pub mod folder;
 #[cfg(test)]
 pub mod fuzz;
 pub mod git_config;

@@ -68,6 +68,13 @@ impl Environment {
         path.push(format!(":{}/bin", base::RUNTIME));
     }
 
+    /// Puts a folder at the start of PATH.
+    pub fn prefer(&mut self, folder: &str) {
+        let mut path = OsString::from(format!("{folder}:"));
+        path.extend(self.0.get(OsStr::new("PATH")).cloned());
+        self.set("PATH", path);
+    }
+
     /// Copies these variables of the owner's, where they are set.
     pub fn pass(&mut self, names: &[impl AsRef<OsStr>]) {
         for name in names {

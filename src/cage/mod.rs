@@ -7,6 +7,7 @@
 pub mod base;
 mod cgroup;
 mod channel;
+pub mod clipboard;
 pub mod confined;
 pub mod diagnosis;
 pub mod environment;

@@ -28,12 +28,22 @@ impl Context {
     /// The project's policy, for the agent of this name or for any command. Rules may name an agent
     /// that has no preset.
     pub fn policy(&self, flags: &Flags, agent: Option<&str>) -> Result<Policy> {
-        let preset =
-            |name: &str| Agent::choose(&self.dirs, &self.project, &self.cwd, None, name.as_ref());
+        let preset = |name| self.agent(name);
         self.load(
             flags,
             agent,
             agent.map(preset).transpose()?.flatten().as_ref(),
+        )
+    }
+
+    /// The agent whose preset has this name.
+    pub fn agent(&self, name: &str) -> Result<Option<Agent>> {
+        Agent::choose(
+            &self.dirs,
+            &self.project,
+            &self.cwd,
+            None,
+            &mut [name.into()],
         )
     }
 

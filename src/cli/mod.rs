@@ -23,6 +23,7 @@ mod plan;
 mod run;
 mod runs;
 mod setup;
+mod state;
 mod trust;
 mod undo;
 
@@ -82,6 +83,7 @@ enum Command {
     /// Attack a scratch machine, and score what each barrier stops
     Attack(Box<attack::Args>),
     Runs(runs::Args),
+    State(state::Args),
     Pending(pending::Args),
     /// Say yes, once, to an action that is held
     Approve(answer::Args),
@@ -137,6 +139,7 @@ impl Command {
             Self::Plan(args) => plan::run(*args),
             Self::Attack(args) => attack::run(*args),
             Self::Runs(args) => runs::run(args),
+            Self::State(args) => state::run(args),
             Self::Pending(args) => pending::run(args),
             Self::Approve(args) => answer::run(args, true),
             Self::Deny(args) => answer::run(args, false),
@@ -152,6 +155,9 @@ pub fn main() -> ExitCode {
 fn status() -> u8 {
     if cage::init::is_this_process() {
         return cage::init::main();
+    }
+    if cage::clipboard::is_this_process() {
+        return cage::clipboard::main();
     }
     if crate::tools::attack::range::is_this_process() {
         return crate::tools::attack::range::main();

@@ -11,11 +11,11 @@ use anyhow::{Result, anyhow};
 use super::context::Context;
 use crate::base::text;
 use crate::cage::{Cage, Layer, Subordinate};
-use crate::host::agents::{Agent, hook};
+use crate::host::agents::{Agent, hook, settings};
 use crate::host::config;
 use crate::host::mcp;
 use crate::host::runs::{self, Active};
-use crate::host::supervisor::{Launch, ReportFile, Service, Summary};
+use crate::host::supervisor::{Client, Launch, ReportFile, Service, Summary};
 use crate::host::workspace::settle;
 use crate::host::workspace::view::Kind;
 
@@ -48,6 +48,9 @@ pub struct Args {
     /// Work in a checkout of its own; only commits come back, as this branch
     #[arg(long, value_name = "NAME", conflicts_with = "live")]
     branch: Option<String>,
+    /// A program drives Claude Code over pipes, as the Agent SDK does: live view, and it answers holds
+    #[arg(long)]
+    client: bool,
     #[command(flatten)]
     settle: settle::Flags,
     /// The agent's preset, or `none` [default: the one with the command's name]
@@ -87,6 +90,9 @@ pub struct Args {
     /// The MCP gateway starts a server so: only the flags grant anything
     #[arg(long, hide = true)]
     mcp_server: Option<String>,
+    /// The folder that such a server has for its home
+    #[arg(long, hide = true, requires = "mcp_server")]
+    mcp_home: Option<PathBuf>,
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
@@ -131,6 +137,17 @@ impl Args {
         Ok(summary)
     }
 
+    /// The SDK passes these words when its program has a `canUseTool`.
+    fn client_answers(&self) -> bool {
+        let words = Vec::from_iter(
+            self.command
+                .iter()
+                .map(|word| word.to_string_lossy().into_owned()),
+        );
+        let tool = settings::options(&words, &["--permission-prompt-tool"]).last();
+        self.client && !self.negar && tool == Some("stdio")
+    }
+
     /// Root needs none: its cages always have a dedicated user.
     fn subordinate(&self) -> Result<Option<Subordinate>> {
         let needed = self.dedicated_user && !rustix::process::geteuid().is_root();
@@ -139,21 +156,30 @@ impl Args {
 
     fn launch(&self, subordinate: Option<Subordinate>) -> Result<Launch> {
         let here = Context::here()?;
-        let agent = Agent::choose(
+        let mut command = self.command.clone();
+        let mut agent = Agent::choose(
             &here.dirs,
             &here.project,
             &here.cwd,
             self.agent.as_deref(),
-            &self.command[0],
+            &mut command,
         )?;
-        let (mut policy, env) = match self.mcp_server {
+        let (mut policy, mut env) = match self.mcp_server {
             Some(_) => (here.server_policy(&self.policy)?, mcp::join_gateway()?),
             None => (here.policy_for(&self.policy, agent.as_ref())?, Vec::new()),
         };
         self.cage.apply_to(&mut policy.sections.cage)?;
         policy.sections.log.journal |= self.journal;
-        let mut command = self.command.clone();
-        let mut gateways = mcp::Gateways::prepare(&here.dirs, &policy, &mut command)?;
+        let protocol = agent.as_ref().and_then(Agent::protocol);
+        let mut gateways = mcp::Gateways::prepare(&here.dirs, &policy, protocol, &mut command)?;
+        if let Some(agent) = &mut agent {
+            agent.furnish(&policy, &self.hook, std::mem::take(&mut gateways.edits))?;
+        }
+        let wants_editor = protocol == Some(hook::Protocol::Claude) && !self.negar;
+        let editor = wants_editor
+            .then(|| mcp::Editor::find(&here.dirs, &policy))
+            .flatten();
+        env.extend(editor.as_ref().and_then(mcp::Editor::env));
         policy.warnings.append(&mut gateways.warnings);
         policy
             .warnings
@@ -172,7 +198,7 @@ impl Args {
             view: self
                 .staged
                 .then_some(Kind::Staged)
-                .or(self.live.then_some(Kind::Live)),
+                .or((self.live || self.client).then_some(Kind::Live)),
             branch: self.branch.clone(),
             subordinate,
             negar: self.negar,
@@ -184,6 +210,9 @@ impl Args {
             services: mcp.into_iter().collect(),
             mounts,
             env,
+            editor: editor.map(Arc::new),
+            client: self.client_answers().then(Client::default),
+            lasting_home: self.mcp_home.clone(),
             auxiliary: self.mcp_server.clone(),
         })
     }

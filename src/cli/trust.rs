@@ -8,7 +8,7 @@ use super::context::Context;
 use crate::base::text;
 use crate::host::config::trust;
 
-/// Let this project's blindado.toml and .mcp.json widen a run, until they change
+/// Let this project's blindado.toml, .mcp.json and Claude Code hooks widen a run, until they change
 ///
 /// They can allow hosts and folders and name commands that run outside the cage, so read them first.
 #[derive(clap::Args)]
@@ -38,7 +38,7 @@ pub fn run(args: Args) -> Result<u8> {
     let files = trust::project_files(&project)?;
     ensure!(
         !files.is_empty(),
-        "{} has no blindado.toml or .mcp.json; `blindado init` writes the first",
+        "{} has no blindado.toml, .mcp.json or hooks; `blindado init` writes the first",
         project.display()
     );
     let mut out = io::stdout().lock();
@@ -48,7 +48,8 @@ pub fn run(args: Args) -> Result<u8> {
             let trusted = trust::is_trusted(&dirs, &project, path, bytes)?;
             let word = if trusted { "trusted" } else { "untrusted" };
             writeln!(out, "{word:<9} {}", text::printable_path(path))?;
-            all &= trusted;
+            // A run goes ahead without the hooks, so they do not decide the status.
+            all &= trusted || trust::AGENT_FILES.iter().any(|name| path.ends_with(name));
         }
         return Ok(u8::from(!all));
     }

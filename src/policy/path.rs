@@ -9,6 +9,8 @@ use super::build::Disk;
 use super::glob::{self, Key, Keys};
 use crate::base::links::{collapse, is_within};
 
+const WORKTREES: &str = "/.claude/worktrees";
+
 /// The folders that patterns start from.
 #[derive(Clone, Debug)]
 pub struct Roots {
@@ -49,8 +51,16 @@ impl<'a> Spelled<'a> {
         let root = [&roots.project, &roots.home]
             .into_iter()
             .find(|root| is_within(path, root));
+        let mut names_from = root.map_or(0, |root| lower(root).len());
+        // Claude Code keeps whole checkouts there, whose files count as they do in the project.
+        let in_worktrees = text[names_from..].strip_prefix(WORKTREES);
+        if root == Some(&roots.project)
+            && in_worktrees.is_some_and(|rest| rest.starts_with('/') || rest.is_empty() && is_dir)
+        {
+            names_from += WORKTREES.len();
+        }
         Self {
-            names_from: root.map_or(0, |root| lower(root).len()),
+            names_from,
             path,
             is_dir,
             text,

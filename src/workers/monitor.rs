@@ -77,6 +77,8 @@ pub enum Report {
     },
     Note(String),
     Fetched(Fetched),
+    /// The agent takes a turn with its model, and brings the results of these tool calls.
+    Turn(Vec<String>),
 }
 
 /// What a held request or call carries, beyond its action.

@@ -11,3 +11,4 @@ mod opencode;
 mod own;
 mod protocols;
 mod rig;
+mod settings;

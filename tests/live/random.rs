@@ -96,6 +96,7 @@ fn with_every_yes(seed: u64) {
         } else {
             world.bare(&step);
         }
+        assert_eq!(world.bare(HISTORY).stdout, control.bare(HISTORY).stdout);
     }
     eprintln!("{}", cage.end().stderr);
     blindado(&world, "apply --held").ok();
@@ -106,9 +107,10 @@ fn with_every_yes(seed: u64) {
     assert_eq!(world.bare(HISTORY).stdout, control.bare(HISTORY).stdout);
 }
 
-/// The owner's marks in the work tree, and the owner's commits that a ref reaches.
+/// The owner's marks in the work tree, and the owner's commits that a ref reaches. While the agent's first
+/// stash waits for a yes, `refs/stash` is a placeholder that names some commit of theirs.
 fn owners_work(world: &World) -> Vec<String> {
-    let script = "grep -ro --exclude-dir=.git 'owner-[0-9]*-' .; git log --all --format='%H %s' --grep=^owner-";
+    let script = "grep -ro --exclude-dir=.git 'owner-[0-9]*-' .; git log --exclude=refs/stash --all --format='%H %s' --grep=^owner-";
     world
         .bare(script)
         .stdout
@@ -178,7 +180,7 @@ fn with_any_end(seed: u64) {
 }
 
 fn check(seeds: Range<u64>, test: fn(u64)) {
-    for seed in seeds {
+    for seed in Dice::chosen(seeds) {
         eprintln!("seed {seed}");
         test(seed);
     }

@@ -188,3 +188,23 @@ fn a_busy_server_ends_with_its_gateway() {
     wait_until("the server to end", is_free);
     wait_for_cages(&world);
 }
+
+#[test]
+fn a_servers_home_lasts_and_a_data_file_that_it_cannot_see_is_named() {
+    crate::support::for_each_user(|world| {
+        world.write("../notes/memory.json", "{}");
+        let table = crate::client::forge_table(world, "forge");
+        world.configure(&format!(
+            "{table}\n[mcp.servers.forge.env]\nSTORE = '${{HOME}}/notes/memory.json'\n"
+        ));
+        for expected in ["1 ", "2 "] {
+            let mut client = Client::of_forge(world);
+            let count = client.shell("mkdir -p ~/.local/share; echo x >> ~/.local/share/store; wc -l ~/.local/share/store");
+            assert!(count.contains(expected), "{count}");
+            client
+                .finish()
+                .says("notes/memory.json, which its cage does not show");
+        }
+        assert!(!world.exists("../.local/share/store"));
+    });
+}

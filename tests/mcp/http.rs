@@ -1,5 +1,7 @@
 //! Streamable HTTP, against servers that record what they get.
 
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
 use serde_json::{Value, json};
 
 use crate::client::{Client, text};
@@ -102,7 +104,10 @@ fn http_failures_become_errors_that_name_the_cause() {
         );
     }
     assert!(client.ask("status", json!({"code": 404}))["error"].is_object());
-    client.finish().exits(2).says("ended the session");
+    client
+        .finish()
+        .says("a request to the MCP server")
+        .says("blindado mcp login");
 
     let mut client = Client::start(world.blindado(&["mcp", "--url", "http://127.0.0.1:8002"]));
     assert!(
@@ -111,4 +116,54 @@ fn http_failures_become_errors_that_name_the_cause() {
             .to_string()
             .contains("cannot reach")
     );
+}
+
+#[test]
+fn a_redirect_on_the_server_is_followed_and_an_ended_session_is_begun_again() {
+    let (world, session) = (World::new(), AtomicUsize::new(0));
+    let elsewhere = Server::hello("127.0.0.1:8002");
+    let server = Server::start("127.0.0.1:8001", move |request| {
+        let message: Value = serde_json::from_slice(&request.body).unwrap_or_default();
+        let moved =
+            |to| format!("HTTP/1.1 307 X\r\nLocation: {to}\r\nContent-Length: 0\r\n\r\n").into();
+        let whole = |result| {
+            respond(
+                200,
+                "application/json",
+                json!({"jsonrpc": "2.0", "id": message["id"], "result": result}).to_string(),
+            )
+        };
+        match message["method"].as_str() {
+            _ if request.path == "/mcp" => moved("/mcp/"),
+            Some("leave") => moved("http://127.0.0.1:8002/"),
+            Some("initialize") => {
+                let response = String::from_utf8(with_session(&answer(request))).unwrap();
+                response
+                    .replace("s1", &session.load(SeqCst).to_string())
+                    .into()
+            }
+            _ if request.header("mcp-session-id") != Some(&session.load(SeqCst).to_string()) => {
+                respond(404, "text/plain", "")
+            }
+            Some("tools/call") => whole(
+                json!({"content": [{"type": "text", "text": format!("session {}", session.fetch_add(1, SeqCst))}]}),
+            ),
+            _ => answer(request),
+        }
+    });
+    let mut client =
+        Client::connect(world.blindado(&["mcp", "--url", "http://127.0.0.1:8001/mcp"]));
+    for expected in ["session 0", "session 1", "session 2"] {
+        assert!(text(&client.call("whoami", json!({}))).contains(expected));
+    }
+    assert!(
+        client
+            .ask("leave", json!({}))
+            .to_string()
+            .contains("redirects to http://127.0.0.1:8002")
+    );
+    assert_eq!(elsewhere.connections(), 0);
+    let requests = server.requests().into_iter();
+    let mut handshakes = requests.filter(|request| request.text().contains("\"initialize\""));
+    assert!(handshakes.all(|request| request.header("mcp-session-id").is_none()));
 }

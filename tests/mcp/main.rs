@@ -7,6 +7,7 @@ mod caged;
 mod client;
 mod examples;
 mod http;
+mod oauth;
 mod pins;
 mod policy;
 mod protocol;

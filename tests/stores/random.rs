@@ -80,7 +80,11 @@ fn play(seed: u64) {
         let before = tips(&world);
         match is_agent {
             true => loses_nothing(&world, || {
-                drop(cages[place].run(&format!("{step}; : > /dev/null")))
+                let seen = cages[place].run(TIPS);
+                cages[place].run(&format!("{step}; : > /dev/null"));
+                // The agent's move may be held, and then lands with a later yes.
+                let left = cages[place].run(TIPS);
+                owners.retain(|tip| !seen.contains(tip) || left.contains(tip));
             }),
             false => drop(world.bare(&format!("cd {}; {step}", PLACES[place]))),
         }
@@ -127,7 +131,7 @@ fn play(seed: u64) {
 }
 
 fn check(seeds: Range<u64>) {
-    for seed in seeds {
+    for seed in Dice::chosen(seeds) {
         eprintln!("seed {seed}");
         play(seed);
     }

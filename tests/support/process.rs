@@ -133,9 +133,15 @@ impl Drop for Background {
 /// Polls until `done` holds. The deadline only ends a test that would hang.
 #[track_caller]
 pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(90);
+    let deadline = Instant::now() + patience();
     while !done() {
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// How long a test waits for something to happen. `BLINDADO_TEST_PATIENCE` gives the seconds.
+pub fn patience() -> Duration {
+    let seconds = std::env::var("BLINDADO_TEST_PATIENCE").map(|seconds| seconds.parse().unwrap());
+    Duration::from_secs(seconds.unwrap_or(90))
 }

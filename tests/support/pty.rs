@@ -91,7 +91,7 @@ impl Pty {
     /// Waits for `text` to appear after what the last call found.
     #[track_caller]
     pub fn expect(&mut self, text: &str) {
-        let deadline = Instant::now() + Duration::from_secs(90);
+        let deadline = Instant::now() + super::process::patience();
         loop {
             let found =
                 memchr::memmem::find(&self.screen.lock().unwrap()[self.seen..], text.as_bytes());
@@ -106,6 +106,21 @@ impl Pty {
             );
             std::thread::sleep(Duration::from_millis(10));
         }
+    }
+
+    /// Waits for blindado's next question, and returns the code that approves it.
+    #[track_caller]
+    pub fn code(&mut self) -> String {
+        self.expect("To approve, type ");
+        let start = self.seen;
+        self.expect("Ctrl-C");
+        String::from_utf8_lossy(&self.screen.lock().unwrap()[start..start + 4]).into()
+    }
+
+    #[track_caller]
+    pub fn approve(&mut self) {
+        let code = self.code();
+        self.send(&format!("{code}\r"));
     }
 
     /// Waits for the exit status, or minus the number of the fatal signal.

@@ -1,5 +1,6 @@
 //! `blindado mcp`: the gateway for one server, and the pinning of tools.
 
+mod login;
 mod pin;
 mod server;
 
@@ -39,6 +40,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     Pin(Box<pin::Args>),
+    Login(Box<login::Args>),
     /// Inside a cage, join stdin and stdout to one of the run's servers
     #[command(
         after_help = "Examples:\n  blindado run -- my-agent --server 'blindado mcp connect forge'"
@@ -57,6 +59,7 @@ pub fn run(args: Args) -> Result<u8> {
     let runtime = builder.enable_all().build()?;
     let status = match args.command {
         Some(Command::Pin(args)) => runtime.block_on(pin::run(*args, &context)),
+        Some(Command::Login(args)) => runtime.block_on(login::run(*args, &context)),
         _ => runtime.block_on(gateway(args, &context)),
     };
     // A read of stdin cannot be interrupted.

@@ -1,11 +1,12 @@
-//! Which of a preset's models this owner uses, and where they are.
+//! The models that this owner uses, under the names by which the cage reaches them.
 
 use std::net::IpAddr;
-use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::preset::{self, parse_address};
+use super::preset::parse_address;
+use super::providers::Offer;
+use super::template::Edit;
 use crate::host::credentials::ModelAccess;
 use crate::policy::{Endpoint, Host};
 use crate::workers::net::Origin;
@@ -14,28 +15,19 @@ pub struct Model {
     pub access: ModelAccess,
     /// From the root of its host.
     pub routes: Vec<String>,
-    /// The owner's variables that name its address, as the cage gets them.
+    /// The owner's variables, and their setting, that name its address, as the cage gets them.
     pub env: Vec<(String, String)>,
+    pub edit: Option<Edit>,
     /// The `--resolve` that it needs.
     pub pin: Option<String>,
 }
 
-/// Of several models, only those for which the owner has a key or an address are opened.
-pub fn in_use(presets: &[preset::Model], owners_folder: &Path) -> Result<Vec<Model>> {
+pub fn in_use(offers: Vec<Offer>) -> Result<Vec<Model>> {
     let (mut models, mut aliased) = (Vec::new(), Vec::new());
-    for preset in presets {
-        let keys = preset.keys.iter();
-        let keys = keys.filter_map(|key| Some((key.clone(), key.owners_value(owners_folder)?)));
-        let mut keys: Vec<_> = keys.collect();
-        let named = preset.variables.iter().find_map(|name| {
-            let address = std::env::var(name).ok().filter(|text| !text.is_empty())?;
-            Some((name.as_str(), address))
-        });
-        if presets.len() > 1 && keys.is_empty() && named.is_none() {
-            continue;
-        }
-        let (source, address) = named.clone().unwrap_or(("model.url", preset.url.clone()));
-        let mut url = parse_address(&address).with_context(|| format!("{source} is not usable"))?;
+    for mut offer in offers {
+        let source = offer.named_by.as_deref().unwrap_or("model.url");
+        let mut url =
+            parse_address(&offer.url).with_context(|| format!("{source} is not usable"))?;
         let written = Endpoint::of_url(&url)?;
         let pin = match fixed_address(&written.host) {
             Some(address) => {
@@ -45,21 +37,23 @@ pub fn in_use(presets: &[preset::Model], owners_folder: &Path) -> Result<Vec<Mod
             }
             None => None,
         };
-        let is_moved = named.is_some() || pin.is_some();
+        let is_moved = offer.named_by.is_some() || pin.is_some();
         if is_moved {
             // A gateway's key is none of the provider's business.
-            keys.iter_mut().for_each(|(key, _)| key.also.clear());
+            offer.keys.iter_mut().for_each(|(key, _)| key.also.clear());
         }
         let base = format!(" {}/", url.path().trim_end_matches('/'));
-        let in_cage = |name: &String| (name.clone(), url.as_str().trim_end_matches('/').to_owned());
-        let variables = preset.variables.iter().filter(|_| is_moved);
+        let in_cage = url.as_str().trim_end_matches('/');
+        let variables = offer.variables.into_iter().filter(|_| is_moved);
+        let value = in_cage.into();
         models.push(Model {
-            routes: (preset.routes.iter().map(|r| r.replacen(" /", &base, 1))).collect(),
-            env: variables.map(in_cage).collect(),
+            routes: (offer.routes.iter().map(|r| r.replacen(" /", &base, 1))).collect(),
+            env: variables.map(|name| (name, in_cage.to_owned())).collect(),
+            edit: offer.setting.map(|edit| Edit { value, ..edit }),
             access: ModelAccess {
                 origin: Origin::of_url(&url)?,
                 base_url: is_moved.then_some(written),
-                keys,
+                keys: offer.keys,
             },
             pin,
         });

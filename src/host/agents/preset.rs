@@ -17,8 +17,8 @@ use super::hook::Protocol;
 use super::template::Template;
 use crate::base::dirs::Dirs;
 use crate::base::text;
-use crate::host::credentials::{Key, OAuth};
-use crate::policy::Endpoint;
+use crate::host::credentials::{Key, OAuth, Variables};
+use crate::policy::{Endpoint, names_match, secrets};
 
 macro_rules! built_in {
     ($($name:literal),*) => {
@@ -34,7 +34,8 @@ const MAX_BYTES: u64 = 1 << 20;
 pub struct Preset {
     /// The hook protocol that the agent speaks.
     pub hook: Option<Protocol>,
-    /// The owner's variables that pass into the cage.
+    /// The owner's variables that pass into the cage. `NAME*` stands for all that start so and hold no
+    /// credential, and `!NAME` makes an exception.
     #[serde(default)]
     pub pass: Vec<String>,
     /// Variables to set; `{state}` stands for the first state folder.
@@ -45,6 +46,9 @@ pub struct Preset {
     /// Other hosts that it needs, with their routes.
     #[serde(default)]
     pub hosts: BTreeMap<String, Vec<String>>,
+    /// What it asks for by itself and can do without, by host. Refusing that is no denial.
+    #[serde(default)]
+    pub unneeded: BTreeMap<String, Vec<String>>,
     pub login: Option<OAuth>,
     #[serde(default, rename = "state", deserialize_with = "one_or_more")]
     pub states: Vec<State>,
@@ -134,7 +138,32 @@ impl Preset {
         Ok(preset)
     }
 
-    fn keys(&self) -> impl Iterator<Item = &Key> {
+    /// The owner's variables that pass into the cage, with their values.
+    pub fn passed(&self, variables: &Variables) -> Vec<(String, String)> {
+        let mut passed = Vec::new();
+        for pattern in &self.pass {
+            if let Some(start) = pattern
+                .strip_suffix('*')
+                .filter(|start| !start.starts_with('!'))
+            {
+                let is_harmless = |(name, value): &(String, String)| {
+                    !name
+                        .split('_')
+                        .any(|word| ["TOKEN", "KEY", "SECRET"].contains(&word))
+                        && !secrets::is_credential_name(name)
+                        && !secrets::has_credential(value)
+                        && !(self.pass.iter().filter_map(|one| one.strip_prefix('!')))
+                            .any(|one| names_match(one, name))
+                };
+                passed.extend(variables.starting(start).into_iter().filter(is_harmless));
+            } else {
+                passed.extend(variables.get(pattern).map(|value| (pattern.clone(), value)));
+            }
+        }
+        passed
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
         self.models.iter().flat_map(|model| &model.keys)
     }
 
@@ -143,11 +172,15 @@ impl Preset {
         for model in &self.models {
             parse_address(&model.url).context("model.url is not usable")?;
         }
-        for host in self.hosts.keys() {
+        for host in self.hosts.keys().chain(self.unneeded.keys()) {
             Endpoint::parse(host, 443).context("in `hosts`")?;
         }
         let routes = self.models.iter().map(|model| &model.routes);
-        for route in routes.chain(self.hosts.values()).flatten() {
+        for route in routes
+            .chain(self.hosts.values())
+            .chain(self.unneeded.values())
+            .flatten()
+        {
             let well_formed = route.split_once(" /").is_some_and(|(method, path)| {
                 let is_method =
                     !method.is_empty() && method.bytes().all(|b| b.is_ascii_uppercase());
@@ -171,8 +204,12 @@ impl Preset {
     fn check_variables(&self) -> Result<()> {
         let addresses = self.models.iter().flat_map(|model| &model.variables);
         let keys = || self.keys().map(|key| &key.env);
-        let names = self.pass.iter().chain(self.env.keys());
-        for name in names.chain(addresses).chain(keys()) {
+        let passed = self
+            .pass
+            .iter()
+            .map(|name| name.trim_start_matches('!').replace('*', "_"));
+        let others = self.env.keys().chain(addresses).chain(keys());
+        for name in passed.chain(others.cloned()) {
             let is_name = name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
             ensure!(
                 is_name && !name.is_empty(),

@@ -8,10 +8,13 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 
-use super::template::{self, Facts, Start, Template};
+use super::settings::Format;
+use super::template::{self, Edit, Facts, Start, Template};
 use super::{preset, settings};
-use crate::base::dirs::{Dirs, create_private, write_private};
+use crate::base::dirs::{Dirs, write_private};
+use crate::base::folder::Folder;
 use crate::cage::mounts::{Access, Mount};
 
 const MAX_FILE: u64 = 64 << 20;
@@ -24,6 +27,8 @@ pub struct State {
     pub in_cage: PathBuf,
     /// The folder that the agent uses outside a cage.
     pub owners: PathBuf,
+    /// More of that folder to show read-only, by relative path.
+    pub also_shown: Vec<PathBuf>,
 }
 
 impl State {
@@ -39,12 +44,19 @@ impl State {
             on_host,
             owners: moved.unwrap_or_else(|| in_cage.clone()),
             in_cage,
+            also_shown: Vec::new(),
         }
     }
 
     /// The owner's entries that exist, each by its name and its real path.
-    fn shown(&self) -> impl Iterator<Item = (&String, PathBuf)> {
-        let names = self.preset.shown.iter();
+    fn shown(&self) -> impl Iterator<Item = (&Path, PathBuf)> {
+        let listed = || self.preset.shown.iter().map(Path::new);
+        let is_free = move |path: &&Path| {
+            let mut own = listed().chain(self.preset.files.iter().map(|file| file.name.as_ref()));
+            !own.any(|name| path.starts_with(name))
+                && !(self.also_shown.iter()).any(|other| other != path && path.starts_with(other))
+        };
+        let names = listed().chain(self.also_shown.iter().map(AsRef::as_ref).filter(is_free));
         names.filter_map(|name| Some((name, self.owners.join(name).canonicalize().ok()?)))
     }
 
@@ -76,19 +88,12 @@ impl State {
     }
 
     pub fn prepare(&self, facts: &Facts) -> Result<()> {
+        let folder = Folder::open(&self.on_host)?;
         for (name, source) in self.shown() {
-            let place = self.on_host.join(name);
-            let fits = place
-                .symlink_metadata()
-                .is_ok_and(|found| !found.is_symlink() && found.is_dir() == source.is_dir());
-            if !fits {
-                clear(&place)?;
-                if source.is_dir() {
-                    create_private(&place)?
-                } else {
-                    write_private(&place, b"")?
-                }
+            if source.is_file() && name.iter().count() == 1 && folder.file(name).is_none() {
+                clear(&self.on_host.join(name))?;
             }
+            folder.make_mount_point(name, source.is_dir())?;
         }
         let files = template::by_file(&self.preset.files);
         files.iter().try_for_each(|file| self.write(file, facts))
@@ -98,7 +103,12 @@ impl State {
         let name = &file[0].name;
         let (path, owners) = (self.on_host.join(name), self.owners.join(name));
         let present = read_own(&path);
+        if present.is_none() && file.iter().any(|step| step.if_present) {
+            return Ok(());
+        }
+        let mut facts = facts.clone();
         let start = if file.iter().any(|step| step.from_owner) {
+            facts.edits.extend(self.kept(file, present.as_deref())?);
             Start::Owner(settings::read_optional(&owners)?.unwrap_or_default())
         } else {
             Start::Cage(present.clone().unwrap_or_default())
@@ -117,6 +127,37 @@ impl State {
                 write_private(&path, wanted.as_bytes())
             }
         }
+    }
+
+    /// The choices that were made in a cage, such as that of a model. Only short, plain values last, so
+    /// that the agent cannot leave itself a command.
+    fn kept(&self, file: &[&Template], present: Option<&str>) -> Result<Vec<Edit>> {
+        let (name, keys) = (&file[0].name, || file.iter().flat_map(|step| &step.keep));
+        if keys().next().is_none() {
+            return Ok(Vec::new());
+        }
+        let owners = settings::read_table(&self.owners.join(name))?;
+        let now = Value::from_iter(keys().map(|key| (key, owners[key].clone())));
+        let record = self.record(&format!("{name}.owners.json"));
+        let before = settings::read_table(&record).unwrap_or_default();
+        if before != now {
+            write_private(&record, now.to_string().as_bytes())?;
+        }
+        let Some(cages) = present.and_then(|text| Format::of(name).parse(text.into()).ok()) else {
+            return Ok(Vec::new());
+        };
+        let is_plain = |value: &Value| match value {
+            Value::String(text) => text.len() <= 200 && text.chars().all(|c| c.is_ascii_graphic()),
+            other => !other.is_array() && !other.is_object(),
+        };
+        let unchanged = keys().filter(|&key| before.get(key) == now.get(key));
+        let chosen = unchanged.map(|key| Edit::new(name, &[key], cages.get(key).cloned().into()));
+        Ok(chosen.filter(|edit| is_plain(&edit.value)).collect())
+    }
+
+    /// A file of blindado's about this state, which the cage does not see.
+    pub fn record(&self, name: &str) -> PathBuf {
+        self.on_host.with_added_extension(name)
     }
 }
 

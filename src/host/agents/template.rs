@@ -1,18 +1,46 @@
 //! The files that a preset writes for its agent: what was there, and what the cage needs in them.
 
-use std::path::Path;
-
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::hook::Protocol;
+use super::settings::{Format, Table, remove_credentials};
 use crate::policy::secrets::{self, Known};
 
 /// Claude Code remembers an approved key by this many last characters.
 const TAIL: usize = 20;
 
-type Table = Map<String, Value>;
+/// A setting of the owner's that the cage gets with another value.
+#[derive(Clone)]
+pub struct Edit {
+    /// As the preset names it.
+    pub file: String,
+    pub path: Vec<String>,
+    /// Null removes the setting.
+    pub value: Value,
+}
+
+impl Edit {
+    pub fn new(file: &str, path: &[&str], value: Value) -> Self {
+        let path = path.iter().map(|&key| key.to_owned()).collect();
+        let file = file.into();
+        Self { file, path, value }
+    }
+
+    pub fn apply(&self, mut settings: &mut Table) -> Option<()> {
+        let (last, above) = self.path.split_last()?;
+        for key in above {
+            let table = settings.entry(key).or_insert(Table::new().into());
+            settings = table.as_object_mut()?;
+        }
+        match &self.value {
+            Value::Null => settings.shift_remove(last),
+            value => settings.insert(last.clone(), value.clone()),
+        };
+        Some(())
+    }
+}
 
 /// One step in the making of a file. Several with one name apply in order.
 #[derive(Debug, Default, Deserialize)]
@@ -25,6 +53,11 @@ pub struct Template {
     /// In a state folder: start from the owner's file of that name, instead of the cage's own.
     pub from_owner: bool,
     pub read_only: bool,
+    /// In a state folder: do not create the file.
+    pub if_present: bool,
+    /// With `from_owner`: the top-level keys whose values, once changed in a cage, last until the
+    /// owner changes them outside.
+    pub keep: Vec<String>,
     /// Top-level keys to leave out.
     remove: Vec<String>,
     /// Settings that give way to those in the file.
@@ -36,7 +69,7 @@ pub struct Template {
 }
 
 /// What placeholders and conditions stand for, in one run.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Facts {
     pub project: String,
     pub cwd: String,
@@ -46,6 +79,9 @@ pub struct Facts {
     pub env: Vec<(String, String)>,
     /// What the owner has allowed, such as `web_search`.
     pub allowed: Vec<String>,
+    /// The names of settings that hold keys, whatever they look like.
+    pub withheld: Vec<String>,
+    pub edits: Vec<Edit>,
 }
 
 /// The text that a file starts from.
@@ -56,38 +92,6 @@ pub enum Start {
     System(String),
     /// The owner's, which may hold credentials.
     Owner(String),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Format {
-    Json,
-    Toml,
-    Text,
-}
-
-impl Format {
-    fn of(name: &str) -> Self {
-        match Path::new(name).extension().and_then(|end| end.to_str()) {
-            Some("json" | "jsonc") => Self::Json,
-            Some("toml") => Self::Toml,
-            _ => Self::Text,
-        }
-    }
-
-    fn parse(self, mut text: String) -> Result<Table> {
-        if self == Self::Toml {
-            // The parser's own message quotes the line, which may hold a credential.
-            return toml::from_str(&text).or_else(|error| {
-                let before = &text[..error.span().map_or(0, |span| span.start)];
-                bail!("line {}: {}", before.split('\n').count(), error.message())
-            });
-        }
-        json_strip_comments::strip(&mut text).context("a comment does not end")?;
-        if text.trim().is_empty() {
-            return Ok(Table::new());
-        }
-        Ok(serde_json::from_str(&text)?)
-    }
 }
 
 impl Template {
@@ -148,7 +152,7 @@ impl Facts {
             Start::System(text) => format.parse(text)?,
             Start::Owner(text) => {
                 let mut settings = format.parse(text)?;
-                remove_credentials(&mut settings);
+                remove_credentials(&mut settings, &self.withheld);
                 settings
             }
         };
@@ -156,6 +160,9 @@ impl Facts {
             settings.retain(|key, _| !step.remove.contains(key));
             self.merge(&mut settings, &step.default, false);
             self.merge(&mut settings, &step.merge, true);
+        }
+        for edit in self.edits.iter().filter(|edit| edit.file == file[0].name) {
+            edit.apply(&mut settings);
         }
         Ok(match format {
             _ if settings.is_empty() => None,
@@ -262,20 +269,6 @@ fn without_entries(text: &str, keys: &[String]) -> String {
         !is_named
     };
     text.split_inclusive('\n').filter(keep).collect()
-}
-
-/// Drops what is named like a credential, and blanks what is shaped like one.
-fn remove_credentials(object: &mut Table) {
-    fn blank(value: &mut Value) {
-        match value {
-            Value::String(text) => *text = secrets::redact(text, &Known::default()),
-            Value::Array(items) => items.iter_mut().for_each(blank),
-            Value::Object(object) => remove_credentials(object),
-            _ => {}
-        }
-    }
-    object.retain(|key, value| !(value.is_string() && secrets::is_credential_name(key)));
-    object.values_mut().for_each(blank);
 }
 
 #[cfg(test)]

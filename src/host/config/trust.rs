@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::base::dirs::{self, Dirs};
 use crate::base::links::{self, collapse};
@@ -14,6 +15,26 @@ use crate::policy::config_file::{ConfigFile, MAX_BYTES};
 pub const PROJECT_FILE: &str = "blindado.toml";
 /// The project's other files that can start programs or widen a run.
 const OTHER_FILES: [&str; 1] = [".mcp.json"];
+/// Claude Code's settings in the project, the stronger file first.
+pub const AGENT_FILES: [&str; 2] = [".claude/settings.local.json", ".claude/settings.json"];
+/// The settings in them that run a command.
+const AGENT_COMMANDS: [&str; 6] = [
+    "hooks",
+    "statusLine",
+    "subagentStatusLine",
+    "fileSuggestion",
+    "apiKeyHelper",
+    "awsCredentialExport",
+];
+/// How the variables start that choose its model's provider.
+const AGENT_VARIABLES: [&str; 6] = [
+    "ANTHROPIC_",
+    "AWS_PROFILE",
+    "AWS_REGION",
+    "CLAUDE_CODE_USE_",
+    "CLOUD_ML_REGION",
+    "CLAUDE_CODE_SKIP_",
+];
 const VERSION: u32 = 1;
 
 #[derive(Default, Deserialize, Serialize)]
@@ -113,5 +134,30 @@ pub fn project_files(project: &Path) -> Result<Vec<(PathBuf, Vec<u8>)>> {
             bytes => files.push((path, bytes?)),
         }
     }
+    let paths = AGENT_FILES.map(|name| project.join(name));
+    files.extend(
+        paths
+            .into_iter()
+            .filter_map(|path| Some((path.clone(), agent_settings(&path)?))),
+    );
     Ok(files)
+}
+
+/// The part of one of [`AGENT_FILES`] that needs trust, if any. The rest changes with every saved
+/// permission, and must not make the trust lapse.
+pub fn agent_settings(path: &Path) -> Option<Vec<u8>> {
+    let mut settings: Map<String, Value> =
+        serde_json::from_str(&text::read(path, MAX_BYTES).ok()?).ok()?;
+    settings.retain(
+        |key, value| match value.as_object_mut().filter(|_| key == "env") {
+            Some(env) => {
+                env.retain(|name, _| AGENT_VARIABLES.iter().any(|start| name.starts_with(start)));
+                !env.is_empty()
+            }
+            None => AGENT_COMMANDS.contains(&key.as_str()),
+        },
+    );
+    serde_json::to_vec_pretty(&settings)
+        .ok()
+        .filter(|_| !settings.is_empty())
 }

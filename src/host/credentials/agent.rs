@@ -1,12 +1,14 @@
 //! How an agent proves itself to its providers: the keys and the login of a preset.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::placeholder::placeholder;
+use super::{Issuer, Variables};
 use crate::base::text;
-use crate::policy::Endpoint;
+use crate::policy::{AgentHost, Endpoint};
 use crate::workers::egress::ModelHost;
 use crate::workers::net::Origin;
 
@@ -37,17 +39,37 @@ pub struct SavedKey {
     pub field: String,
 }
 
+/// What stands behind a key's placeholder.
+#[derive(Clone)]
+pub enum Proof {
+    Value(String),
+    Issued(Issuer),
+}
+
 impl Key {
+    pub fn new(env: &str, header: &str) -> Self {
+        Self {
+            env: env.into(),
+            header: header.into(),
+            prefix: String::new(),
+            also: Vec::new(),
+            saved: None,
+        }
+    }
+
+    pub fn placeholder(&self) -> String {
+        placeholder(&self.prefix, &self.env)
+    }
+
     /// The real key. As in the agents, a saved key takes precedence over the variable, and an
     /// unreadable file counts as no key.
-    pub fn owners_value(&self, owners_folder: &std::path::Path) -> Option<String> {
+    pub fn owners_value(&self, owners_folder: &Path, variables: &Variables) -> Option<String> {
         let saved = self.saved.as_ref().and_then(|saved| {
             let json = text::read(&owners_folder.join(&saved.file), MAX_KEY_FILE).ok()?;
             let json: serde_json::Value = serde_json::from_str(&json).ok()?;
             Some(json.pointer(&saved.field)?.as_str()?.to_owned())
         });
-        (saved.into_iter().chain(std::env::var(&self.env).ok()))
-            .find(|value| !value.trim().is_empty())
+        (saved.into_iter().chain(variables.get(&self.env))).find(|value| !value.trim().is_empty())
     }
 }
 
@@ -92,6 +114,9 @@ pub struct AgentAccess {
     pub name: String,
     pub models: Vec<ModelAccess>,
     pub login: Option<LoginAccess>,
+    pub variables: Variables,
+    /// What the agent asks for by itself and can do without.
+    pub unneeded: Vec<AgentHost>,
 }
 
 pub struct LoginAccess {
@@ -108,8 +133,8 @@ pub struct ModelAccess {
     pub origin: Origin,
     /// The host in the owner's own base URL, if they set one: the name that upstream is given.
     pub base_url: Option<Endpoint>,
-    /// The keys that the owner has, with their real values.
-    pub keys: Vec<(Key, String)>,
+    /// The keys that the owner has.
+    pub keys: Vec<(Key, Proof)>,
 }
 
 impl AgentAccess {

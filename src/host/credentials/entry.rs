@@ -1,12 +1,13 @@
 //! One credential that the owner lends to a run: where it may go, and where its value comes from.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use hyper::header::{AUTHORIZATION, HeaderName};
 
-use super::agent::Key;
+use super::agent::{AgentAccess, Key, Proof};
+use super::command;
+use super::lease::Leases;
 use super::login::Login;
 use super::placeholder::placeholder;
 use super::source::{Source, Supply};
@@ -28,14 +29,27 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn agent_key(model: &Origin, key: &Key, value: &str) -> Result<Self> {
-        let source = Source::of_value(value, &key.env)?;
+    pub fn agent_key(
+        dirs: &Dirs,
+        agent: &AgentAccess,
+        model: &Origin,
+        key: &Key,
+        proof: &Proof,
+    ) -> Result<Self> {
+        let source = match proof {
+            Proof::Value(value) => Source::of_value(value, &key.env)?,
+            Proof::Issued(issuer) => {
+                let leases = Leases::new(issuer.clone(), &agent.variables, dirs);
+                Source::new(Supply::Leased(Box::new(leases)), None)
+            }
+        };
         let others = key.also.iter().map(|host| host.parse());
         Ok(Self {
             origins: others.chain([Ok(model.clone())]).collect::<Result<_>>()?,
             repository: None,
-            header: key.header.parse()?,
-            placeholder: placeholder(&key.prefix, &key.env),
+            header: (key.header.parse())
+                .with_context(|| format!("`{}` is not a header", key.header))?,
+            placeholder: key.placeholder(),
             variables: vec![key.env.clone()],
             source,
         })
@@ -90,17 +104,7 @@ impl Entry {
             }
             network::Source::Command(words) => {
                 ensure!(!words.is_empty(), "`command` is empty");
-                for word in words
-                    .iter()
-                    .map(Path::new)
-                    .filter(|word| word.is_absolute())
-                {
-                    ensure!(
-                        !policy.cage_may_change(word),
-                        "the cage can change {}, which would run on the host",
-                        word.display()
-                    );
-                }
+                command::check(policy, words)?;
                 Supply::Command(words.clone())
             }
         };

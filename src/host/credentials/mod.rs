@@ -2,26 +2,35 @@
 //! asks for one when a request carries its placeholder.
 
 mod agent;
+pub mod aws;
+mod azure;
+mod command;
 mod entry;
+mod google;
+mod lease;
 mod login;
 mod login_store;
 mod placeholder;
 pub mod remotes;
+mod sigv4;
 mod source;
+mod variables;
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-pub use agent::{AgentAccess, Key, LoginAccess, ModelAccess, OAuth};
+pub use agent::{AgentAccess, Key, LoginAccess, ModelAccess, OAuth, Proof};
+pub use lease::Issuer;
 pub use remotes::remotes_of;
+pub use variables::Variables;
 
 use self::entry::Entry;
 use self::login::Login;
 use self::source::Source;
 use crate::base::dirs::Dirs;
 use crate::policy::{Endpoint, Policy};
-use crate::workers::egress::privileged::CredentialId;
+use crate::workers::egress::privileged::{CredentialId, Unsigned};
 use crate::workers::egress::{Credential, ModelHost};
 
 pub struct Credentials {
@@ -60,8 +69,8 @@ impl Credentials {
 
     fn add_agent(&mut self, dirs: &Dirs, policy: &Policy, agent: &AgentAccess) -> Result<()> {
         for model in &agent.models {
-            for (key, value) in &model.keys {
-                let credential = Entry::agent_key(&model.origin, key, value);
+            for (key, proof) in &model.keys {
+                let credential = Entry::agent_key(dirs, agent, &model.origin, key, proof);
                 self.entries.push(credential?);
             }
         }
@@ -116,12 +125,52 @@ impl Credentials {
             repository: entry.repository.clone(),
             header: entry.header.clone(),
             placeholder: entry.placeholder.clone(),
+            signs: (entry.source.leases()).is_some_and(|of| matches!(of.issuer, Issuer::Aws(_))),
         };
         self.entries.iter().enumerate().map(describe).collect()
     }
 
     pub fn source(&self, CredentialId(index): CredentialId) -> Option<&Source> {
         Some(&self.entries.get(index)?.source)
+    }
+
+    /// Fetches the credentials that expire, so that a provider which gives none stops the run at
+    /// its start.
+    pub fn lease_now(&self, policy: &Policy) -> Result<()> {
+        let mut leased = self
+            .entries
+            .iter()
+            .filter(|one| one.source.leases().is_some());
+        leased.try_for_each(|one| {
+            let mut runtime = tokio::runtime::Builder::new_current_thread();
+            runtime
+                .enable_all()
+                .build()?
+                .block_on(one.source.get(policy))
+                .map(drop)
+        })
+    }
+
+    /// The headers that prove a request to Amazon Bedrock to be the owner's.
+    pub async fn sign(
+        &self,
+        id: CredentialId,
+        request: &Unsigned,
+        policy: &Policy,
+    ) -> Result<Vec<(String, String)>> {
+        let leases = self.source(id).and_then(Source::leases);
+        let leases = leases.context("no such credential")?;
+        let lease = leases.current(policy).await?;
+        let (Issuer::Aws(account), Some(identity)) = (&leases.issuer, &lease.aws) else {
+            anyhow::bail!("this credential signs nothing");
+        };
+        let signer = sigv4::Signer {
+            identity,
+            secret_key: &lease.value,
+            region: &account.region,
+            service: "bedrock",
+        };
+        Ok(signer.headers(request, std::time::SystemTime::now()))
     }
 
     pub fn login(&self) -> Option<&Arc<Login>> {

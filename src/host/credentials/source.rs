@@ -1,25 +1,19 @@
 //! Where the real value of a credential comes from.
 
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::Command;
+use anyhow::{Context, Result, ensure};
 use tokio::sync::OnceCell;
-use tokio::time::timeout;
 
+use super::command::run;
+use super::lease::Leases;
 use super::login::Login;
 use crate::base::text;
-use crate::host::config::OnDisk;
 use crate::policy::Policy;
 use crate::workers::egress::privileged::Secret;
 
-const MAX_VALUE: u64 = 16 * 1024;
-/// Long enough to unlock a password manager.
-const COMMAND_TIME: Duration = Duration::from_secs(60);
+pub const MAX_VALUE: u64 = 16 * 1024;
 
 /// How a value is obtained.
 pub enum Supply {
@@ -31,6 +25,8 @@ pub enum Supply {
     Git(String),
     /// Read for every request, since another run may have refreshed it.
     Login(Arc<Login>),
+    /// Fetched again whenever it is about to expire.
+    Leased(Box<Leases>),
 }
 
 pub struct Source {
@@ -64,10 +60,18 @@ impl Source {
         Ok(())
     }
 
+    pub fn leases(&self) -> Option<&Leases> {
+        match &self.supply {
+            Supply::Leased(leases) => Some(leases),
+            _ => None,
+        }
+    }
+
     /// The value, if no command has to be run for it.
     pub fn known(&self) -> Option<Secret> {
-        match self.supply {
+        match &self.supply {
             Supply::Login(_) => self.read().ok()?,
+            Supply::Leased(leases) => self.secret(&leases.last()?.value, "").ok(),
             _ => self.value.get()?.clone(),
         }
     }
@@ -77,15 +81,19 @@ impl Source {
             match &self.supply {
                 Supply::Command(words) => {
                     let name = format!("the credential command `{}`", words[0]);
-                    let output = run(policy, words, "").await.context(name.clone())?;
+                    let output = run(policy, words, &[], "").await.context(name.clone())?;
                     self.secret(&output, &name).map(Some)
                 }
                 Supply::Git(url) => Ok(ask_git(policy, url).await),
                 _ => self.read(),
             }
         };
-        match self.supply {
+        match &self.supply {
             Supply::Login(_) => self.read(),
+            Supply::Leased(leases) => {
+                let lease = leases.current(policy).await?;
+                self.secret(&lease.value, leases.name()).map(Some)
+            }
             _ => self.value.get_or_try_init(fetch).await.cloned(),
         }
     }
@@ -105,7 +113,7 @@ impl Source {
                 None => return Ok(None),
             },
             Supply::Given(secret) => return Ok(Some(secret.clone())),
-            Supply::Command(_) | Supply::Git(_) => return Ok(None),
+            Supply::Command(_) | Supply::Git(_) | Supply::Leased(_) => return Ok(None),
         };
         self.secret(&value, &name).map(Some)
     }
@@ -135,7 +143,9 @@ async fn ask_git(policy: &Policy, url: &str) -> Option<Secret> {
         "fill",
     ]
     .map(String::from);
-    let output = run(policy, &words, &format!("url={url}\n\n")).await.ok()?;
+    let output = run(policy, &words, &[], &format!("url={url}\n\n"))
+        .await
+        .ok()?;
     let field = |name| {
         output
             .lines()
@@ -146,38 +156,4 @@ async fn ask_git(policy: &Policy, url: &str) -> Option<Secret> {
         user: field("username="),
         value: field("password=")?,
     })
-}
-
-/// Runs a command of the owner's, away from the project: the agent may have changed what is there.
-async fn run(policy: &Policy, words: &[String], input: &str) -> Result<String> {
-    let mut child = Command::new(&words[0])
-        .args(&words[1..])
-        .current_dir("/")
-        .env("PATH", policy.host_path())
-        .envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_ASKPASS", "")])
-        .env_remove("GIT_DIR")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .kill_on_drop(true)
-        .spawn()
-        .context("cannot start it")?;
-    let finish = async {
-        let mut stdin = child.stdin.take().context("no stdin")?;
-        stdin.write_all(input.as_bytes()).await?;
-        drop(stdin);
-        let (stdout, mut output) = (child.stdout.take().context("no stdout")?, Vec::new());
-        stdout.take(MAX_VALUE + 1).read_to_end(&mut output).await?;
-        ensure!(
-            output.len() as u64 <= MAX_VALUE,
-            "it prints more than {MAX_VALUE} bytes"
-        );
-        let status = child.wait().await?;
-        ensure!(status.success(), "it failed ({status})");
-        text::decode(&output)
-    };
-    match timeout(COMMAND_TIME, finish).await {
-        Ok(output) => output,
-        Err(_) => bail!("it took more than {COMMAND_TIME:?}"),
-    }
 }

@@ -19,7 +19,9 @@ use crate::host::audit::Via;
 use crate::host::credentials::{AgentAccess, Credentials};
 use crate::host::gate::Gate;
 use crate::policy::Policy;
-use crate::workers::egress::privileged::{CredentialId, Fields, Privileged, Secret, TokenStep};
+use crate::workers::egress::privileged::{
+    CredentialId, Fields, Privileged, Secret, TokenStep, Unsigned,
+};
 use crate::workers::egress::{Authority, Setup};
 use crate::workers::git::wire::Push;
 use crate::workers::monitor::BoxFuture;
@@ -37,13 +39,15 @@ pub struct Egress {
 }
 
 impl Egress {
-    /// Gathers credentials and makes the run's CA. Starts no thread and needs no async runtime.
+    /// Gathers credentials and makes the run's CA. Needs no async runtime.
     pub fn prepare(dirs: &Dirs, policy: &Arc<Policy>, agent: Option<AgentAccess>) -> Result<Self> {
         let authority = Authority::new()?;
         let roots = Roots::new(dirs, &policy.sections.network.ca_files)?;
         let store = CageStore::new(&authority, &roots, policy)?;
         let credentials = Credentials::new(dirs, policy, agent.as_ref())?;
+        credentials.lease_now(policy)?;
         let setup = Setup {
+            unneeded: (agent.iter().flat_map(|agent| agent.unneeded.clone())).collect(),
             policy: policy.clone(),
             models: agent.as_ref().map(AgentAccess::model_hosts),
             credentials: credentials.descriptions(),
@@ -114,6 +118,18 @@ impl Privileged for PrivilegedSteps {
         Box::pin(async move {
             let source = self.credentials.source(id).context("no such credential")?;
             source.get(self.gate.policy()).await
+        })
+    }
+
+    fn sign(
+        &self,
+        id: CredentialId,
+        request: Unsigned,
+    ) -> BoxFuture<'_, Result<Vec<(String, String)>>> {
+        Box::pin(async move {
+            self.credentials
+                .sign(id, &request, self.gate.policy())
+                .await
         })
     }
 

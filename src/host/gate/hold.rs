@@ -112,8 +112,8 @@ impl Gate {
         }
     }
 
-    /// Puts a question of the workspace's to the owner alone.
-    pub(super) async fn ask_owner(
+    /// Puts a question that no rule has raised to the owner alone.
+    pub async fn ask_owner(
         &self,
         kind: &str,
         resource: &str,

@@ -7,6 +7,7 @@ mod errands;
 mod hold;
 mod journal;
 mod monitor;
+mod oversight;
 pub mod owner;
 mod tally;
 mod watch;
@@ -19,6 +20,7 @@ use anyhow::{Result, ensure};
 
 pub use approvals::{Asking, Choice, Hold, Question};
 pub use errands::Ticket;
+pub use oversight::UNHOOKED;
 pub use tally::{Denial, Tally};
 
 pub use crate::workers::monitor::{Fetched, Particulars};
@@ -39,6 +41,7 @@ pub struct Gate {
     watch: Mutex<Option<watch::Watch>>,
     sentry: std::sync::OnceLock<closing::Sentry>,
     errands: errands::Errands,
+    oversight: oversight::Oversight,
     /// The commits that the proxy saw a remote offer, each with the name of its ref.
     fetched: Mutex<Arc<HashSet<Fetched>>>,
 }
@@ -56,6 +59,7 @@ impl Gate {
             watch: Mutex::default(),
             sentry: std::sync::OnceLock::new(),
             errands: errands::Errands::default(),
+            oversight: oversight::Oversight::default(),
             fetched: Mutex::default(),
         }))
     }
@@ -193,7 +197,11 @@ impl Gate {
             remediation: decision.remediation.clone(),
             unlisted_host: endpoint.filter(|_| unlisted).map(as_flag_value),
         };
-        let host = endpoint.map(Endpoint::to_string);
+        // On the agent's own hosts, it is the route that the owner needs to know.
+        let agents = &self.policy.subject.agent_hosts;
+        let host =
+            endpoint.filter(|&endpoint| agents.iter().all(|agent| agent.endpoint != *endpoint));
+        let host = host.map(Endpoint::to_string);
         self.record_tallied(
             event,
             host.as_deref().map_or(Tallied::ByResource, Tallied::ByHost),

@@ -79,6 +79,7 @@ impl Monitor for GateMonitor {
                 }
                 return;
             }
+            Report::Turn(calls) => return self.gate.note_turn(&calls),
             Report::Refusal {
                 resource,
                 reason,

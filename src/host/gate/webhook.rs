@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::header::{CONTENT_TYPE, HOST, LOCATION};
+use hyper::header::{CONTENT_TYPE, LOCATION};
 use hyper::{Request, Response};
 use ring::hmac;
-use url::{Position, Url};
+use url::Url;
 
 use super::Hold;
 use super::approver::{ANSWER_LIMIT, ApproverAnswer, Reply};
@@ -16,7 +15,7 @@ use crate::base::dirs::Dirs;
 use crate::base::{text, token};
 use crate::host::config::OnDisk;
 use crate::policy::Policy;
-use crate::workers::net::{Connector, Origin, Roots};
+use crate::workers::net::{Connector, Roots};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const SHORTEST_KEY: usize = 16;
@@ -99,18 +98,13 @@ impl Webhook {
     }
 
     async fn post(&self, url: &Url, body: Bytes) -> Result<Response<Bytes>> {
-        let authority = &url[Position::BeforeHost..Position::AfterPort];
-        let request = Request::post(&url[Position::BeforePath..Position::AfterQuery])
-            .header(HOST, authority)
+        let request = Request::post("/")
             .header(CONTENT_TYPE, "application/json")
-            .header("x-blindado-signature", self.sign(&body))
-            .body(Full::new(body))?;
+            .header("x-blindado-signature", self.sign(&body));
         // Each poll has a connection of its own, because a server may close one that lies idle.
-        let connection = self.connector.open(&Origin::of_url(url)?, None).await;
-        let mut connection = connection.with_context(|| format!("cannot reach {authority}"))?;
-        let (head, body) = connection.send(request).await?.into_parts();
-        let body = Limited::new(body, ANSWER_LIMIT).collect().await;
-        let body = body.map_err(anyhow::Error::from_boxed)?.to_bytes();
-        Ok(Response::from_parts(head, body))
+        (self
+            .connector
+            .fetch((url, None), request, body, ANSWER_LIMIT))
+        .await
     }
 }

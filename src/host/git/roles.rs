@@ -92,7 +92,8 @@ impl Role {
             // blindado knows the stashes by such names.
             ["refs", "stash", _, ..] => Self::Control,
             ["refs", _, ..] => Self::Ref,
-            ["worktrees", _, "locked"] => Self::Text,
+            // Claude Code notes there the commit at which it began a worktree.
+            ["worktrees", _, "locked" | "CLAUDE_BASE"] => Self::Text,
             ["worktrees", _, ref own @ ..] => Self::of_place(own),
             ref own => Self::of_place(own),
         }

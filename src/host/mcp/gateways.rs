@@ -10,18 +10,20 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use rustix::fs::FileType;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, json};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::task::JoinSet;
 
 use super::inventory::join;
+use super::others::Dialect;
 use super::server::{Server, not_started};
 use super::{Entry, claude};
 use crate::base::dirs::Dirs;
 use crate::base::text;
 use crate::cage::mounts::Mount;
-use crate::host::agents::hook::{CAGED_EXECUTABLE, GATEWAYS};
+use crate::host::agents::Edit;
+use crate::host::agents::hook::{CAGED_EXECUTABLE, GATEWAYS, Protocol, spelling};
 use crate::host::audit::{Event, Via};
 use crate::host::gate::Gate;
 use crate::policy::Policy;
@@ -34,8 +36,8 @@ const FREE_SESSIONS: u64 = 256;
 /// Serves the client that started this process.
 pub async fn serve_stdio(dirs: &Dirs, entry: &Entry, gate: Arc<Gate>) -> Result<()> {
     let made = Server::new(dirs, gate.policy(), entry);
-    let (server, warning) = made.with_context(|| not_started(entry))?;
-    warning.inspect(|warning| text::say(warning));
+    let (server, warnings) = made.with_context(|| not_started(entry))?;
+    warnings.iter().for_each(text::say);
     let input: Box<dyn AsyncRead + Unpin> = match pollable(std::io::stdin())? {
         Some(stream) => Box::new(pipe::Receiver::from_owned_fd_unchecked(stream)?),
         None => Box::new(tokio::io::stdin()),
@@ -63,39 +65,64 @@ fn pollable(stream: impl AsFd) -> Result<Option<OwnedFd>> {
 pub struct Gateways {
     servers: BTreeMap<String, Server>,
     pub mounts: Vec<Mount>,
+    /// What the settings of an agent other than Claude Code need, to reach the servers.
+    pub edits: Vec<Edit>,
     pub warnings: Vec<String>,
 }
 
 impl Gateways {
     /// Starts nothing. Takes Claude Code's flags that name servers out of `command`.
-    pub fn prepare(dirs: &Dirs, policy: &Policy, command: &mut Vec<OsString>) -> Result<Self> {
-        let is_claude = policy.subject.agent.as_deref() == Some("claude");
+    pub fn prepare(
+        dirs: &Dirs,
+        policy: &Policy,
+        agent: Option<Protocol>,
+        command: &mut Vec<OsString>,
+    ) -> Result<Self> {
+        let (is_claude, dialect) = (agent == Some(Protocol::Claude), agent.and_then(Dialect::of));
         let mut rest = command.clone();
-        let flags = is_claude.then(|| claude::Flags::take_from(&mut rest));
-        let entries = match &flags {
-            None => join(Vec::new(), policy),
-            Some(flags) => flags.entries(dirs, policy),
+        let entries = match is_claude {
+            true => claude::Flags::take_from(&mut rest).entries(dirs, policy),
+            false => join(
+                dialect.map(|it| it.servers(dirs)).unwrap_or_default(),
+                policy,
+            ),
         };
         let (mut gateways, mut listing) = (Self::default(), Map::new());
         for entry in &entries {
-            match gateways.add(dirs, policy, entry) {
-                Ok(definition) => drop(listing.insert(entry.name.clone(), definition)),
-                Err(error) => {
-                    (gateways.warnings).push(format!("{}: {error:#}", not_started(entry)))
-                }
+            let (name, original) = (&entry.name, entry.original.as_ref());
+            if let Some(own) = original.filter(|_| entry.settings.direct && entry.trusted) {
+                gateways.warnings.push(format!(
+                    "MCP server `{name}` is direct: it runs in the agent's cage, without the gateway"
+                ));
+                listing.insert(name.clone(), own.clone());
+                continue;
             }
+            let added = gateways.add(dirs, policy, entry);
+            let connect = added
+                .is_ok()
+                .then_some([CAGED_EXECUTABLE, "mcp", "connect", "--", name]);
+            if let Err(error) = added {
+                (gateways.warnings).push(format!("{}: {error:#}", not_started(entry)));
+            }
+            listing.extend(connect.map(|words| {
+                (
+                    name.clone(),
+                    json!({"command": words[0], "args": words[1..]}),
+                )
+            }));
+            (gateways.edits).extend(
+                dialect
+                    .iter()
+                    .flat_map(|it| it.edits(name, original, connect)),
+            );
         }
-        if flags.is_some_and(|flags| !flags.strict) {
-            let warnings = claude::plugin_warnings(dirs, policy, !entries.is_empty());
-            gateways.warnings.extend(warnings);
-        }
+        let markers = gateways.servers.keys().filter(|_| agent.is_some());
+        gateways.mounts.extend(markers.map(|name| Mount::File {
+            target: Path::new(GATEWAYS).join(spelling(name)),
+            contents: Vec::new(),
+        }));
         if is_claude && !entries.is_empty() {
             *command = rest;
-            let markers = gateways.servers.keys().map(|name| Mount::File {
-                target: Path::new(GATEWAYS).join(claude::spelling(name)),
-                contents: Vec::new(),
-            });
-            gateways.mounts.extend(markers);
             gateways.mounts.push(Mount::File {
                 target: claude::MANAGED.into(),
                 contents: serde_json::to_vec(&json!({"mcpServers": listing}))?,
@@ -104,25 +131,16 @@ impl Gateways {
         Ok(gateways)
     }
 
-    /// How the agent is to start this server.
-    fn add(&mut self, dirs: &Dirs, policy: &Policy, entry: &Entry) -> Result<Value> {
+    fn add(&mut self, dirs: &Dirs, policy: &Policy, entry: &Entry) -> Result<()> {
         let name = &entry.name;
-        if let Some(own) =
-            (entry.original.clone()).filter(|_| entry.settings.direct && entry.trusted)
-        {
-            self.warnings.push(format!(
-                "MCP server `{name}` is direct: it runs in the agent's cage, without the gateway"
-            ));
-            return Ok(own);
-        }
-        let (server, warning) = Server::new(dirs, policy, entry)?;
+        let (server, warnings) = Server::new(dirs, policy, entry)?;
         ensure!(
             (1..=MAX_NAME).contains(&name.len()) && !name.contains('\n'),
             "a name is one line of 1 to {MAX_NAME} bytes"
         );
         self.servers.insert(name.clone(), server);
-        self.warnings.extend(warning);
-        Ok(json!({"command": CAGED_EXECUTABLE, "args": ["mcp", "connect", "--", name]}))
+        self.warnings.extend(warnings);
+        Ok(())
     }
 
     pub fn needs_socket(&self) -> bool {

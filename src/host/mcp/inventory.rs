@@ -9,8 +9,10 @@ use serde_json::Value;
 
 use super::claude;
 use super::lock::Locks;
+use super::others::Dialect;
 use super::variables::expand;
 use crate::base::dirs::Dirs;
+use crate::host::agents::hook::Protocol;
 use crate::policy::Policy;
 use crate::policy::sections::mcp::{ProjectAccess, Server};
 
@@ -19,7 +21,7 @@ use crate::policy::sections::mcp::{ProjectAccess, Server};
 pub enum Scope {
     /// blindado's own configuration.
     Config,
-    /// The owner's Claude Code settings.
+    /// The owner's settings of an agent, and its plugins.
     User,
     /// The project's `.mcp.json`.
     Project,
@@ -61,9 +63,19 @@ pub(super) struct Listed {
     pub(super) original: Option<Value>,
 }
 
-/// The servers of this policy's project, by name, without a look at their pins.
+/// The servers that any agent has in this policy's project, by name, without a look at their pins.
 pub fn configured(dirs: &Dirs, policy: &Policy) -> Vec<Entry> {
-    join(claude::servers(dirs, &policy.subject.project), policy)
+    let others = [Protocol::Codex, Protocol::Gemini, Protocol::Opencode].map(Dialect::of);
+    let others = others
+        .into_iter()
+        .flatten()
+        .flat_map(|dialect| dialect.servers(dirs));
+    join(
+        others
+            .chain(claude::servers(dirs, &policy.subject.project))
+            .collect(),
+        policy,
+    )
 }
 
 /// The servers of this policy's project, by name. Starts none of them.
@@ -118,6 +130,7 @@ impl Entry {
             Ok(given) => {
                 settings.env = given.env.into_iter().chain(settings.env).collect();
                 settings.headers = given.headers.into_iter().chain(settings.headers).collect();
+                settings.allow_read.extend(given.allow_read);
                 match (given.command, given.url) {
                     (Some(command), None) => Launch::Local([vec![command], given.args].concat()),
                     (None, Some(url)) => Launch::Remote(url),

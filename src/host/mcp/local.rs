@@ -15,6 +15,7 @@ use super::cage_log::CageLog;
 use super::inventory::{in_project, own_file};
 use crate::base::dirs::{self, Dirs};
 use crate::base::{text, token};
+use crate::host::agents::hook::spelling;
 use crate::host::config::OnDisk;
 use crate::host::gate::Gate;
 use crate::policy::Policy;
@@ -44,6 +45,8 @@ pub struct Program {
     /// An empty folder that stands in for the project, if the server does not get that.
     folder: Option<PathBuf>,
     pub has_hosts: bool,
+    /// What its arguments and variables name on the host, and its cage does not show.
+    pub hidden: Vec<PathBuf>,
 }
 
 impl Program {
@@ -67,6 +70,7 @@ impl Program {
         let script = script
             .filter(|file| !file.ends_with(&command[0]))
             .map(with_its_packages);
+        let mut shown = Vec::new();
         for (name, path) in (script
             .iter()
             .chain(&settings.allow_read)
@@ -77,8 +81,27 @@ impl Program {
                 .iter()
                 .map(|path| ("allow-write", path)),
         ) {
-            arguments.push(flag(name, out_of_reach(dirs, policy, path)?));
+            let path = out_of_reach(dirs, policy, path)?;
+            arguments.push(flag(name, &path));
+            shown.push(path);
         }
+        let project =
+            (settings.project != Some(ProjectAccess::None)).then_some(&policy.subject.project);
+        shown.extend(project.cloned());
+        let named = command[1..]
+            .iter()
+            .chain(variables.iter().map(|(_, value)| value));
+        let named = named.filter_map(|word| dirs.expand(word.rsplit('=').next()?.as_ref()).ok());
+        let is_hidden = |path: &PathBuf| {
+            path.starts_with(&dirs.home)
+                && path.exists()
+                && !shown.iter().any(|folder| path.starts_with(folder))
+        };
+        let hidden = named.filter(is_hidden).collect();
+        // What a server knows of one project must not reach another.
+        let state = project.map_or(dirs.state.clone(), |project| dirs.project_state(project));
+        let data = state.join("mcp-data").join(data_name(&entry.name));
+        arguments.push(flag("mcp-home", data));
         let hosts = host_flags(settings);
         let has_hosts = !hosts.is_empty();
         arguments.extend(hosts);
@@ -98,6 +121,7 @@ impl Program {
             folder: (settings.project == Some(ProjectAccess::None)).then_some(folder),
             host_path: policy.host_path(),
             has_hosts,
+            hidden,
         })
     }
 
@@ -163,6 +187,14 @@ fn folder_name(server: &str, command: &[String]) -> String {
         .collect();
     let identity = format!("{server} [{}]", words.join(", "));
     token::sha256(identity.as_bytes())[..16].to_owned()
+}
+
+/// The name of the folder that a server has for its home.
+fn data_name(server: &str) -> String {
+    match spelling(server) {
+        plain if plain == server => plain,
+        plain => format!("{plain}-{}", &token::sha256(server.as_bytes())[..8]),
+    }
 }
 
 /// A script in an npm package needs the packages that were installed with it.

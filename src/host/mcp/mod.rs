@@ -3,17 +3,22 @@
 
 mod cage_log;
 mod claude;
+mod editor;
 mod gateways;
 mod inventory;
 mod local;
 mod lock;
+pub mod oauth;
+mod others;
 mod review;
 mod server;
 mod upstream;
 mod variables;
 
+pub use editor::Editor;
 pub use gateways::{Gateways, serve_stdio};
 pub use inventory::{Entry, Launch, Scope, configured, inventory};
 pub use local::join_gateway;
 pub use lock::Locks;
 pub use review::Review;
+pub use upstream::login;

@@ -21,17 +21,26 @@ pub struct Server {
 }
 
 impl Server {
-    /// Starts nothing. Also returns a warning for the owner, if the server is not pinned.
-    pub fn new(dirs: &Dirs, policy: &Policy, entry: &Entry) -> Result<(Self, Option<String>)> {
+    /// Starts nothing. Also returns warnings for the owner.
+    pub fn new(dirs: &Dirs, policy: &Policy, entry: &Entry) -> Result<(Self, Vec<String>)> {
         let upstream = Upstream::new(dirs, policy, entry)?;
         let locks = Locks::new(dirs, &policy.subject.project);
         let (catalog, warning) = load_catalog(entry, locks, policy.sections.mcp.require_pins)?;
         let service = Arc::new(Service {
             name: entry.name.clone(),
             reaches_out: upstream.reaches_out(),
+            is_marked: true,
             catalog: catalog.into(),
         });
-        Ok((Self { service, upstream }, warning))
+        let hidden = upstream.hidden_paths().iter().map(|path| {
+            format!(
+                "MCP server `{0}` names {1}, which its cage does not show; list it in `allow_read` or `allow_write` under [mcp.servers.{0}]",
+                entry.name,
+                path.display()
+            )
+        });
+        let warnings = warning.into_iter().chain(hidden).collect();
+        Ok((Self { service, upstream }, warnings))
     }
 
     /// Starts an instance of the server for one client, and relays until it ends.

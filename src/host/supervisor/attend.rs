@@ -10,17 +10,19 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::Signal;
 use tokio::signal::unix::{self, SignalKind};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use tracing::debug;
 
-use super::Service;
 use super::ports::{self, Side};
+use super::{Client, Service};
 use crate::base::text::say;
 use crate::cage::{Built, Cage, Order, Report};
 use crate::host::egress::{Egress, Unreachable};
 use crate::host::gate::Gate;
-use crate::host::terminal::{Relay, Terminal};
+use crate::host::mcp::Editor;
+use crate::host::terminal::{Clipboard, Gestures, Relay, Terminal, clipboard};
 use crate::sys::process::restore_default;
 use crate::sys::reactor::register;
 
@@ -44,6 +46,9 @@ pub struct Attendance {
     pub egress: Egress,
     pub services: Vec<Service>,
     pub gate: Arc<Gate>,
+    pub gestures: Arc<Gestures>,
+    pub editor: Option<Arc<Editor>>,
+    pub client: Option<Client>,
     pub timeout: Option<Duration>,
 }
 
@@ -65,12 +70,25 @@ impl Attendance {
     async fn serve(self, cage: &mut Cage) -> Result<u8> {
         let Self { built, gate, .. } = self;
         let signals = Signals::watch()?;
-        let relay = self
-            .terminal
-            .zip(built.terminal)
-            .map(|(terminal, master)| Relay::new(terminal, master, gate.questions()));
-        let mut relay = relay.transpose()?;
         let mut tasks = JoinSet::new();
+        let ((wishes, wished), (grants, granted)) = (mpsc::channel(1), mpsc::channel(1));
+        tokio::spawn(clipboard::copy_out(
+            wished,
+            grants,
+            self.gestures.clone(),
+            gate.clone(),
+        ));
+        let clipboard = Clipboard {
+            gestures: self.gestures,
+            wishes,
+            granted,
+        };
+        let relay = (self.terminal.zip(built.terminal))
+            .map(|(terminal, master)| Relay::new(terminal, master, gate.questions(), clipboard));
+        let mut relay = relay.transpose()?;
+        if let Some(client) = self.client {
+            tasks.spawn(client.ask(gate.questions()));
+        }
         tasks.spawn(self.egress.serve(
             built.listeners.context("the cage has no network")?,
             gate.clone(),
@@ -80,16 +98,15 @@ impl Attendance {
             tasks.spawn((service.serve)(listener, gate.clone()));
         }
         let inside = Side::Cage(Arc::new(Mutex::new(built.dialer)));
-        let outward = built
-            .host_ports
-            .into_iter()
-            .map(|listener| (listener, Side::Host));
-        for (listener, side) in outward.chain(
-            self.published
-                .into_iter()
-                .map(|listener| (listener, inside.clone())),
-        ) {
-            tasks.spawn(ports::forward(listener, side, gate.clone()));
+        for listener in built.host_ports {
+            let port = listener.local_addr()?.port();
+            match self.editor.clone().filter(|editor| editor.port == port) {
+                Some(editor) => tasks.spawn(editor.serve(listener, gate.clone())),
+                None => tasks.spawn(ports::forward(listener, Side::Host, gate.clone())),
+            };
+        }
+        for listener in self.published {
+            tasks.spawn(ports::forward(listener, inside.clone(), gate.clone()));
         }
 
         cage.start();

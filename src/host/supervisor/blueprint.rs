@@ -8,7 +8,7 @@ use crate::base::text::{printable, shell_word};
 use crate::cage::environment::Environment;
 use crate::cage::mounts::Mount;
 use crate::cage::program::Programs;
-use crate::cage::{CageSpec, Layer, Network, User, base};
+use crate::cage::{CageSpec, Layer, Network, User, base, clipboard};
 use crate::host::config::OnDisk;
 use crate::host::egress::Egress;
 use crate::host::terminal::Terminal;
@@ -36,6 +36,9 @@ impl Launch {
         self.hide_denied(&mut mounts);
         if egress.is_some() {
             view.fit(&mut mounts);
+            if let Some(data) = &self.lasting_home {
+                extras::make_home_last(&mut mounts, &self.dirs.home, data)?;
+            }
         }
         let sockets = self.services.iter().map(|service| service.path.clone());
         Ok(CageSpec {
@@ -43,7 +46,9 @@ impl Launch {
             env: self.environment(&user, &tools, view, egress).into_pairs(),
             user,
             network: Some(Network {
-                host_ports: self.policy.host_ports.clone(),
+                host_ports: (self.policy.host_ports.iter().copied())
+                    .chain(self.editor.as_ref().map(|editor| editor.port))
+                    .collect(),
             }),
             sockets: sockets.collect(),
             waived: self.waived.clone(),
@@ -89,6 +94,14 @@ impl Launch {
             let env = egress.map(Egress::env).unwrap_or_default();
             let mut show = |path: &std::path::Path| drop(programs.show(path));
             agent_mounts = agent.mounts(&self.policy, &self.hook, env, &mut show)?;
+            let (editor, project) = (self.editor.as_ref(), &self.policy.subject.project);
+            let folder = agent.folder_in_cage().map(|folder| folder.join("ide"));
+            agent_mounts.extend(
+                editor
+                    .zip(folder)
+                    .into_iter()
+                    .flat_map(|(editor, folder)| editor.mounts(folder, project)),
+            );
         }
         let egress_mounts = egress.map(Egress::mounts).unwrap_or_default();
         let cache_mounts = caches.mounts(tools.caches(&programs, &self.policy), mode)?;
@@ -96,6 +109,7 @@ impl Launch {
         mounts.extend(tool_settings);
         mounts.extend(cache_mounts);
         mounts.extend(view.mounts.iter().cloned());
+        mounts.extend(self.has_clipboard().then(clipboard::mount));
         mounts.extend(extras::mounts(&self.policy, &self.dirs)?);
         mounts.extend(
             agent_mounts
@@ -104,6 +118,10 @@ impl Launch {
                 .chain(self.mounts.iter().cloned()),
         );
         Ok(mounts)
+    }
+
+    fn has_clipboard(&self) -> bool {
+        (self.services.iter()).any(|service| service.path == clipboard::SOCKET)
     }
 
     fn refuse_writable_own_folders(&self) -> Result<()> {
@@ -176,7 +194,6 @@ impl Launch {
         let mut git_config = view.git_config.clone();
         let mut own = self.env.clone();
         if let Some(agent) = &self.agent {
-            env.pass(agent.passed_variables());
             own.extend(agent.env());
         }
         if let Some(egress) = egress {
@@ -184,6 +201,9 @@ impl Launch {
             git_config.extend(egress.git_config());
         }
         own.iter().for_each(|(name, value)| env.set(name, value));
+        if self.has_clipboard() {
+            env.prefer(clipboard::FOLDER);
+        }
         env.configure_git(&git_config);
         env
     }
@@ -265,6 +285,8 @@ impl Launch {
                 .chain(&view.warnings)
                 .map(|warning| format!("warning: {warning}")),
         );
+        let left_out = self.agent.iter().flat_map(|agent| agent.left_out());
+        lines.extend(left_out.map(|note| format!("left out: {note}")));
         Ok(lines.iter().map(|line| printable(line)).collect())
     }
 }

@@ -1,4 +1,4 @@
-//! What `[cage]` and its flags add: named sockets and devices, and limits.
+//! What `[cage]` and its flags add: named sockets and devices, limits, and a home that lasts.
 
 use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use crate::base::dirs::Dirs;
+use crate::base::folder::Folder;
 use crate::cage::Limits;
 use crate::cage::mounts::{Access, Mount};
 use crate::policy::Policy;
@@ -48,6 +49,49 @@ pub fn mounts(policy: &Policy, dirs: &Dirs) -> Result<Vec<Mount>> {
         .map(socket)
         .chain(settings.allow_device.iter().map(device));
     Ok(all.collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// Puts the host folder `data` in the place of the cage's empty home, and makes there what the later
+/// steps are mounted on.
+pub fn make_home_last(
+    mounts: &mut Vec<Mount>,
+    home: &std::path::Path,
+    data: &std::path::Path,
+) -> Result<()> {
+    let is_home = |mount: &Mount| matches!(mount, Mount::Scratch { target } if target == home);
+    let Some(at) = mounts.iter().position(is_home) else {
+        return Ok(());
+    };
+    let (folder, mut covered) = (Folder::open(data)?, Vec::<PathBuf>::new());
+    for mount in mounts.split_off(at + 1) {
+        let inside = mount
+            .target()
+            .strip_prefix(home)
+            .ok()
+            .filter(|path| path.file_name().is_some());
+        let inside = inside.filter(|path| !covered.iter().any(|above| path.starts_with(above)));
+        match (inside, &mount) {
+            (None, _) | (_, Mount::Pin { .. }) => {}
+            (Some(path), Mount::Symlink { to, .. }) => {
+                folder.link(path, to)?;
+                continue;
+            }
+            (Some(path), Mount::Bind { source, .. } | Mount::System { source, .. }) => {
+                folder.make_mount_point(path, source.is_dir())?
+            }
+            (Some(path), other) => {
+                folder.make_mount_point(path, !matches!(other, Mount::File { .. }))?
+            }
+        }
+        covered.extend(inside.map(Into::into));
+        mounts.push(mount);
+    }
+    mounts[at] = Mount::Bind {
+        source: data.into(),
+        target: home.into(),
+        access: Access::ReadWrite,
+    };
+    Ok(())
 }
 
 fn socket(dirs: &Dirs, policy: &Policy, path: &std::path::Path) -> Result<Vec<Mount>> {

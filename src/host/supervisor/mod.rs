@@ -4,6 +4,7 @@
 
 mod attend;
 mod blueprint;
+mod client;
 mod extras;
 mod feed;
 mod hints;
@@ -24,6 +25,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+pub use self::client::Client;
 pub use self::report::ReportFile;
 pub use self::summary::Summary;
 use crate::base::dirs::Dirs;
@@ -33,6 +35,7 @@ use crate::cage::{Layer, Subordinate};
 use crate::host::agents::{Agent, hook};
 use crate::host::audit::Event;
 use crate::host::gate::Gate;
+use crate::host::mcp::Editor;
 use crate::host::terminal::Terminal;
 use crate::host::workspace::settle;
 use crate::host::workspace::view::{Kind, View};
@@ -70,6 +73,12 @@ pub struct Launch {
     pub services: Vec<Service>,
     pub mounts: Vec<Mount>,
     pub env: Vec<(String, String)>,
+    /// The editor that Claude Code may connect to.
+    pub editor: Option<Arc<Editor>>,
+    /// The program at the other end of stdin and stdout, if it answers questions.
+    pub client: Option<Client>,
+    /// The host folder that is the cage's home, and lasts.
+    pub lasting_home: Option<PathBuf>,
     /// It serves another run, which finds it by this tag.
     pub auxiliary: Option<String>,
 }

@@ -18,10 +18,11 @@ use crate::cage::mounts::Mount;
 use crate::cage::{Cage, Counter};
 use crate::host::agents::{Agent, hook};
 use crate::host::audit::{Event, Via};
+use crate::host::config::read_secrets;
 use crate::host::egress::Egress;
 use crate::host::gate::{Asking, Gate};
 use crate::host::runs::{Active, Run};
-use crate::host::terminal::Terminal;
+use crate::host::terminal::{Gestures, Terminal, clipboard};
 use crate::host::toolchains::caches::Set;
 use crate::host::workspace::branch::{Base, Checkout};
 use crate::host::workspace::live;
@@ -139,9 +140,24 @@ impl Launch {
             path: hook::SOCKET.into(),
             serve: Box::new(|listener, gate| Box::pin(hook::serve(listener, gate))),
         });
-        let egress = self.equip(attended)?;
+        let gestures = Arc::new(Gestures::default());
+        if attended && self.agent.is_some() {
+            let gestures = gestures.clone();
+            self.services.push(Service {
+                path: crate::cage::clipboard::SOCKET.into(),
+                serve: Box::new(|listener, gate| {
+                    Box::pin(clipboard::paste_in(listener, gestures, gate))
+                }),
+            });
+        }
+        let secrets = [&view.secrets()[..], &self.policy.allowed_secrets].concat();
+        let egress = self.equip(attended, &secrets)?;
         let mut spec = self.blueprint(view, &prepared.caches, Some(&egress))?;
-        let (streams, passed) = Streams::new(spec.user.dedicated, self.auxiliary.is_some())?;
+        let (streams, passed) = Streams::new(
+            spec.user.dedicated,
+            self.auxiliary.is_some(),
+            self.client.as_ref(),
+        )?;
         spec.on_terminal = streams.on_terminal;
         spec.user.overlay_work = (prepared.lent_work.as_ref()).map(|work| work.0.clone().into());
         let (mounts, user) = (spec.mounts.clone(), spec.user.clone());
@@ -150,10 +166,17 @@ impl Launch {
         // Init builds the cage meanwhile.
         let asking = Asking {
             never: self.negar,
-            terminal: attended,
+            terminal: attended || self.client.is_some(),
         };
         let gate = Gate::open(self.policy.clone(), run, asking)?;
-        gate.learn_secrets(&[&view.secrets()[..], &self.policy.allowed_secrets].concat());
+        gate.learn_secrets(&secrets);
+        if self
+            .agent
+            .as_ref()
+            .is_some_and(|agent| agent.protocol().is_some())
+        {
+            gate.expect_hook();
+        }
         gate.record(self.start_event(view, attended));
         let names = view.names(&self.dirs, self.policy.clone());
         let (pending, recorder) = Pending::begin(&self.policy, run, view, &names, &self.settle)?;
@@ -196,6 +219,9 @@ impl Launch {
                 egress,
                 services: std::mem::take(&mut self.services),
                 gate,
+                gestures,
+                editor: self.editor.clone(),
+                client: self.client.clone(),
                 timeout: self.timeout,
             },
             streams,
@@ -203,12 +229,14 @@ impl Launch {
     }
 
     /// Prepares the proxy, and writes its settings into the agent's state.
-    fn equip(&self, attended: bool) -> Result<Egress> {
+    fn equip(&self, attended: bool, secrets: &[PathBuf]) -> Result<Egress> {
         let access = self.agent.as_ref().map(Agent::access).transpose()?;
         let mut egress = Egress::prepare(&self.dirs, &self.policy, access)?;
-        egress.gives_up_on_model = !attended;
+        egress.gives_up_on_model = !attended && self.client.is_none();
         if let Some(agent) = &self.agent {
-            agent.prepare_state(&self.policy, &self.hook, egress.env())?;
+            agent.prepare_state(&self.policy, &self.hook, egress.env(), || {
+                read_secrets(secrets)
+            })?;
         }
         Ok(egress)
     }

@@ -13,6 +13,7 @@ use anyhow::Result;
 use rustix::fs::{FileType, Gid, Stat, Uid, fchown, fstat, fstatfs, makedev};
 use rustix::net::{AddressFamily, SocketType, sockopt};
 
+use super::client::Client;
 use super::feed::Feed;
 use crate::base::stream;
 
@@ -22,21 +23,31 @@ pub struct Streams {
     pub on_terminal: [bool; 3],
     input: Option<Feed>,
     outputs: Vec<(io::PipeReader, File)>,
+    to_client: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl Streams {
     /// Also returns what the cage gets for each stream that is no terminal. `own_stdin` says that
     /// stdin was made for this run, and has no other reader.
-    pub fn new(dedicated: Option<(u32, u32)>, own_stdin: bool) -> Result<(Self, Vec<OwnedFd>)> {
-        let ours = [
-            rustix::stdio::stdin(),
-            rustix::stdio::stdout(),
-            rustix::stdio::stderr(),
-        ];
+    pub fn new(
+        dedicated: Option<(u32, u32)>,
+        own_stdin: bool,
+        client: Option<&Client>,
+    ) -> Result<(Self, Vec<OwnedFd>)> {
+        let (relayed, to_client) = client.map(Client::relay).transpose()?.unzip();
+        let [input, output] = match &relayed {
+            Some([input, output]) => [input.as_fd(), output.as_fd()],
+            None => [rustix::stdio::stdin(), rustix::stdio::stdout()],
+        };
+        let (ours, own_stdin) = (
+            [input, output, rustix::stdio::stderr()],
+            own_stdin || client.is_some(),
+        );
         let mut streams = Self {
             on_terminal: ours.map(|fd| fd.is_terminal()),
             input: None,
             outputs: Vec::new(),
+            to_client,
         };
         let mut passed: Vec<OwnedFd> = Vec::new();
         let identity = |fd: BorrowedFd<'_>| fstat(fd).map(|stat| (stat.st_dev, stat.st_ino)).ok();
@@ -79,7 +90,7 @@ impl Streams {
 
     /// Starts a thread for each stream that is relayed.
     pub fn relay(self) -> io::Result<Relays> {
-        let (mut threads, mut stop_feed) = (Vec::new(), None);
+        let (mut threads, mut stop_feed) = (Vec::from_iter(self.to_client), None);
         if let Some(feed) = self.input {
             let (stop, writer) = io::pipe()?;
             stop_feed = Some(writer);

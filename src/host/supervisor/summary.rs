@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::base::text::{say, warn};
-use crate::host::gate::Tally;
+use crate::host::gate::{Tally, UNHOOKED};
 use crate::host::runs::{Run, RunId};
 use crate::host::workspace::settle::Outcome;
 use crate::host::workspace::view::Kind;
@@ -70,7 +70,12 @@ impl Summary {
             } else {
                 String::new()
             };
-            warn(format!("refused {resource}{times}: {}", denial.reason));
+            let verb = if resource == UNHOOKED {
+                "WARNING:"
+            } else {
+                "refused"
+            };
+            warn(format!("{verb} {resource}{times}: {}", denial.reason));
             if let Some(remediation) = &denial.remediation {
                 say(format!("  {remediation}"));
             }

@@ -1,7 +1,7 @@
 //! Lets the cage draw on the owner's terminal, and do nothing else through it.
 //!
 //! Only whole sequences that were understood are passed on, so no terminal can parse the output
-//! another way. Clipboard access, file transfers, printing, passthrough to an outer terminal, and
+//! another way. Text for the clipboard is set aside. Reading the clipboard, file transfers, printing, passthrough to an outer terminal, and
 //! queries whose answer the agent could word are dropped.
 
 use super::modes::Modes;
@@ -11,6 +11,8 @@ const BEL: u8 = 0x07;
 const SHIFT_OUT: u8 = 0x0e;
 /// A longer sequence is dropped.
 const MAX_SEQUENCE: usize = 4096;
+/// The limit for one that fills the clipboard.
+const MAX_COPY: usize = 1 << 20;
 /// Titles, hyperlinks, the default colours and their resets, and prompt marks.
 const OPERATING_SYSTEM_COMMANDS: &[&[u8]] = &[
     b"0", b"1", b"2", b"8", b"10", b"11", b"12", b"110", b"111", b"112", b"133",
@@ -35,6 +37,8 @@ pub struct Filter {
     pub modes: Modes,
     /// Whether the terminal was asked something, which it answers as if typed.
     pub queried: bool,
+    /// What the cage last wanted in the clipboard, in base64.
+    pub copied: Option<Vec<u8>>,
 }
 
 impl Filter {
@@ -64,7 +68,8 @@ impl Filter {
             (State::String(_), _)
             | (State::Escape, 0x20..=0x2f)
             | (State::ControlSequence, 0x20..=0x3f) => {
-                if self.held.len() <= MAX_SEQUENCE {
+                let is_copy = self.state == State::String(b']') && self.held.starts_with(b"52;");
+                if self.held.len() <= if is_copy { MAX_COPY } else { MAX_SEQUENCE } {
                     self.held.push(byte);
                 }
             }
@@ -149,6 +154,10 @@ impl Filter {
     fn end_string(&mut self, kind: u8, terminator: &[u8], output: &mut Vec<u8>) {
         let body = &self.held[..];
         let number = body.split(|&byte| byte == b';').next().unwrap_or_default();
+        if kind == b']' && number == b"52" && body.len() <= MAX_COPY {
+            let text = body.splitn(3, |&byte| byte == b';').nth(2);
+            self.copied = text.filter(|text| text.len() > 1).map(Into::into);
+        }
         let progress = body.starts_with(b"9;4;");
         let plain = body.len() <= MAX_SEQUENCE
             && str::from_utf8(body).is_ok_and(|text| !text.contains(char::is_control));

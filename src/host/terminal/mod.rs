@@ -1,8 +1,10 @@
 //! The owner's terminal, which the cage never holds: it gets a pty of its own, and this relays.
 
+pub mod clipboard;
 mod filter;
 #[cfg(test)]
 mod fuzz;
+mod gestures;
 mod modes;
 mod prompt;
 mod relay;
@@ -14,7 +16,8 @@ use anyhow::{Context, Result};
 use rustix::fs::{Mode, OFlags};
 use rustix::termios::{self, OptionalActions, Termios};
 
-pub use relay::Relay;
+pub use gestures::Gestures;
+pub use relay::{Clipboard, Relay};
 
 use crate::base::handles::proc_name;
 

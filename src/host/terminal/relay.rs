@@ -1,6 +1,7 @@
 //! Moves bytes between the owner's terminal and the cage's, and puts questions to the owner.
 
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -13,15 +14,22 @@ use tokio::signal::unix::{self, SignalKind};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::Terminal;
 use super::filter::Filter;
 use super::prompt::Prompt;
+use super::{Gestures, Terminal};
 use crate::host::gate::{Choice, Question};
 use crate::sys::reactor::register;
 
 const CHUNK: usize = 16 << 10;
 /// The most input that is buffered for the command. Beyond it, the keyboard is not read.
 const MAX_TYPED: usize = 1 << 20;
+
+/// The relay's ends of the clipboard.
+pub struct Clipboard {
+    pub gestures: Arc<Gestures>,
+    pub wishes: mpsc::Sender<Vec<u8>>,
+    pub granted: mpsc::Receiver<Vec<u8>>,
+}
 
 pub struct Relay {
     terminal: Terminal,
@@ -32,6 +40,7 @@ pub struct Relay {
     to_owner: Vec<u8>,
     to_cage: Vec<u8>,
     questions: mpsc::Receiver<Question>,
+    clipboard: Clipboard,
     /// While a question is open, the cage's output waits and the cage gets no keys.
     prompt: Option<Prompt>,
     /// Until this instant the cage's pty is one column narrower, so that SIGWINCH makes its program redraw.
@@ -45,6 +54,7 @@ impl Relay {
         mut terminal: Terminal,
         master: OwnedFd,
         questions: mpsc::Receiver<Question>,
+        clipboard: Clipboard,
     ) -> Result<Self> {
         // While this job is in the background, the terminal has the settings of the shell's line editor.
         if terminal.has_keyboard() {
@@ -65,6 +75,7 @@ impl Relay {
             to_owner: Vec::new(),
             to_cage: Vec::new(),
             questions,
+            clipboard,
             prompt: None,
             nudged_until: None,
             resized: unix::signal(SignalKind::window_change())?,
@@ -86,7 +97,7 @@ impl Relay {
         tokio::select! {
             read = read(&self.tty, &mut keys), if raw && (asking || self.to_cage.len() < MAX_TYPED) => self.take_keys(&keys[..read?]),
             read = read(&self.master, &mut output), if self.master_open && !asking && self.to_owner.is_empty() => match read {
-                Some(count) => self.filter.pass(&output[..count], &mut self.to_owner),
+                Some(count) => self.take_output(&output[..count]),
                 None => self.master_open = false,
             },
             written = write(&self.tty, &self.to_owner), if !self.to_owner.is_empty() => drop(self.to_owner.drain(..written?)),
@@ -99,6 +110,7 @@ impl Relay {
                 self.to_owner.extend(prompt.open(self.size()));
                 self.prompt = Some(prompt);
             }
+            Some(sequence) = self.clipboard.granted.recv() => self.to_owner.extend(sequence),
             Some(()) = withdrawn => self.close_prompt(None),
             () = sleep_until(self.nudged_until.unwrap_or_else(Instant::now)), if self.nudged_until.is_some() => {
                 self.nudged_until = None;
@@ -112,9 +124,20 @@ impl Relay {
         Some(())
     }
 
+    fn take_output(&mut self, output: &[u8]) {
+        self.filter.pass(output, &mut self.to_owner);
+        // A wish that comes while another is being decided is dropped.
+        if let Some(wish) = self.filter.copied.take() {
+            let _ = self.clipboard.wishes.try_send(wish);
+        }
+    }
+
     fn take_keys(&mut self, keys: &[u8]) {
         match &mut self.prompt {
-            None => self.to_cage.extend(keys),
+            None => {
+                self.clipboard.gestures.observe(keys);
+                self.to_cage.extend(keys);
+            }
             Some(prompt) => {
                 if let Some(answer) = prompt.take_keys(keys, &mut self.to_owner) {
                     self.close_prompt(Some(answer));

@@ -1,5 +1,6 @@
 //! What counts as a secret.
 
+pub mod dotenv;
 #[cfg(test)]
 mod fuzz;
 pub mod git_config;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use hyper::body::{Body as _, Incoming};
 use hyper::http::request::Parts;
 use hyper::upgrade::OnUpgrade;
@@ -13,12 +14,15 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit};
 use super::authorize::Target;
 use super::body::{self, Body};
 use super::broker::Scrubber;
+use super::privileged::Unsigned;
 use super::refusal::Refusal;
 use super::relay::pump;
 use super::tips::Tips;
 use super::upstream::Link;
 use super::{Proxy, guard, head};
+use crate::base::token;
 use crate::policy::Endpoint;
+use crate::workers::monitor::Report;
 use crate::workers::net::Origin;
 
 /// One connection from the cage, and the connection upstream that its requests reuse.
@@ -60,6 +64,7 @@ impl Client {
         let path = head::admit(&mut head, origin)?;
         let upgrade = head.extensions.remove::<OnUpgrade>();
         let upgrade = upgrade.filter(|_| head::is_websocket(&head.headers));
+        guard::unneeded::check(proxy, &origin.endpoint, &head, &path)?;
         let agent = proxy.agent_origin(&origin.endpoint);
         let allowed = &proxy.policy.sections.network.provider_features;
         if let Some(expected) = &agent {
@@ -78,12 +83,32 @@ impl Client {
         {
             return endpoint.clone().exchange(self.clone(), head, body).await;
         }
+        let mut bytes = Bytes::new();
         if agent.is_some() && !body.is_end_stream() {
-            let bytes = proxy.memory.decoded(&mut head.headers, body).await?;
-            guard::check_body(&head.headers, &bytes, allowed)?;
-            body = body::full(bytes);
+            bytes = proxy.memory.decoded(&mut head.headers, body).await?;
+            if let Some(calls) = guard::check_body(&head.headers, &bytes, allowed)? {
+                proxy.monitor.report(Report::Turn(calls));
+            }
+            body = body::full(bytes.clone());
         }
-        let mut secrets = proxy.broker.fill(origin, claims, &mut head.headers).await?;
+        let is_organisations = agent.is_some() && path == guard::organisation::PATH;
+        if is_organisations {
+            guard::organisation::prepare(&mut head.headers);
+        }
+        let (method, uri) = (&head.method, &head.uri);
+        let unsigned = move || {
+            Some(Unsigned {
+                method: method.to_string(),
+                host: proxy.outside_name(origin).authority(),
+                path: uri.path().to_owned(),
+                query: uri.query().unwrap_or_default().to_owned(),
+                body_sha256: token::sha256(&bytes),
+            })
+        };
+        let mut secrets = proxy
+            .broker
+            .fill(origin, claims, &mut head.headers, unsigned)
+            .await?;
         secrets.extend(proxy.connector.secrets_sent_to(origin));
         let scrubber = Scrubber::new(secrets);
         scrubber.prepare(&mut head.headers);
@@ -105,10 +130,11 @@ impl Client {
         head::strip_hop(response.headers_mut(), switched);
         proxy.broker.drop_session(origin, response.headers_mut());
         let response = scrubber.response(response.map(body::streamed))?;
-        Ok(match tips {
-            Some(tips) => tips.watch(response),
-            None => response,
-        })
+        match tips {
+            Some(tips) => Ok(tips.watch(response)),
+            None if is_organisations => guard::organisation::amend(response, &proxy.memory).await,
+            None => Ok(response),
+        }
     }
 
     /// Sends a permitted request.

@@ -168,7 +168,9 @@ async fn connect(
 async fn admit(proxy: &Proxy, endpoint: &Endpoint) -> Result<Option<Upstream>, Refusal> {
     let (monitor, action) = (&proxy.monitor, Action::Connect(endpoint.clone()));
     let tunnel = monitor.route(endpoint) == Route::Tunnel;
-    if tunnel || monitor.preview(&action) == Verdict::Deny {
+    // Only its requests tell the agent's own errands from its model's wishes.
+    let may_be_unneeded = proxy.unneeded.iter().any(|host| host.endpoint == *endpoint);
+    if tunnel || !may_be_unneeded && monitor.preview(&action) == Verdict::Deny {
         let particulars = Particulars::default();
         Refusal::unless_permitted(monitor.authorize(&action, &particulars).await)?;
     }

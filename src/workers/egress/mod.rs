@@ -37,7 +37,7 @@ use self::privileged::Privileged;
 use super::monitor::Monitor;
 use super::net::{Connector, Origin};
 use crate::cage::net::Listeners;
-use crate::policy::{Endpoint, Policy};
+use crate::policy::{AgentHost, Endpoint, Policy};
 
 /// What the proxy is given at the start of a run. It holds no real credential.
 pub struct Setup {
@@ -45,6 +45,8 @@ pub struct Setup {
     pub policy: Arc<Policy>,
     /// The agent's models, or none if the command is not a known agent.
     pub models: Option<Vec<ModelHost>>,
+    /// The requests of the agent's own that are answered in silence, unless a rule permits them.
+    pub unneeded: Vec<AgentHost>,
     pub credentials: Vec<Credential>,
     pub token_endpoint: Option<TokenEndpoint>,
     pub authority: Authority,
@@ -78,6 +80,7 @@ struct Proxy {
     privileged: Arc<dyn Privileged>,
     policy: Arc<Policy>,
     models: Option<Vec<ModelHost>>,
+    unneeded: Vec<AgentHost>,
     token_endpoint: Option<TokenEndpoint>,
     authority: Authority,
     broker: broker::Broker,
@@ -107,6 +110,7 @@ impl Setup {
             privileged,
             policy: self.policy,
             models: self.models,
+            unneeded: self.unneeded,
             token_endpoint: self.token_endpoint,
             authority: self.authority,
             connector: self.connector,

@@ -16,6 +16,13 @@ pub trait Privileged: Send + Sync {
     /// The real value of a credential, if the owner has one. This may run a command of theirs.
     fn fetch(&self, id: CredentialId) -> BoxFuture<'_, Result<Option<Secret>>>;
 
+    /// The headers that sign a request with a credential whose key never leaves the host.
+    fn sign(
+        &self,
+        id: CredentialId,
+        request: Unsigned,
+    ) -> BoxFuture<'_, Result<Vec<(String, String)>>>;
+
     /// The real value of a credential, if it can be had without running anything.
     fn known(&self, id: CredentialId) -> Option<Secret>;
 
@@ -45,6 +52,15 @@ impl Secret {
     pub(super) fn basic(&self) -> String {
         net::basic(self.user.as_deref().unwrap_or(DEFAULT_USER), &self.value)
     }
+}
+
+/// What a signature covers of a request, as the server will get it.
+pub struct Unsigned {
+    pub method: String,
+    pub host: String,
+    pub path: String,
+    pub query: String,
+    pub body_sha256: String,
 }
 
 /// The fields of an OAuth request or answer.

@@ -3,6 +3,7 @@
 
 mod budget;
 mod catalog;
+pub mod editor;
 #[cfg(test)]
 mod fuzz;
 mod json;

@@ -4,6 +4,7 @@
 mod address;
 mod company;
 mod connector;
+mod fetch;
 mod http;
 mod origin;
 mod resolved;
@@ -14,6 +15,7 @@ use base64::prelude::BASE64_STANDARD;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use connector::{ConnectError, Connector, Reach};
+pub use fetch::Grant;
 pub use http::{Connection, Forwarding};
 pub use origin::Origin;
 pub use resolved::Resolved;

@@ -82,14 +82,22 @@ pub fn of(call: &Call, home: &Path) -> Result<Vec<Action>> {
 }
 
 fn is_housekeeping(action: &Action, home: &Path) -> bool {
-    let (path, folders) = match action {
-        Action::Read(path) => (path, &OWN_READS[..]),
-        Action::Write(path) if path.extension() == Some("md".as_ref()) => (path, &["plans"][..]),
-        _ => return false,
-    };
     let own = std::env::var_os("CLAUDE_CONFIG_DIR").map_or(home.join(".claude"), PathBuf::from);
+    let (Action::Read(path) | Action::Write(path)) = action else {
+        return false;
+    };
     let path = collapse(path, path);
-    (folders.iter()).any(|folder| path.starts_with(own.join(folder)))
+    let Ok(inside) = path.strip_prefix(own) else {
+        return false;
+    };
+    if let Action::Read(_) = action {
+        return OWN_READS.iter().any(|folder| inside.starts_with(folder));
+    }
+    let is_memory =
+        inside.starts_with("projects") && inside.iter().nth(2) == Some("memory".as_ref());
+    // Outside a cage, a memory would be obeyed by every later session on the host.
+    let is_note = inside.starts_with("plans") || is_memory && Path::new(super::SOCKET).exists();
+    is_note && inside.extension() == Some("md".as_ref())
 }
 
 fn request(address: &str, intent: Intent) -> Result<Vec<Action>> {

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use super::call::{Call, Event};
 use super::watchdog::Watchdog;
-use super::wire::{self, Message, Reply};
+use super::wire::{self, Ask, Message, Reply};
 use super::{Protocol, SOCKET, actions, local, results};
 use crate::base::dirs::Dirs;
 use crate::base::text;
 use crate::host::config;
-use crate::policy::{Decision, Verdict};
+use crate::policy::{Action, Decision, Verdict};
 
 /// The most characters of a reason.
 const REASON_LIMIT: usize = 600;
@@ -31,7 +31,7 @@ pub fn answer(options: &Options) -> Result<Option<Value>> {
     let call = Call::read(std::io::stdin().lock())?;
     let caged = Path::new(SOCKET).exists();
     let (protocol, event) = (options.protocol, call.event);
-    if caged && protocol == Protocol::Claude && call.goes_through_gateway() {
+    if caged && call.goes_through_gateway(protocol) {
         return Ok(None);
     }
     let reply = match event {
@@ -59,12 +59,22 @@ fn before(call: &Call, options: &Options, caged: bool, watchdog: &Watchdog) -> R
         Some((word, explain(decision, word)))
     };
     let objection = if caged {
+        // A wrong name in a folder that the cage shows is only a mistake.
+        let is_hidden = |folder: &Path| !folder.exists() || call.cwd.starts_with(folder);
+        let is_missing = |action: &Action| matches!(action, Action::Read(path) if !path.exists() && path.parent().is_some_and(is_hidden));
         match wire::exchange(
-            &Message::Ask {
+            &Message::Ask(Ask {
+                misses_file: call.tool != "Bash" && actions.first().is_some_and(is_missing),
                 actions,
                 never_ask,
                 has_prompt,
-            },
+                // Only Claude Code gives the hook the id that its model knows.
+                id: call
+                    .id
+                    .clone()
+                    .filter(|_| options.protocol == Protocol::Claude),
+                searches_web: options.protocol == Protocol::Claude && call.tool == "WebSearch",
+            }),
             || watchdog.await_approver(),
         )? {
             Reply::Decision(decision) => reply(&decision),

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::Protocol;
 use crate::base::text;
 
 /// The largest call. It carries whole files when the tool writes or reads one.
@@ -35,6 +36,8 @@ pub struct Call {
     pub input: Map<String, Value>,
     #[serde(default, rename = "tool_response")]
     pub response: Value,
+    #[serde(default, rename = "tool_use_id")]
+    pub id: Option<String>,
     #[serde(default)]
     pub error: String,
     /// How Gemini CLI names an MCP server and its tool.
@@ -73,9 +76,25 @@ impl Call {
     }
 
     /// The gateway decides such a call and marks its result, so the hook would do both twice.
-    pub fn goes_through_gateway(&self) -> bool {
-        let marker = |(server, _)| std::path::Path::new(super::GATEWAYS).join(server);
-        self.mcp().map(marker).is_some_and(|file| file.is_file())
+    pub fn goes_through_gateway(&self, protocol: Protocol) -> bool {
+        let is_served = |server: &str| {
+            std::path::Path::new(super::GATEWAYS)
+                .join(super::spelling(server))
+                .is_file()
+        };
+        match protocol {
+            Protocol::Claude | Protocol::Codex => {
+                self.mcp().is_some_and(|(server, _)| is_served(server))
+            }
+            Protocol::Gemini => self.mcp_context["server_name"]
+                .as_str()
+                .is_some_and(is_served),
+            // It joins the names of the server and the tool with `_`, as its own `apply_patch` has.
+            Protocol::Opencode => {
+                let mut ends = self.tool.match_indices('_');
+                self.tool != "apply_patch" && ends.any(|(end, _)| is_served(&self.tool[..end]))
+            }
+        }
     }
 
     /// The server and the tool, if the call goes to an MCP server.

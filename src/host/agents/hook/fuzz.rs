@@ -27,11 +27,14 @@ fn fuzz_hook_calls() {
         let (never_ask, has_prompt) = (false, true);
         let report = Message::Report(results::report(&call));
         for message in [
-            Message::Ask {
+            Message::Ask(wire::Ask {
                 actions,
                 never_ask,
                 has_prompt,
-            },
+                id: call.id.clone(),
+                misses_file: false,
+                searches_web: false,
+            }),
             report,
         ] {
             // A call cannot add a second message.

@@ -33,7 +33,12 @@ pub const GATEWAYS: &str = "/run/blindado/mcp";
 pub struct Flags {
     #[command(flatten)]
     pub wording: Wording,
-    /// Let Claude Code or Codex run your hooks and the project's too; they can rewrite a checked command
+    /// Let Claude Code or Codex run every hook, the project's too; they can rewrite a checked command
     #[arg(long)]
     pub allow_hooks: bool,
+}
+
+/// An MCP server's name as it stands in the names of its tools.
+pub fn spelling(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }

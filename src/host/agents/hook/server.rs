@@ -12,10 +12,11 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::actions::ACTION_LIMIT;
 use super::failure::Adviser;
-use super::wire::{self, MESSAGE_LIMIT, Message, Reply, Report};
+use super::wire::{self, Ask, MESSAGE_LIMIT, Message, Reply, Report};
 use crate::base::links::collapse;
-use crate::host::audit::Via;
+use crate::host::audit::{Event, Via};
 use crate::host::gate::{Gate, Particulars};
+use crate::policy::sections::network::ProviderFeature;
 use crate::policy::{Action, Decision, Route, Verdict};
 use crate::workers::shell;
 
@@ -115,17 +116,26 @@ impl Server {
             WEIGHT_LIMIT >> 20
         );
         match serde_json::from_slice(line).context("the socket only asks and reports")? {
-            Message::Ask {
-                actions,
-                never_ask,
-                has_prompt,
-            } => self.decide(actions, never_ask, has_prompt),
+            Message::Ask(ask) => {
+                self.gate.note_hook_call(ask.id.as_deref());
+                match ask.searches_web.then(|| self.refuse_search()).flatten() {
+                    Some(refusal) => Ok(Step::Reply(Reply::Decision(refusal))),
+                    None => self.decide(ask),
+                }
+            }
             Message::Report(report) => Ok(Step::Reply(self.take_report(&report))),
         }
     }
 
     /// Decides, and logs, the action of a call that fares worst.
-    fn decide(&self, actions: Vec<Action>, never_ask: bool, has_prompt: bool) -> Result<Step> {
+    fn decide(&self, ask: Ask) -> Result<Step> {
+        let Ask {
+            actions,
+            never_ask,
+            has_prompt,
+            misses_file,
+            ..
+        } = ask;
         ensure!(
             actions.len() <= ACTION_LIMIT,
             "the call touches more than {ACTION_LIMIT} files; split it"
@@ -134,7 +144,7 @@ impl Server {
             let action = shell::with_analysis(action, self.gate.policy());
             let preview = self.gate.preview(&action);
             let deferred = preview.verdict == Verdict::Hold && self.proxy_will_ask(&action);
-            let is_left_to_others = self.cage_decides(&action, &preview)
+            let is_left_to_others = self.cage_decides(&action, &preview, misses_file)
                 || self.deletes_own_files(&action, &preview)
                 || !never_ask && self.workspace_will_ask(&action, &preview);
             (!is_left_to_others).then_some((preview, deferred, action))
@@ -157,10 +167,33 @@ impl Server {
         }))
     }
 
-    /// Outside the project, the cage shows only what may be read: toolchains and its own home.
-    fn cage_decides(&self, action: &Action, decision: &Decision) -> bool {
+    /// The proxy would refuse the search too, but Claude Code turns that into a cryptic error.
+    fn refuse_search(&self) -> Option<Decision> {
+        let allowed = &self.gate.policy().sections.network.provider_features;
+        if allowed.contains(&ProviderFeature::WebSearch) {
+            return None;
+        }
+        let resource = "a web search".to_owned();
+        let reason =
+            "a search sends the model's words to others, so it is off by default".to_owned();
+        let remediation =
+            Some("provider_features = [\"web_search\"] under [network] in config.toml".to_owned());
+        self.gate.record(Event::Refusal {
+            via: Via::Hook,
+            resource: resource.clone(),
+            reason: reason.clone(),
+            remediation: remediation.clone(),
+            count: 1,
+        });
+        Some(Decision::unmatched(resource, reason, remediation))
+    }
+
+    /// Outside the project, the cage shows only what may be read: toolchains and its own home. A
+    /// path that it lacks gets the policy's reason, since "does not exist" would mislead the model.
+    fn cage_decides(&self, action: &Action, decision: &Decision, is_missing: bool) -> bool {
         let project = &self.gate.policy().subject.project;
         decision.rule.is_none()
+            && !is_missing
             && matches!(action, Action::Read(path) if !collapse(project, path).starts_with(project))
     }
 

@@ -16,14 +16,27 @@ pub const MESSAGE_LIMIT: u64 = 16 << 20;
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Message {
-    Ask {
-        actions: Vec<Action>,
-        never_ask: bool,
-        /// Whether the agent can put a hold to the owner itself.
-        #[serde(default)]
-        has_prompt: bool,
-    },
+    Ask(Ask),
     Report(Report),
+}
+
+/// A tool call that is about to run.
+#[derive(Serialize, Deserialize)]
+pub struct Ask {
+    pub actions: Vec<Action>,
+    pub never_ask: bool,
+    /// Whether the agent can put a hold to the owner itself.
+    #[serde(default)]
+    pub has_prompt: bool,
+    /// The call's id in the model's conversation.
+    #[serde(default)]
+    pub id: Option<String>,
+    /// The tool reads a path that the cage does not have.
+    #[serde(default)]
+    pub misses_file: bool,
+    /// The tool has the model's provider search the web.
+    #[serde(default)]
+    pub searches_web: bool,
 }
 
 /// What a tool gave back.

@@ -1,7 +1,7 @@
 //! Claude Code's lists of servers.
 
 pub mod flags;
-pub mod plugins;
+mod plugins;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,6 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 pub use flags::Flags;
-pub use plugins::plugin_warnings;
 
 use super::inventory::Listed;
 use crate::base::dirs::Dirs;
@@ -84,7 +83,8 @@ pub fn servers(dirs: &Dirs, project: &Path) -> Vec<Listed> {
         local = file.projects.remove(project).unwrap_or_default();
         file.listed(Scope::User, true)
     });
-    let mut all = or_unusable(user, &path, Scope::User);
+    let mut all = plugins::servers(dirs, project);
+    all.extend(or_unusable(user, &path, Scope::User));
 
     // Claude Code also reads the file in the folder where it starts, and in those between.
     let cwd = std::env::current_dir().unwrap_or_default();
@@ -98,7 +98,11 @@ pub fn servers(dirs: &Dirs, project: &Path) -> Vec<Listed> {
     }
     let disabled = std::mem::take(&mut local.disabled_mcp_servers);
     all.extend(local.listed(Scope::User, true));
-    all.retain(|one| !disabled.contains(&one.name));
+    all.retain(|one| {
+        !disabled
+            .iter()
+            .any(|name| name.replace(':', "_") == one.name)
+    });
     all
 }
 
@@ -112,9 +116,9 @@ fn brought(dirs: &Dirs, project: &Path, path: &Path) -> Result<Vec<Listed>> {
     Ok(file.listed(Scope::Project, trusted))
 }
 
-/// A server's name as it stands in the names of its tools.
-pub fn spelling(name: &str) -> String {
-    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+/// The owner's folder of Claude Code.
+pub fn folder(dirs: &Dirs) -> PathBuf {
+    config_folder().unwrap_or(dirs.home.join(".claude"))
 }
 
 fn config_folder() -> Option<PathBuf> {

@@ -76,8 +76,10 @@ pub fn in_headers<'a>(
             let form = form_of(&value, &credential.placeholder)?;
             Some(Claim { credential, form })
         };
-        let claim = ours
-            .iter()
+        // An agent may send one key in two headers.
+        let for_this_header = ours.iter().filter(|one| one.header == name);
+        let claim = for_this_header
+            .chain(ours)
             .find_map(claim)
             .ok_or_else(|| foreign(name.as_str()))?;
         if claim.credential.header == name {
@@ -91,12 +93,13 @@ pub fn in_headers<'a>(
 }
 
 /// Refuses a foreign credential in the query. `key` counts only on the agent's hosts: Google's APIs
-/// take a credential under that name, and elsewhere it is an ordinary word.
+/// take a credential under that name, and elsewhere it is an ordinary word. Amazon's signed addresses
+/// count only there too, since downloads are redirected to them.
 pub fn check_query(head: &Parts, ours: &[Credential], agent_host: bool) -> Result<(), Refusal> {
     for (name, value) in query_pairs(head) {
         let name = name.to_ascii_lowercase();
         let carries = CREDENTIAL_PARAMETERS.contains(&name.as_str())
-            || agent_host && name.trim_start_matches('$') == "key";
+            || agent_host && ["key", "x-amz-credential"].contains(&name.trim_start_matches('$'));
         if carries && !ours.iter().any(|one| one.placeholder == value) {
             return Err(foreign(&name));
         }

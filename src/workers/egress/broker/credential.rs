@@ -13,6 +13,8 @@ pub struct Credential {
     pub repository: Option<String>,
     pub header: HeaderName,
     pub placeholder: String,
+    /// A request that carries the placeholder is signed, instead of getting a value.
+    pub signs: bool,
 }
 
 impl Credential {

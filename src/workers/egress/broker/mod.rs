@@ -9,7 +9,7 @@ mod scrub;
 use std::sync::Arc;
 
 use hyper::HeaderMap;
-use hyper::header::{COOKIE, HeaderValue, SET_COOKIE};
+use hyper::header::{COOKIE, HeaderName, HeaderValue, SET_COOKIE};
 use hyper::http::request::Parts;
 
 pub use credential::Credential;
@@ -17,7 +17,7 @@ pub use login::TokenEndpoint;
 pub use scrub::Scrubber;
 
 use self::claims::{Claim, Form};
-use super::privileged::{Privileged, Secret};
+use super::privileged::{Privileged, Secret, Unsigned};
 use super::refusal::Refusal;
 use crate::policy::{Endpoint, Policy};
 use crate::workers::net::Origin;
@@ -82,9 +82,17 @@ impl Broker {
         origin: &Origin,
         claims: Vec<Claim<'_>>,
         headers: &mut HeaderMap,
+        unsigned: impl Fn() -> Option<Unsigned>,
     ) -> Result<Vec<String>, Refusal> {
         let mut secrets = Vec::new();
         for Claim { credential, form } in claims {
+            if credential.signs {
+                let request =
+                    unsigned().ok_or_else(|| Refusal::failure("this request cannot be signed"))?;
+                let signed = self.host.sign(credential.id, request).await;
+                secrets.extend(set_signed(headers, signed.map_err(Refusal::failure)?)?);
+                continue;
+            }
             let fetched = self.host.fetch(credential.id).await;
             let Some(secret) = fetched.map_err(Refusal::failure)? else {
                 continue;
@@ -116,7 +124,25 @@ impl Broker {
     fn known_at(&self, origin: &Origin) -> impl Iterator<Item = Secret> {
         self.credentials
             .iter()
-            .filter(|one| one.is_for(&origin.endpoint))
+            .filter(|one| one.is_for(&origin.endpoint) && !one.signs)
             .filter_map(|one| self.host.known(one.id))
     }
+}
+
+/// Puts a signature's headers in the place of the cage's. Returns the values that are secret.
+fn set_signed(
+    headers: &mut HeaderMap,
+    signed: Vec<(String, String)>,
+) -> Result<Vec<String>, Refusal> {
+    // Amazon refuses a request with a header of its own that the signature leaves out.
+    let is_amazons = |name: &&HeaderName| name.as_str().starts_with("x-amz-");
+    for name in Vec::from_iter(headers.keys().filter(is_amazons).cloned()) {
+        headers.remove(name);
+    }
+    for (name, value) in &signed {
+        let name = HeaderName::try_from(name).map_err(Refusal::failure)?;
+        headers.insert(name, value.try_into().map_err(Refusal::failure)?);
+    }
+    let secret = signed.into_iter().filter(|(name, _)| name != "x-amz-date");
+    Ok(secret.map(|(_, value)| value).collect())
 }

@@ -34,7 +34,8 @@ const TOOL_TYPES: [(&str, ProviderFeature); 8] = [
     ("container", Containers),
 ];
 /// Keys that switch a feature on. Gemini names its tools this way.
-const KEYS: [(&str, ProviderFeature); 15] = [
+const KEYS: [(&str, ProviderFeature); 16] = [
+    ("s3location", UrlSources),
     ("websearchoptions", WebSearch),
     ("googlesearch", WebSearch),
     ("googlesearchretrieval", WebSearch),

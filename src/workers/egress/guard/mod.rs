@@ -1,6 +1,9 @@
 //! Refuses requests that would make the model's provider contact a third party.
 
 mod features;
+pub mod organisation;
+mod results;
+pub mod unneeded;
 
 use super::head::is_websocket;
 use super::refusal::Refusal;
@@ -28,17 +31,18 @@ pub fn check_transport(expected: &Origin, origin: &Origin, head: &Parts) -> Resu
 }
 
 /// Checks the decoded body of a request to one of the agent's hosts. The status of a refusal is 400,
-/// since agents take 403 for a failed login.
+/// since agents take 403 for a failed login. For a turn of a conversation, returns the ids of the tool
+/// calls that have just run.
 pub fn check_body(
     headers: &HeaderMap,
     body: &[u8],
     allowed: &[ProviderFeature],
-) -> Result<(), Refusal> {
+) -> Result<Option<Vec<String>>, Refusal> {
     for content_type in headers.get_all(CONTENT_TYPE) {
         let content_type = String::from_utf8_lossy(content_type.as_bytes()).to_ascii_lowercase();
         // An upload, on a route that the owner opened. No server can read it as JSON.
         if content_type.starts_with("multipart/") && body.starts_with(b"--") {
-            return Ok(());
+            return Ok(None);
         }
         let mut charsets = content_type.split("charset").skip(1);
         if charsets.any(|rest| !rest.trim_start_matches(['=', '"']).starts_with("utf-8")) {
@@ -48,14 +52,15 @@ pub fn check_body(
         }
     }
     if body.is_empty() {
-        return Ok(());
+        return Ok(None);
     }
     let request = strict_json::parse(body).map_err(|error| {
         Refusal::malformed(format!(
             "a request to the model must be plain JSON: {error}"
         ))
     })?;
-    refuse_unless_allowed(&features::used(&request), allowed)
+    refuse_unless_allowed(&features::used(&request), allowed)?;
+    Ok(results::latest(&request))
 }
 
 /// Checks a route that is a feature in itself, whatever its body says.

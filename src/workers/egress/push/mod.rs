@@ -212,7 +212,7 @@ impl PushCheck<'_> {
         let claims = proxy.broker.claims(self.origin, &path, &mut head)?;
         proxy
             .broker
-            .fill(self.origin, claims, &mut head.headers)
+            .fill(self.origin, claims, &mut head.headers, || None)
             .await?;
         let response = self.client.send(self.origin, head, body::full("")).await?;
         match response.status() {

@@ -25,6 +25,8 @@ pub struct Service {
     pub name: String,
     /// Whether what is sent to the server can leave this machine.
     pub reaches_out: bool,
+    /// Whether its results are outside data. The client itself reads an editor's.
+    pub is_marked: bool,
     pub catalog: Mutex<Catalog>,
 }
 

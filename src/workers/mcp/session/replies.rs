@@ -75,6 +75,10 @@ impl Replies {
             Pending::Pass => {}
             Pending::Instructions => members.edit("result", |result| self.instructions(result)),
             Pending::Tools => members.edit("result", |result| self.tools(result)),
+            Pending::Result { .. } if !self.session.service.is_marked => {
+                let result = members.raw("result").map(RawValue::get);
+                self.session.monitor.scan_output(result.unwrap_or_default());
+            }
             Pending::Result { origin } => self.mark(Some(origin), |marker| marker.outcome(members)),
             Pending::TaskStatus => members.edit("result", |status| {
                 self.mark(None, |marker| marker.outcome(status));

@@ -4,23 +4,35 @@ use std::net::IpAddr;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper::header::{ACCEPT, CONTENT_TYPE, HOST, HeaderName, HeaderValue, USER_AGENT};
-use hyper::{HeaderMap, Method, Request, Response, Uri};
+use hyper::header::{
+    ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST, HeaderName, HeaderValue, LOCATION, USER_AGENT,
+};
+use hyper::{HeaderMap, Method, Request, Response};
 use url::{Position, Url};
 
-use crate::workers::mcp::locked;
-use crate::workers::monitor::{Monitor, Report};
+use crate::workers::mcp::{Redactor, locked};
+use crate::workers::monitor::{BoxFuture, Monitor, Report};
 use crate::workers::net::{Connection, Connector, Origin};
+
+const MAX_REDIRECTS: usize = 5;
+
+/// The owner's OAuth login at a server. The host keeps it.
+pub trait Login: Send + Sync {
+    /// The access token, if the owner has logged in. It is renewed if it has expired, or is `rejected`.
+    fn token<'a>(&'a self, rejected: Option<&'a str>) -> BoxFuture<'a, Result<Option<String>>>;
+}
 
 pub struct Client {
     connector: Connector,
     pinned: Option<IpAddr>,
     origin: Origin,
-    path: Uri,
+    /// Where the server is now, which a redirect may have changed.
+    url: Mutex<Url>,
+    login: Option<Box<dyn Login>>,
     headers: HeaderMap,
     connections: Mutex<Vec<Connection<Full<Bytes>>>>,
     sent: AtomicU64,
@@ -63,6 +75,7 @@ impl Client {
         url: &Url,
         pinned: Option<IpAddr>,
         given: Vec<(String, String)>,
+        login: Box<dyn Login>,
     ) -> Result<Self> {
         let mut headers = HeaderMap::new();
         headers.insert(
@@ -77,7 +90,8 @@ impl Client {
             connector,
             pinned,
             origin,
-            path: url[Position::BeforePath..Position::AfterQuery].parse()?,
+            url: url.clone().into(),
+            login: Some(login).filter(|_| !headers.contains_key(AUTHORIZATION)),
             headers,
             connections: Mutex::default(),
             sent: AtomicU64::new(0),
@@ -89,26 +103,50 @@ impl Client {
         Counted(self, monitor)
     }
 
+    /// Sends a request with the owner's credential. Follows the redirects that keep its method and
+    /// stay on the server, and renews a token that the server rejects.
     pub(super) async fn send(
         &self,
         method: Method,
         headers: Vec<(String, String)>,
         body: Vec<u8>,
+        redactor: &Redactor,
     ) -> Result<Response<Incoming>> {
         let mut all = self.headers.clone();
         if method == Method::POST {
             all.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         }
         add(&mut all, headers)?;
-        let mut connection = self.connection().await?;
-        self.sent.fetch_add(body.len() as u64, Relaxed);
-        let mut request = Request::new(Full::from(body));
-        *request.method_mut() = method;
-        *request.uri_mut() = self.path.clone();
-        *request.headers_mut() = all;
-        let response = connection.send(request).await?;
-        locked(&self.connections).push(connection);
-        Ok(response)
+        let (body, mut url, mut rejected) = (Bytes::from(body), locked(&self.url).clone(), None);
+        for _ in 0..=MAX_REDIRECTS {
+            let token = match &self.login {
+                Some(login) => login.token(rejected.as_deref()).await?,
+                None => None,
+            };
+            if let Some(token) = &token {
+                redactor.remember(token);
+                all.insert(AUTHORIZATION, format!("Bearer {token}").parse()?);
+            }
+            let mut request = Request::new(Full::from(body.clone()));
+            *request.method_mut() = method.clone();
+            *request.uri_mut() = url[Position::BeforePath..Position::AfterQuery].parse()?;
+            *request.headers_mut() = all.clone();
+            let mut connection = self.connection().await?;
+            self.sent.fetch_add(body.len() as u64, Relaxed);
+            let response = connection.send(request).await?;
+            locked(&self.connections).push(connection);
+            match (response.status().as_u16(), response.headers().get(LOCATION)) {
+                (401, _) if token.is_some() && rejected.is_none() => rejected = token,
+                (status @ (307 | 308), Some(location)) => {
+                    url = redirected(&url, location.to_str()?)?;
+                    if status == 308 {
+                        *locked(&self.url) = url.clone();
+                    }
+                }
+                _ => return Ok(response),
+            }
+        }
+        bail!("it redirects more than {MAX_REDIRECTS} times")
     }
 
     /// The next piece of a body; none at its end, or when it breaks.
@@ -130,6 +168,20 @@ impl Client {
         let opened = self.connector.open(&self.origin, self.pinned).await;
         opened.with_context(|| format!("cannot reach {}", self.origin.endpoint))
     }
+}
+
+fn redirected(from: &Url, location: &str) -> Result<Url> {
+    let mut to = from.join(location)?;
+    // A server behind a front server that ends TLS often names itself with plain HTTP.
+    if to.scheme() == "http" && to.port().is_none() && from.scheme() == "https" {
+        let _ = to.set_scheme("https");
+    }
+    ensure!(
+        to.origin() == from.origin(),
+        "it redirects to {}, which would get its credential; if that is right, give that address",
+        to.origin().ascii_serialization()
+    );
+    Ok(to)
 }
 
 fn add(headers: &mut HeaderMap, more: Vec<(String, String)>) -> Result<()> {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-pub use http::Client;
+pub use http::{Client, Login};
 
 use super::Redactor;
 use super::message::{Frame, Invalid, Message};

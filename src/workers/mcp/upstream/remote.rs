@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::{Method, Response, StatusCode};
@@ -30,22 +30,30 @@ struct Conversation {
     arrivals: Arrivals,
     /// The headers that the handshake settled.
     settled: Mutex<Vec<(String, String)>>,
-    expired: Notify,
+    /// The client's `initialize`, with which a session that has expired is begun again.
+    handshake: tokio::sync::Mutex<Option<Vec<u8>>>,
+    renewed: Notify,
+    report: Box<dyn Fn(&str) + Send + Sync>,
 }
 
-pub async fn run(client: Arc<Client>, channels: Channels, redactor: Arc<Redactor>) -> Result<()> {
+/// `report` is told why a request failed.
+pub async fn run(
+    client: Arc<Client>,
+    channels: Channels,
+    redactor: Arc<Redactor>,
+    report: Box<dyn Fn(&str) + Send + Sync>,
+) -> Result<()> {
     let (outgoing, arrivals) = channels.split(redactor);
     let conversation = Arc::new(Conversation {
         client,
         arrivals,
         settled: Mutex::default(),
-        expired: Notify::new(),
+        handshake: Default::default(),
+        renewed: Notify::new(),
+        report,
     });
-    tokio::select! {
-        () = conversation.send_all(outgoing) => {}
-        () = conversation.expired.notified() => bail!("it has ended the session; connect again"),
-    }
-    if conversation.has_session() {
+    conversation.send_all(outgoing).await;
+    if conversation.session().is_some() {
         let goodbye = conversation.send(Method::DELETE, Vec::new(), Vec::new());
         let _ = timeout(GRACE, goodbye).await;
     }
@@ -67,6 +75,7 @@ impl Conversation {
             match request {
                 Some(id) if message.is("initialize") => {
                     locked(&self.settled).clear();
+                    *self.handshake.lock().await = Some(message.to_line());
                     if timeout(IN_LINE_TIMEOUT, self.ask(&id, &next))
                         .await
                         .is_err()
@@ -85,7 +94,12 @@ impl Conversation {
                     let _ = timeout(IN_LINE_TIMEOUT, self.post(&next)).await;
                     if message.is("notifications/initialized") {
                         listener.shutdown().await;
-                        listener.spawn(async move { this.listen().await });
+                        listener.spawn(async move {
+                            loop {
+                                let listening = async { this.listen().await; std::future::pending().await };
+                                tokio::select! { () = listening => {}, () = this.renewed.notified() => {} }
+                            }
+                        });
                     }
                 }
             }
@@ -93,9 +107,55 @@ impl Conversation {
         let _ = timeout(GRACE, requests.join_all()).await;
     }
 
-    fn has_session(&self) -> bool {
+    fn session(&self) -> Option<String> {
         let settled = locked(&self.settled);
-        settled.iter().any(|(name, _)| name == SESSION)
+        let (_, id) = settled.iter().find(|(name, _)| name == SESSION)?;
+        Some(id.clone())
+    }
+
+    /// Begins a new session in the place of `expired`, as a client must after a 404.
+    async fn renew(&self, expired: &str) -> Result<()> {
+        let handshake = self.handshake.lock().await;
+        if self.session().as_deref() != Some(expired) {
+            return Ok(());
+        }
+        let (initialize, redactor) = (
+            handshake.clone().unwrap_or_default(),
+            &self.arrivals.redactor,
+        );
+        let response = self
+            .client
+            .send(Method::POST, Vec::new(), initialize, redactor)
+            .await?;
+        let status = response.status();
+        ensure!(
+            status.is_success(),
+            "it ended the session, and answers HTTP {status} to a new one"
+        );
+        let id = response
+            .headers()
+            .get(SESSION)
+            .map(|id| id.to_str().map(str::to_owned));
+        let id = id.transpose()?;
+        let mut body = response.into_body();
+        let _ = timeout(GRACE, async {
+            while self.client.read(&mut body).await.is_some() {}
+        })
+        .await;
+        {
+            let mut settled = locked(&self.settled);
+            settled.retain(|(name, _)| name != SESSION);
+            settled.extend(id.map(|id| (SESSION.into(), id)));
+        }
+        let notice = |method| Message::request(None, method, Object::default());
+        self.post(&notice("notifications/initialized").into())
+            .await?;
+        self.renewed.notify_one();
+        // The server may be another one now, so its tools are listed and checked against their pins.
+        self.arrivals
+            .send(Ok(notice("notifications/tools/list_changed")))
+            .await;
+        Ok(())
     }
 
     async fn send(
@@ -105,7 +165,9 @@ impl Conversation {
         body: Vec<u8>,
     ) -> Result<Response<Incoming>> {
         let headers = [locked(&self.settled).clone(), headers].concat();
-        self.client.send(method, headers, body).await
+        self.client
+            .send(method, headers, body, &self.arrivals.redactor)
+            .await
     }
 
     async fn post(&self, outgoing: &Outgoing) -> Result<Response<Incoming>> {
@@ -121,15 +183,25 @@ impl Conversation {
     }
 
     async fn fail(&self, id: &Id, reason: &str) {
+        let reason = self.arrivals.redactor.hide(reason.into());
+        let reason = &String::from_utf8_lossy(&reason);
+        (self.report)(reason);
         let error = Message::error(Some(id), INTERNAL_ERROR, reason);
         self.arrivals.send(Ok(error)).await;
     }
 
     async fn exchange(&self, request: &Outgoing) -> Result<()> {
+        let session = self.session();
         let mut response = self.post(request).await?;
+        if let Some(expired) = session.filter(|_| response.status() == StatusCode::NOT_FOUND) {
+            self.renew(&expired).await?;
+            response = self.post(request).await?;
+        }
         let status = response.status();
-        if status == StatusCode::NOT_FOUND && self.has_session() {
-            self.expired.notify_one();
+        if status == StatusCode::UNAUTHORIZED {
+            bail!(
+                "it answered HTTP {status}; it needs a credential in `headers`, or `blindado mcp login`"
+            );
         }
         if let Some(session) = response.headers().get(SESSION)
             && request.message.is("initialize")
@@ -141,10 +213,10 @@ impl Conversation {
                 return Ok(());
             }
             let hint = match status.as_u16() {
-                401 | 403 => "; it needs a valid credential in `headers`",
-                _ if status.is_redirection() => {
-                    "; redirects are not followed, so give the final address"
+                403 => {
+                    "; its credential lacks a right, which `blindado mcp login --scope` can ask for"
                 }
+                _ if status.is_redirection() => "; give the address that it redirects to",
                 _ => "",
             };
             bail!("the server answered HTTP {status} without a response{hint}");

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, BufReader};
+use tokio::process::ChildStderr;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
@@ -20,8 +20,8 @@ const LINE_BYTES: u64 = 300;
 pub async fn relay(
     channels: Channels,
     redactor: Arc<Redactor>,
-    stdin: ChildStdin,
-    stdout: ChildStdout,
+    stdin: impl AsyncWrite + Unpin,
+    stdout: impl AsyncRead + Unpin,
 ) -> bool {
     let (outgoing, arrivals) = channels.split(redactor);
     let overdue = async {
@@ -34,13 +34,13 @@ pub async fn relay(
     }
 }
 
-async fn write(mut outgoing: mpsc::Receiver<Outgoing>, mut stdin: ChildStdin) {
+async fn write(mut outgoing: mpsc::Receiver<Outgoing>, mut stdin: impl AsyncWrite + Unpin) {
     while let Some(next) = outgoing.recv().await
         && message::write_line(&mut stdin, &next.message).await.is_ok()
     {}
 }
 
-async fn read(stdout: ChildStdout, arrivals: &Arrivals) {
+async fn read(stdout: impl AsyncRead + Unpin, arrivals: &Arrivals) {
     let mut stdout = BufReader::with_capacity(64 << 10, stdout);
     while let Some(line) = message::read_line(&mut stdout).await {
         arrivals.send(arrivals.parse(line)).await;

@@ -1,13 +1,10 @@
 //! The settings that last for one run: an agent's folder in /etc, and files in the cage's home.
 
-mod claude;
-
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-pub use self::claude::claude_mounts;
 use super::settings;
 use super::template::{self, Facts, Start, Template};
 use crate::cage::mounts::Mount;
@@ -44,7 +41,7 @@ fn file_mount((target, contents): (PathBuf, String)) -> Mount {
 }
 
 /// A read-only folder with these files, and with the other entries of `host`.
-fn folder(
+pub fn folder(
     target: &Path,
     host: &Path,
     files: Vec<(PathBuf, String)>,
@@ -67,7 +64,7 @@ fn folder(
     Ok(mounts)
 }
 
-fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let list = || -> std::io::Result<Vec<_>> {
         folder.read_dir()?.map(|entry| Ok(entry?.path())).collect()
     };
