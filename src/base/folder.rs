@@ -1,5 +1,6 @@
 //! A folder that a cage can write, as the host works in it: no link in it is ever followed.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -68,11 +69,25 @@ impl Folder {
         let mut file = File::from(fs::openat(&folder.0, &temporary, flags, mode)?);
         file.write_all(bytes)?;
         file.set_modified(modified)?;
+        folder.set_folder_aside(name);
         let renamed = fs::renameat(&folder.0, &temporary, &folder.0, name);
         if renamed.is_err() {
             fs::unlinkat(&folder.0, &temporary, AtFlags::empty())?;
         }
         renamed.with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// The cage may have put a folder where a file belongs.
+    fn set_folder_aside(&self, name: &OsStr) {
+        let found = fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW);
+        if found.is_ok_and(|found| fs::FileType::from_raw_mode(found.st_mode).is_dir()) {
+            let _ = fs::renameat(
+                &self.0,
+                name,
+                &self.0,
+                format!(".blindado-{}", token::random(8)),
+            );
+        }
     }
 
     /// Makes `path` a link to `to`.
@@ -94,6 +109,7 @@ impl Folder {
     /// Removes a file, if it is there.
     pub fn remove(&self, path: &Path) -> Result<()> {
         let (folder, name) = self.parent_of(path)?;
+        folder.set_folder_aside(name);
         match fs::unlinkat(&folder.0, name, AtFlags::empty()) {
             Err(Errno::NOENT) => Ok(()),
             removed => Ok(removed?),

@@ -152,8 +152,15 @@ fn build(spec: &CageSpec, channel: &Channel) -> Result<(Handles, Option<OwnedFd>
     }
     // Renames are only helped along, whereas no change can be made without the supervisor.
     if spec.watch == Watch::Changes || spec.watch == Watch::Renames && spec.has(Layer::Seccomp) {
-        handles
-            .extend(seccomp::notify::watch(spec.watch)?.map(|listener| (Handle::Calls, listener)));
+        handles.extend(
+            seccomp::notify::watch(
+                spec.watch,
+                spec.network
+                    .as_ref()
+                    .is_some_and(|network| network.watches_dials),
+            )?
+            .map(|listener| (Handle::Calls, listener)),
+        );
     }
     Ok((handles, terminal))
 }

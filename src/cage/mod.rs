@@ -23,6 +23,7 @@ mod nftables;
 pub mod probe;
 pub mod program;
 mod seccomp;
+pub mod signer;
 mod spec;
 mod subordinate;
 mod tree;

@@ -66,6 +66,8 @@ impl CageSpec {
 pub struct Network {
     /// Loopback ports that lead to the same port of the host.
     pub host_ports: Vec<u16>,
+    /// Whether `connect` waits for the supervisor too, which may then add such a port.
+    pub watches_dials: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -58,6 +58,18 @@ impl User {
         })
     }
 
+    /// Under root, the user namespace with which a mount of `path` shows the dedicated user as its owner.
+    pub fn id_map_for(&self, path: &Path) -> Result<Option<std::os::fd::OwnedFd>> {
+        let owner = path.metadata()?;
+        let map = |dedicated| {
+            super::tree::sources::user_namespace(&IdMaps::new(
+                (owner.uid(), owner.gid()),
+                dedicated,
+            ))
+        };
+        self.dedicated.map(map).transpose()
+    }
+
     /// Takes the dedicated ids, if there are any, so that the cage's own files are made as the agent's.
     pub(super) fn assume_ids(&self) -> Result<()> {
         let Some(ids) = self.dedicated else {

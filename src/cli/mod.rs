@@ -159,6 +159,9 @@ fn status() -> u8 {
     if cage::clipboard::is_this_process() {
         return cage::clipboard::main();
     }
+    if cage::signer::is_this_process() {
+        return cage::signer::main();
+    }
     if crate::tools::attack::range::is_this_process() {
         return crate::tools::attack::range::main();
     }

@@ -48,8 +48,9 @@ pub fn run(args: Args) -> Result<u8> {
             let trusted = trust::is_trusted(&dirs, &project, path, bytes)?;
             let word = if trusted { "trusted" } else { "untrusted" };
             writeln!(out, "{word:<9} {}", text::printable_path(path))?;
-            // A run goes ahead without the hooks, so they do not decide the status.
-            all &= trusted || trust::AGENT_FILES.iter().any(|name| path.ends_with(name));
+            // These matter only to one agent, so they do not decide the status.
+            let mut agents = trust::AGENT_FILES.iter().chain(&trust::ENV_FILES);
+            all &= trusted || agents.any(|name| path.ends_with(name));
         }
         return Ok(u8::from(!all));
     }

@@ -290,6 +290,7 @@ impl<D: Disk> Builder<D> {
             self.names.update(file.as_os_str().as_encoded_bytes());
         }
         let mut policy = self.policy;
+        policy.configured_hosts = self.configured_hosts;
         policy.named_files = policy_files.to_vec();
         policy.names.digest = self.names.finalize().to_string();
         NameList::stack(

@@ -26,6 +26,10 @@ impl Policy {
         let remotes = &self.subject.remotes;
         let held = |finding: &Finding| match &finding.target {
             Target::Request(request) => self.verdict_on(request, state) == Verdict::Hold,
+            Target::Forge => self
+                .reaches()
+                .iter()
+                .all(|reach| reach.send.verdict != Verdict::Permit),
             _ => {
                 finding.class == Class::Push
                     && !remotes.is_empty()
@@ -34,6 +38,13 @@ impl Policy {
         };
         !self.has_tunnels()
             && self.decide_command_but(shell, state, held).verdict == Verdict::Permit
+    }
+
+    /// Whether all that a command needs a yes for is ending processes.
+    pub fn only_kills(&self, shell: &ShellCommand, state: &State) -> bool {
+        self.decide_command_but(shell, state, |finding| finding.class == Class::Kill)
+            .verdict
+            == Verdict::Permit
     }
 
     /// Whether all that a command needs a yes for is deleting project files that `is_new` accepts.
@@ -121,11 +132,12 @@ impl Policy {
         match &finding.target {
             Target::Request(request) => self.verdict_on(request, state) == Verdict::Permit,
             Target::Host(host) => self.has_tunnel_to(host, state),
-            Target::ListedPaths | Target::Unknown => false,
+            Target::Lease => self.sections.network.force_own_branches,
+            Target::Forge | Target::ListedPaths | Target::Unknown => false,
         }
     }
 
-    fn verdict_on(&self, Request { method, url }: &Request, state: &State) -> Verdict {
+    pub(super) fn verdict_on(&self, Request { method, url }: &Request, state: &State) -> Verdict {
         Endpoint::of_url(url).map_or(Verdict::Deny, |endpoint| {
             let request = (method.as_str(), url.path(), Intent::Send);
             self.decide_request(&endpoint, request, state).verdict

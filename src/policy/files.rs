@@ -1,6 +1,6 @@
 //! What the rules say of files.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::glob;
 use super::path::{NameList, Spelled};
@@ -121,7 +121,14 @@ impl Policy {
 
     pub(super) fn is(&self, files: &Files, file: &Spelled<'_>, content: Content) -> bool {
         match files {
-            Files::Matching(pattern) => pattern.matches(file),
+            Files::Matching(pattern) => {
+                let as_in_project =
+                    |path: PathBuf| pattern.matches(&Spelled::new(&path, file.is_dir, &self.roots));
+                pattern.matches(file)
+                    || file
+                        .outside_worktree(&self.roots)
+                        .is_some_and(as_in_project)
+            }
             Files::Project => self.in_project(file.path),
             Files::System => self.is_system(file.path),
             Files::Temporary => self.is_temporary(file.path),

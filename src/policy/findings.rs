@@ -55,6 +55,10 @@ pub enum Target {
     Host(Host),
     /// The paths of a [`Class::Delete`] are all among [`Analysis::deletes`].
     ListedPaths,
+    /// `gh` or `glab` does it, through the proxy.
+    Forge,
+    /// A [`Class::ForcePush`] only by `--force-with-lease`.
+    Lease,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -67,6 +67,14 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
+    /// As `--allow-host` takes it, which covers both ports of the web.
+    pub fn flag_value(&self) -> String {
+        match self.port {
+            80 | 443 => self.host.to_string(),
+            _ => self.to_string(),
+        }
+    }
+
     /// Parses `HOST[:PORT]`.
     pub fn parse(text: &str, default_port: u16) -> Result<Self> {
         let (host, port) = split_port(text)?;

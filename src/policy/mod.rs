@@ -14,7 +14,7 @@ mod files;
 pub mod findings;
 pub mod git_config;
 pub mod glob;
-mod grants;
+mod grant;
 mod host;
 mod index;
 mod kernel;
@@ -23,6 +23,8 @@ mod opening;
 mod path;
 pub mod profile;
 mod question;
+mod reach;
+mod remote;
 mod rule;
 pub mod secrets;
 pub mod sections;
@@ -38,11 +40,13 @@ use std::path::{Path, PathBuf};
 pub use action::{Action, Decision, Intent, ShellCommand, State, Verdict};
 pub use files::{Content, SYSTEM};
 pub use glob::names_match;
-pub use grants::Grant;
+pub use grant::Grant;
 pub use host::{Endpoint, Host};
 pub use path::Roots;
 pub use profile::BUILT_IN as PROFILES;
 pub use question::Question;
+pub use reach::Reach;
+pub use remote::{Forge, Remote};
 pub use spec::Test;
 
 use rule::Kinds;
@@ -71,14 +75,6 @@ pub struct AgentHost {
     pub endpoint: Endpoint,
     /// What may be asked of it, as `METHOD /path/glob`; all else is denied.
     pub routes: Vec<String>,
-}
-
-/// A git remote of the project, by its HTTP(S) address.
-#[derive(Clone, Debug)]
-pub struct Remote {
-    pub endpoint: Endpoint,
-    /// The repository's path, such as `/team/app.git`.
-    pub path: String,
 }
 
 /// What a policy is made for.
@@ -116,6 +112,10 @@ pub struct Policy {
     pub env: Vec<String>,
     pub publish: Vec<u16>,
     pub host_ports: Vec<u16>,
+    /// What the owner has granted with `blindado allow`, or by an answer.
+    pub granted: Vec<Grant>,
+    /// Whether hosts that were allowed for later runs hold under this profile.
+    pub configured_hosts: bool,
     pub sections: sections::Sections,
     /// What the owner should hear about the configuration, such as an untrusted project file.
     pub warnings: Vec<String>,
@@ -145,6 +145,8 @@ impl Policy {
             env: Vec::new(),
             publish: Vec::new(),
             host_ports: Vec::new(),
+            granted: Vec::new(),
+            configured_hosts: true,
             sections: sections::Sections::default(),
             warnings: Vec::new(),
             awaits_trust: false,

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::rule::{Hosts, Kinds, Rule, strictest};
 use super::url_pattern::{self, UrlPath};
-use super::{Decision, Endpoint, Host, Intent, Policy, Remote, Route, State, Verdict};
+use super::{Decision, Endpoint, Host, Intent, Policy, Route, State, Verdict};
 
 /// A connection, or one request on it.
 #[derive(Clone, Copy)]
@@ -191,8 +191,20 @@ impl Policy {
             Hosts::Agent => self.is_agent_route(asked),
             Hosts::Remote => self.subject.remotes.iter().any(|remote| {
                 remote.endpoint == *endpoint
-                    && request.map_or(opens, |request| is_in_repository(remote, request.path))
+                    && request.map_or(opens, |request| remote.has_git_path(request.path))
             }),
+            Hosts::Repository(name) => self
+                .subject
+                .remotes
+                .iter()
+                .filter(|remote| remote.name() == *name)
+                .any(|remote| match request {
+                    Some(request) => remote.serves(endpoint, request.path),
+                    None => {
+                        remote.endpoint == *endpoint
+                            || remote.api().is_some_and(|(api, _)| api == *endpoint)
+                    }
+                }),
             Hosts::Allowed => allowed,
             Hosts::HostPort => {
                 self.is_loopback(endpoint) && self.host_ports.contains(&endpoint.port)
@@ -200,7 +212,7 @@ impl Policy {
         }
     }
 
-    fn is_agent_host(&self, endpoint: &Endpoint) -> bool {
+    pub(super) fn is_agent_host(&self, endpoint: &Endpoint) -> bool {
         let mut agents = self.subject.agent_hosts.iter();
         agents.any(|agent| url_pattern::same_service(&agent.endpoint, endpoint))
     }
@@ -231,12 +243,16 @@ impl Policy {
         !self.is_loopback(asked.endpoint) && !self.is_agent_route(asked)
     }
 
+    fn is_beside_repository(&self, endpoint: &Endpoint, path: &UrlPath<'_>) -> bool {
+        let mut remotes = self.subject.remotes.iter();
+        remotes.any(|remote| {
+            self.has(&super::Grant::Repository(remote.name())) && remote.is_api(endpoint, path.sent)
+        })
+    }
+
     fn unmatched_request(&self, asked: Asked<'_>, resource: String) -> Decision {
         let endpoint = asked.endpoint;
-        let host = crate::base::text::shell_word(&match endpoint.port {
-            443 | 80 => endpoint.host.to_string(),
-            _ => endpoint.to_string(),
-        });
+        let host = crate::base::text::shell_word(&endpoint.flag_value());
         let intent = asked.request.map_or(Intent::Read, |request| request.intent);
         let (reason, remedy) = match intent {
             _ if asked.request.is_some_and(|r| r.path.is_ambiguous()) && !self.may_read(asked) => (
@@ -255,6 +271,16 @@ impl Policy {
                 "no rule opens it, and what passes on this port cannot be inspected",
                 Some(format!("--tunnel {host}")),
             ),
+            Intent::Read
+                if asked
+                    .request
+                    .is_some_and(|r| self.is_beside_repository(endpoint, r.path)) =>
+            {
+                (
+                    "the forge is open only for the project's repositories, and for the work on their pull requests",
+                    Some(format!("--allow-host {host}")),
+                )
+            }
             Intent::Read => (
                 "no rule permits reading from it",
                 Some(format!("--allow-host {host}")),
@@ -277,7 +303,7 @@ impl Policy {
 }
 
 /// The usual ports of ssh, SQL Server, Oracle, MySQL, PostgreSQL, AMQP, Redis, Kafka, git and MongoDB.
-const NOT_HTTP: [u16; 10] = [22, 1433, 1521, 3306, 5432, 5672, 6379, 9092, 9418, 27017];
+pub(super) const NOT_HTTP: [u16; 10] = [22, 1433, 1521, 3306, 5432, 5672, 6379, 9092, 9418, 27017];
 
 /// A permit that names neither methods nor intents permits reading alone.
 fn admits(rule: &Rule, request: Request<'_>) -> bool {
@@ -294,18 +320,4 @@ pub fn is_safe(method: &str) -> bool {
     ["GET", "HEAD", "OPTIONS"]
         .iter()
         .any(|safe| safe.eq_ignore_ascii_case(method))
-}
-
-/// Whether a path is one of git's own, for this repository, with or without `.git`.
-fn is_in_repository(remote: &Remote, path: &UrlPath<'_>) -> bool {
-    let name = remote.path.trim_end_matches('/');
-    let name = name.strip_suffix(".git").unwrap_or(name);
-    let Some(rest) = path.sent.strip_prefix(name) else {
-        return false;
-    };
-    let rest = rest.strip_prefix(".git").unwrap_or(rest);
-    matches!(
-        rest,
-        "/info/refs" | "/git-upload-pack" | "/git-receive-pack"
-    ) || (rest.starts_with("/info/lfs/") && !path.is_ambiguous())
 }

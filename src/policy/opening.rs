@@ -6,18 +6,7 @@ use super::path::Roots;
 use super::rule::Rule;
 use super::spec::{List, Spec, built_in};
 use super::url_pattern::UrlPattern;
-use super::{Intent, Policy, Verdict};
-
-impl Policy {
-    /// This policy, and reading from one more host, as `--allow-host` would have allowed.
-    pub fn with_host(&self, host: &str) -> Result<Self> {
-        let mut policy = self.clone();
-        policy
-            .rules
-            .push(Access::Read.rule(host, "blindado allow", &self.roots)?);
-        Ok(policy)
-    }
-}
+use super::{Intent, Verdict};
 
 /// What a flag opens of a host.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -70,6 +70,16 @@ impl<'a> Spelled<'a> {
             is_protected: OnceCell::new(),
         }
     }
+
+    /// For a file in one of Claude Code's worktrees, its counterpart in the project.
+    pub fn outside_worktree(&self, roots: &Roots) -> Option<PathBuf> {
+        self.text[..self.names_from]
+            .ends_with(WORKTREES)
+            .then_some(())?;
+        let mut inside = self.path.strip_prefix(&roots.project).ok()?.iter();
+        inside.nth(2)?;
+        Some(roots.project.join(inside.as_path()))
+    }
 }
 
 fn lower(path: &Path) -> String {

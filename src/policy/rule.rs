@@ -121,6 +121,8 @@ pub enum Hosts {
     Agent,
     /// The repositories of the project's git remotes.
     Remote,
+    /// One of those by its name, and the part of its forge's API that is about it.
+    Repository(String),
     /// Whatever another rule permits reading.
     Allowed,
     /// The ports of the host's loopback that the owner named.

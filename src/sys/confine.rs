@@ -24,6 +24,21 @@ pub fn set_mount_attributes(
         propagation: 0,
         userns_fd: id_map.map_or(0, |fd| fd.as_raw_fd() as u64),
     };
+    change_mount(mount, attr, recursive)
+}
+
+/// Clears a mount's read-only flag.
+pub fn make_writable(mount: BorrowedFd<'_>) -> io::Result<()> {
+    let attr = libc::mount_attr {
+        attr_set: 0,
+        attr_clr: libc::MOUNT_ATTR_RDONLY,
+        propagation: 0,
+        userns_fd: 0,
+    };
+    change_mount(mount, attr, false)
+}
+
+fn change_mount(mount: BorrowedFd<'_>, attr: libc::mount_attr, recursive: bool) -> io::Result<()> {
     let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
     // SAFETY: the path and the structure outlive the call, and the size is the structure's.
     checked(unsafe {

@@ -28,6 +28,15 @@ pub trait Monitor: Send + Sync {
         particulars: &'a Particulars,
     ) -> BoxFuture<'a, Decision>;
 
+    /// Asks an owner at the terminal for what a denied action lacks. The action is still to be decided.
+    fn offer<'a>(&'a self, action: &'a Action) -> BoxFuture<'a, ()>;
+
+    /// Whether the owner could be asked about a request to an endpoint that is not listed.
+    fn may_offer(&self, endpoint: &Endpoint) -> bool;
+
+    /// Whether the proxy may go where one of the project's remotes sends it: no rule stands in the way.
+    fn may_follow(&self, endpoint: &Endpoint) -> bool;
+
     /// Whether the DNS stub may answer for this name. A refusal is logged.
     fn look_up(&self, host: &Host) -> bool;
 

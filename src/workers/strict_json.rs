@@ -110,6 +110,13 @@ impl<'de> Visitor<'de> for Outline<'_> {
     }
 }
 
+/// The value of JSON that every parser reads alike.
+pub fn value(json: &[u8]) -> Option<serde_json::Value> {
+    parse(json)
+        .ok()
+        .and_then(|_| serde_json::from_slice(json).ok())
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

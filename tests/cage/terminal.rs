@@ -62,8 +62,10 @@ fn clipboard_and_file_sequences_do_not_reach_the_terminal() {
     shell.args(["-c", script]);
     Pty::start(shell).expect("\x1b]52;c;aGk=");
     let mut pty = Pty::start(world.cage(&[], script));
-    pty.expect("\x1b[1mABC\x1b[?1003hend\x1b[?1003l");
+    pty.expect("\x1b[1mABC\x1b[?1003hend");
+    pty.expect("\x1b[?1003l");
     assert_eq!(pty.wait(), 0);
+    assert!(!pty.screen().contains("aGk="));
 }
 
 const HOLD: &str = "[[rule]]\nname = \"ask\"\nverdict = \"hold\"\naction = \"network.request\"\nhost = \"app.test\"\n";

@@ -182,30 +182,17 @@ fn a_server_with_hosts_closes_once_a_secret_was_read() {
 }
 
 #[test]
-fn a_direct_server_runs_in_the_agent_s_cage_and_a_plugin_s_is_named() {
+fn a_direct_server_runs_in_the_agent_s_cage() {
     let world = World::new();
     let list = json!({"mcpServers": {"forge": definition(&world)}});
     world.write("../.claude.json", list.to_string());
     world.configure("[mcp.servers.forge]\ndirect = true");
-    world.write("../.claude/plugins/kit/.mcp.json", "{}");
-    let installs = json!([{"scope": "user", "installPath": world.path("../.claude/plugins/kit")}]);
-    let installed = json!({"version": 2, "plugins": {"kit@shop": installs}});
-    world.write(
-        "../.claude/plugins/installed_plugins.json",
-        installed.to_string(),
-    );
-    world.write(
-        "../.claude/settings.json",
-        r#"{"enabledPlugins": {"kit@shop": true}}"#,
-    );
     let model = Model::start(vec![tool("mcp__forge__read_issue", json!({}))]);
     let mut claude = model.claude(
         &world,
         Some(&["--allow-write", "~/forge", "--env", "FORGE_TOKEN"]),
     );
     let ended = claude.env("FORGE_TOKEN", TOKEN).run().ok();
-    ended
-        .says("`forge` is direct")
-        .says("plugin kit@shop are not started");
+    ended.says("`forge` is direct");
     assert!(model.heard().contains("read_issue is done"));
 }

@@ -72,8 +72,13 @@ fn kill_rounds(rounds: u64) -> usize {
             if finished {
                 Tree::of(world).timeless().is(&expected);
             }
-            blindado(world, "undo");
-            Tree::of(world).is_restored(&original);
+            // What was written after a live run's last entry in its journal may be the owner's, and stays.
+            if !blindado(world, "undo").stderr.contains("conflict") || finished || view != "--live"
+            {
+                Tree::of(world).is_restored(&original);
+            }
+            world.bare(SETUP).ok();
+            let original = Tree::of(world);
 
             run().run().ok();
             for (words, goal) in [

@@ -9,6 +9,7 @@
 )]
 
 mod dice;
+pub mod git_server;
 mod model;
 mod process;
 mod pty;

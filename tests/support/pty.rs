@@ -117,6 +117,43 @@ impl Pty {
         String::from_utf8_lossy(&self.screen.lock().unwrap()[start..start + 4]).into()
     }
 
+    /// Waits for a question that shows all of `texts`, and answers it. `{}` stands for its code.
+    #[track_caller]
+    pub fn answer(&mut self, texts: &[&str], answer: &str) {
+        self.expect("blindado: the agent needs your approval");
+        let start = self.seen;
+        let code = self.code();
+        let question =
+            String::from_utf8_lossy(&self.screen.lock().unwrap()[start..self.seen]).into_owned();
+        eprintln!("{question}");
+        assert!(
+            texts.iter().all(|text| question.contains(text)),
+            "not all of {texts:?} are in:\n{question}"
+        );
+        self.send(&format!("{}\r", answer.replace("{}", &code)));
+    }
+
+    pub fn questions(&self) -> usize {
+        self.screen()
+            .matches("the agent needs your approval")
+            .count()
+    }
+
+    /// Waits for success, after this many questions in all.
+    #[track_caller]
+    pub fn ends_after(&mut self, questions: usize) {
+        let (deadline, mut status) = (Instant::now() + super::process::patience(), None);
+        while status.is_none() && self.questions() <= questions && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(10));
+            status = self.child.try_wait().unwrap();
+        }
+        assert!(
+            status.is_some_and(|status| status.success()) && self.questions() == questions,
+            "{}",
+            self.screen()
+        );
+    }
+
     #[track_caller]
     pub fn approve(&mut self) {
         let code = self.code();

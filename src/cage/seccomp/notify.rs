@@ -71,10 +71,11 @@ fn changes() -> Vec<Watched> {
 
 /// Installs the filter on this thread, and returns its listener. Renames go without one under a
 /// sandbox that has its own, since they are only helped along.
-pub fn watch(what: Watch) -> Result<Option<OwnedFd>> {
+pub fn watch(what: Watch, with_dials: bool) -> Result<Option<OwnedFd>> {
+    let dials = Vec::from_iter(with_dials.then_some(Watched::always(libc::SYS_connect)));
     if what != Watch::Changes {
         let is_taken = |error: &std::io::Error| error.raw_os_error() == Some(libc::EBUSY);
-        return match install(RENAMES) {
+        return match install(&[RENAMES, &dials].concat()) {
             Err(error) if error.downcast_ref().is_some_and(is_taken) => Ok(None),
             installed => installed.map(Some).context(FAILED),
         };
@@ -86,7 +87,7 @@ pub fn watch(what: Watch) -> Result<Option<OwnedFd>> {
         let rules = opaque.map(|call| (call, Vec::new())).into();
         let unknown = Errno(libc::ENOSYS.cast_unsigned());
         seccompiler::apply_filter(&compile(rules, unknown, Allow)?)?;
-        install(&[RENAMES, &changes()].concat())
+        install(&[RENAMES, &changes(), &dials].concat())
     };
     install().map(Some).context(
         "the supervisor cannot receive the agent's changes, as a live view and --allow-write need. \

@@ -2,7 +2,7 @@
 
 mod etc;
 mod lent;
-mod sources;
+pub(super) mod sources;
 mod targets;
 
 use std::fs;

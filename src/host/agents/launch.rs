@@ -67,6 +67,7 @@ impl Agent {
         let setting = Setting {
             name: &name,
             preset: &preset,
+            dirs,
             home: &dirs.home,
             project,
             owners: states.iter().map(|state| state.owners.clone()).collect(),
@@ -208,6 +209,10 @@ impl Agent {
                 owners_folder: state.owners.clone(),
                 state_folder: state.on_host.clone(),
             }),
+            organisation_file: self
+                .states
+                .first()
+                .map(|main| main.record(claude::REMOTE_SETTINGS)),
             variables: self.choice.variables.clone(),
             unneeded: parse_hosts(&self.preset.unneeded)?,
         })
@@ -230,7 +235,11 @@ impl Agent {
             let mut notes = self.left_out().to_vec();
             if let Some((history, main)) = self.history(project).zip(self.states.first()) {
                 // An editor's lock file is mounted there.
-                Folder::open(&main.on_host)?.make("ide".as_ref())?;
+                let folder = Folder::open(&main.on_host)?;
+                folder.make("ide".as_ref())?;
+                self.claude
+                    .iter()
+                    .try_for_each(|layers| layers.write_remote(&folder))?;
                 notes.extend(history?.bring(project, learn)?);
             }
             let main = self.states.first();

@@ -103,9 +103,6 @@ impl State {
         let name = &file[0].name;
         let (path, owners) = (self.on_host.join(name), self.owners.join(name));
         let present = read_own(&path);
-        if present.is_none() && file.iter().any(|step| step.if_present) {
-            return Ok(());
-        }
         let mut facts = facts.clone();
         let start = if file.iter().any(|step| step.from_owner) {
             facts.edits.extend(self.kept(file, present.as_deref())?);

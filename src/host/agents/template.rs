@@ -53,8 +53,6 @@ pub struct Template {
     /// In a state folder: start from the owner's file of that name, instead of the cage's own.
     pub from_owner: bool,
     pub read_only: bool,
-    /// In a state folder: do not create the file.
-    pub if_present: bool,
     /// With `from_owner`: the top-level keys whose values, once changed in a cage, last until the
     /// owner changes them outside.
     pub keep: Vec<String>,

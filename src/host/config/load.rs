@@ -44,7 +44,9 @@ pub fn load(dirs: &Dirs, flags: &Flags, subject: Subject) -> Result<Policy> {
     }
     stack.push_project(dirs, &roots)?;
     stack.push_flags(flags, &roots)?;
-    stack.build(dirs, subject, roots)
+    let mut policy = stack.build(dirs, subject, roots)?;
+    super::grants::apply(dirs, &mut policy)?;
+    Ok(policy)
 }
 
 /// For an MCP server's cage: only the flags grant anything, but what the config files and the

@@ -2,6 +2,7 @@
 
 mod disk;
 mod flags;
+pub mod grants;
 mod load;
 mod profiles;
 mod save;
@@ -18,7 +19,7 @@ pub use disk::OnDisk;
 pub use flags::{CageFlags, Flags};
 pub use load::{load, load_for_server};
 pub use save::save_host;
-pub use secrets::read_secrets;
+pub use secrets::{read_plain, read_secrets, read_secrets_under, stand_in};
 
 use crate::base::text;
 use crate::policy::config_file::{ConfigFile, MAX_BYTES};

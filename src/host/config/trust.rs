@@ -11,14 +11,18 @@ use crate::base::dirs::{self, Dirs};
 use crate::base::links::{self, collapse};
 use crate::base::{text, token};
 use crate::policy::config_file::{ConfigFile, MAX_BYTES};
+use crate::policy::secrets::dotenv;
 
 pub const PROJECT_FILE: &str = "blindado.toml";
 /// The project's other files that can start programs or widen a run.
 const OTHER_FILES: [&str; 1] = [".mcp.json"];
 /// Claude Code's settings in the project, the stronger file first.
 pub const AGENT_FILES: [&str; 2] = [".claude/settings.local.json", ".claude/settings.json"];
-/// The settings in them that run a command.
-const AGENT_COMMANDS: [&str; 6] = [
+/// The files from which other agents take the address of their model.
+pub const ENV_FILES: [&str; 2] = [".env", ".gemini/.env"];
+/// The settings in Claude Code's files that run a command, or choose which do.
+const AGENT_COMMANDS: [&str; 7] = [
+    "enabledPlugins",
     "hooks",
     "statusLine",
     "subagentStatusLine",
@@ -29,8 +33,8 @@ const AGENT_COMMANDS: [&str; 6] = [
 /// How the variables start that choose its model's provider.
 const AGENT_VARIABLES: [&str; 6] = [
     "ANTHROPIC_",
-    "AWS_PROFILE",
-    "AWS_REGION",
+    "AWS_",
+    "CLAUDE_CODE_OAUTH_TOKEN",
     "CLAUDE_CODE_USE_",
     "CLOUD_ML_REGION",
     "CLAUDE_CODE_SKIP_",
@@ -140,7 +144,38 @@ pub fn project_files(project: &Path) -> Result<Vec<(PathBuf, Vec<u8>)>> {
             .into_iter()
             .filter_map(|path| Some((path.clone(), agent_settings(&path)?))),
     );
+    let paths = ENV_FILES.map(|name| project.join(name));
+    files.extend(
+        paths
+            .into_iter()
+            .filter_map(|path| Some((path.clone(), model_addresses(&path)?))),
+    );
     Ok(files)
+}
+
+/// The part of one of [`ENV_FILES`] that needs trust, if any: the lines that give a model's address.
+pub fn model_addresses(path: &Path) -> Option<Vec<u8>> {
+    let makers = [
+        "AIDER_",
+        "ANTHROPIC_",
+        "DEEPSEEK_",
+        "GEMINI_",
+        "GOOGLE_GEMINI_",
+        "OLLAMA_",
+        "OPENAI_",
+        "OPENROUTER_",
+    ];
+    let is_address = |name: &str| {
+        makers.iter().any(|maker| name.starts_with(maker))
+            && ["_BASE", "_URL"].iter().any(|end| name.ends_with(end))
+    };
+    let text = text::read(path, MAX_BYTES).ok()?;
+    let lines =
+        dotenv::settings(&text).filter(|(name, value)| is_address(name) && !value.is_empty());
+    let lines: String = lines
+        .map(|(name, value)| format!("{name}={value}\n"))
+        .collect();
+    (!lines.is_empty()).then(|| lines.into_bytes())
 }
 
 /// The part of one of [`AGENT_FILES`] that needs trust, if any. The rest changes with every saved

@@ -117,6 +117,8 @@ pub struct AgentAccess {
     pub variables: Variables,
     /// What the agent asks for by itself and can do without.
     pub unneeded: Vec<AgentHost>,
+    /// Where to keep the settings that its organisation sends.
+    pub organisation_file: Option<PathBuf>,
 }
 
 pub struct LoginAccess {

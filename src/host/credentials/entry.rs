@@ -13,14 +13,17 @@ use super::placeholder::placeholder;
 use super::source::{Source, Supply};
 use crate::base::dirs::Dirs;
 use crate::host::config::OnDisk;
+use crate::policy::secrets::{dotenv, stand_in};
 use crate::policy::sections::network;
-use crate::policy::{Policy, Route, Treatment};
+use crate::policy::{Grant, Policy, Route, Treatment};
+use crate::workers::egress::Scope;
 use crate::workers::net::Origin;
 
 pub struct Entry {
     pub origins: Vec<Origin>,
-    /// For a git remote's token, the one repository that it is for, without `.git`.
-    pub repository: Option<String>,
+    pub scope: Scope,
+    /// What the owner has to grant before it is lent.
+    pub needs: Vec<Grant>,
     pub header: HeaderName,
     pub placeholder: String,
     /// The cage's variables that hold the placeholder.
@@ -46,7 +49,8 @@ impl Entry {
         let others = key.also.iter().map(|host| host.parse());
         Ok(Self {
             origins: others.chain([Ok(model.clone())]).collect::<Result<_>>()?,
-            repository: None,
+            scope: Scope::Host,
+            needs: Vec::new(),
             header: (key.header.parse())
                 .with_context(|| format!("`{}` is not a header", key.header))?,
             placeholder: key.placeholder(),
@@ -58,12 +62,40 @@ impl Entry {
     pub fn of_login(login: Arc<Login>, origins: Vec<Origin>) -> Self {
         Self {
             origins,
-            repository: None,
+            scope: Scope::Host,
+            needs: Vec::new(),
             header: AUTHORIZATION,
             placeholder: login.store.access_placeholder(),
             variables: Vec::new(),
             source: Source::new(Supply::Login(login), None),
         }
+    }
+
+    /// A key of a `.env` file that the owner has bound to a host. None if the file no longer has it.
+    pub fn bound(
+        policy: &Policy,
+        file: &std::path::Path,
+        key: &str,
+        host: &str,
+    ) -> Result<Option<Self>> {
+        let bytes =
+            crate::host::config::read_plain(&policy.subject.project.join(file)).unwrap_or_default();
+        let text = crate::base::text::decode(&bytes).with_context(|| file.display().to_string())?;
+        let Some((_, value)) = dotenv::settings(&text)
+            .filter(|(name, value)| *name == key && !value.is_empty())
+            .last()
+        else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            origins: vec![host.parse()?],
+            scope: Scope::AnyHeader,
+            needs: Vec::new(),
+            header: AUTHORIZATION,
+            placeholder: stand_in::placeholder(key),
+            variables: Vec::new(),
+            source: Source::of_value(value, key)?,
+        }))
     }
 
     pub fn configured(
@@ -124,7 +156,8 @@ impl Entry {
         let header = entry.header.as_deref().unwrap_or("authorization");
         Ok(Self {
             origins,
-            repository: None,
+            scope: Scope::Host,
+            needs: Vec::new(),
             header: header
                 .parse()
                 .with_context(|| format!("`{header}` is not a header"))?,

@@ -4,18 +4,23 @@
 mod agent;
 pub mod aws;
 mod azure;
+pub mod branches;
 mod command;
 mod entry;
+mod forges;
 mod google;
 mod lease;
 mod login;
 mod login_store;
 mod placeholder;
 pub mod remotes;
+pub mod signing;
 mod sigv4;
 mod source;
+mod ssh;
 mod variables;
 
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -29,9 +34,10 @@ use self::entry::Entry;
 use self::login::Login;
 use self::source::Source;
 use crate::base::dirs::Dirs;
-use crate::policy::{Endpoint, Policy};
-use crate::workers::egress::privileged::{CredentialId, Unsigned};
-use crate::workers::egress::{Credential, ModelHost};
+use crate::host::gate::Gate;
+use crate::policy::{Endpoint, Forge, Grant, Policy};
+use crate::workers::egress::privileged::{CredentialId, Secret, Service, Unsigned};
+use crate::workers::egress::{Credential, ModelHost, Scope};
 
 pub struct Credentials {
     entries: Vec<Entry>,
@@ -39,16 +45,27 @@ pub struct Credentials {
     agent_hosts: Vec<Endpoint>,
     login: Option<Arc<Login>>,
     git_config: Vec<(String, String)>,
+    /// The variables that name the forges.
+    env: Vec<(String, String)>,
+    remotes: Vec<remotes::Remote>,
 }
 
 impl Credentials {
-    pub fn new(dirs: &Dirs, policy: &Policy, agent: Option<&AgentAccess>) -> Result<Self> {
+    /// `asks` says whether the owner can grant more while the run lasts.
+    pub fn new(
+        dirs: &Dirs,
+        policy: &Policy,
+        agent: Option<&AgentAccess>,
+        asks: bool,
+    ) -> Result<Self> {
         let hosts = policy.subject.agent_hosts.iter();
         let mut all = Self {
             entries: Vec::new(),
             agent_hosts: hosts.map(|host| host.endpoint.clone()).collect(),
             login: None,
             git_config: Vec::new(),
+            env: Vec::new(),
+            remotes: remotes::of_project(policy)?,
         };
         for (index, configured) in policy.sections.network.credentials.iter().enumerate() {
             let credential =
@@ -60,9 +77,27 @@ impl Credentials {
         if let Some(agent) = agent {
             all.add_agent(dirs, policy, agent)?;
         }
-        for remote in remotes::of_project(policy)? {
+        for forge in [Forge::GitHub, Forge::GitLab] {
+            let is_configured = |login: &Entry| {
+                all.entries
+                    .iter()
+                    .any(|entry| entry.origins.contains(&login.origins[0]))
+            };
+            if let Some((login, env)) =
+                forges::login(policy, forge, asks).filter(|(login, _)| !is_configured(login))
+            {
+                all.entries.push(login);
+                all.env.extend(env);
+            }
+        }
+        for grant in &policy.granted {
+            if let Grant::Binding { file, key, host } = grant {
+                all.entries.extend(Entry::bound(policy, file, key, host)?);
+            }
+        }
+        for remote in &all.remotes {
             all.git_config.extend(remote.rewrite(policy));
-            all.entries.extend(remote.credential(policy));
+            all.entries.extend(remote.credential(policy, asks));
         }
         Ok(all)
     }
@@ -93,10 +128,13 @@ impl Credentials {
     }
 
     pub fn env(&self) -> impl Iterator<Item = (String, String)> {
-        self.entries.iter().flat_map(|credential| {
-            let variables = credential.variables.iter();
-            variables.map(|name| (name.clone(), credential.placeholder.clone()))
-        })
+        self.entries
+            .iter()
+            .flat_map(|credential| {
+                let variables = credential.variables.iter();
+                variables.map(|name| (name.clone(), credential.placeholder.clone()))
+            })
+            .chain(self.env.iter().cloned())
     }
 
     pub fn git_config(&self) -> Vec<(String, String)> {
@@ -107,7 +145,7 @@ impl Credentials {
     pub fn placeholders(&self) -> Vec<(String, String)> {
         let mut placeholders = Vec::new();
         for one in &self.entries {
-            if one.header == hyper::header::AUTHORIZATION && one.repository.is_none() {
+            if one.header == hyper::header::AUTHORIZATION && matches!(one.scope, Scope::Host) {
                 let origins = one.origins.iter();
                 let own = origins.filter(|origin| !self.agent_hosts.contains(&origin.endpoint));
                 placeholders
@@ -122,12 +160,67 @@ impl Credentials {
         let describe = |(index, entry): (usize, &Entry)| Credential {
             id: CredentialId(index),
             origins: entry.origins.clone(),
-            repository: entry.repository.clone(),
+            scope: entry.scope.clone(),
             header: entry.header.clone(),
             placeholder: entry.placeholder.clone(),
             signs: (entry.source.leases()).is_some_and(|of| matches!(of.issuer, Issuer::Aws(_))),
         };
         self.entries.iter().enumerate().map(describe).collect()
+    }
+
+    /// The real value of a credential. One that needs a grant is lent only once the run has that.
+    pub async fn fetch(
+        &self,
+        CredentialId(index): CredentialId,
+        gate: &Arc<Gate>,
+    ) -> Result<Option<Secret>> {
+        let entry = self.entries.get(index).context("no such credential")?;
+        let is_git = matches!(entry.scope, Scope::Repository(_));
+        if !(is_git && gate.extended().has(&Grant::Publicador)
+            || gate.request(entry.needs.clone()).await)
+        {
+            return Ok(None);
+        }
+        entry.source.get(gate.policy()).await
+    }
+
+    /// A stream to one of git's services, if the repository of this name is reached over ssh. That takes
+    /// a grant. Where a token serves already, nobody is asked for one.
+    pub async fn ssh(
+        &self,
+        name: &str,
+        service: Service,
+        is_version_2: bool,
+        gate: &Arc<Gate>,
+    ) -> Result<Option<UnixStream>> {
+        let mut remotes = self
+            .remotes
+            .iter()
+            .map(|remote| (remote.for_policy(), remote.over_ssh()));
+        let Some((remote, Some((url, path)))) =
+            remotes.find(|(remote, ssh)| ssh.is_some() && remote.name() == name)
+        else {
+            return Ok(None);
+        };
+        let here = || {
+            self.entries.iter().filter(|entry| {
+                entry
+                    .origins
+                    .iter()
+                    .any(|origin| origin.endpoint == remote.endpoint)
+            })
+        };
+        let is_configured = here().any(|entry| matches!(entry.scope, Scope::Host));
+        let has_token = here().any(|entry| {
+            matches!(entry.scope, Scope::Repository(_)) && entry.source.known().is_some()
+        });
+        let grant = Grant::Repository(name.into());
+        if is_configured
+            || !gate.extended().has(&grant) && (has_token || !gate.request(vec![grant]).await)
+        {
+            return Ok(None);
+        }
+        ssh::open(gate, url, &path, service.name(), is_version_2).map(Some)
     }
 
     pub fn source(&self, CredentialId(index): CredentialId) -> Option<&Source> {

@@ -1,4 +1,4 @@
-//! The project's git remotes: reached over HTTPS, with the token that the owner's git would use.
+//! The project's git remotes: their addresses in the cage, and the login that the owner's git would use.
 
 use anyhow::Result;
 use hyper::header::AUTHORIZATION;
@@ -9,7 +9,8 @@ use super::entry::Entry;
 use super::placeholder::placeholder;
 use super::source::{Source, Supply};
 use crate::host::git;
-use crate::policy::{Action, Endpoint, Intent, Policy, Route, State, Verdict};
+use crate::policy::{Action, Endpoint, Grant, Intent, Policy, Route, State, Verdict};
+use crate::workers::egress::Scope;
 use crate::workers::egress::privileged::Secret;
 use crate::workers::net::Origin;
 
@@ -35,11 +36,7 @@ pub fn remotes_of(project: &std::path::Path) -> Result<Vec<crate::policy::Remote
     let remotes = git::remote_urls(project)?
         .into_iter()
         .filter_map(Remote::parse);
-    let address = |remote: Remote| crate::policy::Remote {
-        endpoint: remote.origin.endpoint,
-        path: remote.path,
-    };
-    Ok(remotes.map(address).collect())
+    Ok(remotes.map(|remote| remote.for_policy()).collect())
 }
 
 /// The HTTP address through which a cage reaches a remote, which may be spelled for ssh.
@@ -57,16 +54,48 @@ impl Remote {
                 .filter(|(host, _)| !host.contains('/'))?;
             Url::parse(&format!("ssh://{host}/{}", path.trim_start_matches('/'))).ok()?
         };
-        let origin = match url.scheme() {
-            "ssh" | "git+ssh" => url.host_str()?.parse().ok()?,
-            _ => Origin::of_url(&url).ok()?,
+        let (origin, path) = match url.scheme() {
+            "ssh" | "git+ssh" => {
+                let (host, path) =
+                    super::ssh::on_the_web(&url, &std::env::home_dir().unwrap_or_default())?;
+                (host.parse().ok()?, path)
+            }
+            _ => (
+                Origin::of_url(&url).ok()?,
+                url.path().trim_end_matches('/').to_owned(),
+            ),
         };
         Some(Self {
-            path: url.path().trim_end_matches('/').to_owned(),
+            path,
             spelled,
             url,
             origin,
         })
+    }
+
+    pub fn for_policy(&self) -> crate::policy::Remote {
+        let home = std::env::home_dir().unwrap_or_default();
+        crate::policy::Remote {
+            forge: super::forges::kind_of(&self.origin.endpoint.flag_value(), &home)
+                .filter(|_| self.origin.tls),
+            endpoint: self.origin.endpoint.clone(),
+            path: self.path.clone(),
+        }
+    }
+
+    /// For a remote that is spelled for ssh: its address, and the path that git would ask its server for.
+    pub fn over_ssh(&self) -> Option<(&Url, String)> {
+        let path = match self
+            .spelled
+            .split_once(':')
+            .filter(|_| !self.spelled.contains("://"))
+        {
+            Some((_, path)) => path.to_owned(),
+            None => percent_decode_str(self.url.path())
+                .decode_utf8_lossy()
+                .replacen("/~", "~", usize::from(self.url.path().starts_with("/~"))),
+        };
+        self.is_ssh().then_some((&self.url, path))
     }
 
     fn is_ssh(&self) -> bool {
@@ -93,8 +122,9 @@ impl Remote {
         })
     }
 
-    /// The owner's token is lent only under a profile that publishes.
-    pub fn credential(&self, policy: &Policy) -> Option<Entry> {
+    /// The owner's token is lent under a profile that publishes, or after a grant. `asks` says whether the
+    /// owner can still give that.
+    pub fn credential(&self, policy: &Policy, asks: bool) -> Option<Entry> {
         let push = Action::Request {
             endpoint: self.origin.endpoint.clone(),
             method: "POST".into(),
@@ -102,7 +132,9 @@ impl Remote {
             intent: Intent::Push,
         };
         let held = policy.decide(&push, &State::default()).verdict == Verdict::Hold;
-        if !held && policy.profile != "publicador" {
+        let (publishes, remote) = (held || policy.profile == "publicador", self.for_policy());
+        let grant = Grant::Repository(remote.name());
+        if !(publishes || asks || policy.has(&grant)) {
             return None;
         }
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
@@ -116,12 +148,8 @@ impl Remote {
         };
         Some(Entry {
             origins: vec![self.origin.clone()],
-            repository: Some(
-                self.path
-                    .strip_suffix(".git")
-                    .unwrap_or(&self.path)
-                    .to_owned(),
-            ),
+            scope: Scope::Repository(remote.repository().into()),
+            needs: Vec::from_iter((!publishes).then_some(grant)),
             header: AUTHORIZATION,
             placeholder: placeholder("", "git"),
             variables: Vec::new(),
@@ -144,6 +172,14 @@ mod tests {
         ] {
             assert_eq!(address(spelled).unwrap(), "https://a.test/t/r.git");
         }
+        assert_eq!(
+            address("ssh://git@ssh.a.test:443/t/r.git").unwrap(),
+            "https://a.test/t/r.git"
+        );
+        assert_eq!(
+            address("git@ssh.dev.azure.com:v3/o/p/r").unwrap(),
+            "https://dev.azure.com/o/p/_git/r"
+        );
         for local in ["../r", "/srv/a:b", "file:///srv/r"] {
             assert_eq!(address(local), None);
         }

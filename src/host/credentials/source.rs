@@ -143,7 +143,7 @@ async fn ask_git(policy: &Policy, url: &str) -> Option<Secret> {
         "fill",
     ]
     .map(String::from);
-    let output = run(policy, &words, &[], &format!("url={url}\n\n"))
+    let output = run(policy, &words, &[], format!("url={url}\n\n"))
         .await
         .ok()?;
     let field = |name| {

@@ -33,6 +33,8 @@ const BUNDLE_VARIABLES: [&str; 13] = [
 pub struct CageStore {
     certificates: Vec<CertificateDer<'static>>,
     java_options: String,
+    /// Where Chromium's store goes, unless the home is the host's.
+    nss: Option<PathBuf>,
 }
 
 impl CageStore {
@@ -52,6 +54,7 @@ impl CageStore {
         Ok(Self {
             certificates,
             java_options,
+            nss: Some(policy.home().join(super::nss::PATH)).filter(|path| !policy.shows(path)),
         })
     }
 
@@ -71,6 +74,11 @@ impl CageStore {
         let mut mounts = Vec::from_iter(system.map(|path| file(path, bundle.clone())));
         mounts.push(file(BUNDLE.into(), bundle));
         mounts.push(file(KEYSTORE.into(), keystore(&self.certificates)));
+        let nss = self
+            .nss
+            .clone()
+            .zip(super::nss::database(&self.certificates[0]));
+        mounts.extend(nss.map(|(path, contents)| file(path, contents)));
         mounts
     }
 }

@@ -19,6 +19,10 @@ const TIME_LIMIT: Duration = Duration::from_secs(300);
 /// Returns the output of `survey.sh`, unread.
 pub fn unpack(push: &Push, pack: &File, project: &Path, run: &Run) -> Result<Vec<u8>> {
     let tips = push.updates.iter().flat_map(|u| u.old.iter().chain(&u.new));
+    let moves = push
+        .updates
+        .iter()
+        .filter_map(|u| Some(format!("{} {}\n", u.new.as_ref()?, u.old.as_ref()?)));
     let file = |name: &str, text: String| Mount::File {
         target: Path::new("/run/push").join(name),
         contents: text.into_bytes(),
@@ -33,6 +37,7 @@ pub fn unpack(push: &Push, pack: &File, project: &Path, run: &Run) -> Result<Vec
         .output_limit(OUTPUT_LIMIT)
         .mount(file("survey.sh", include_str!("survey.sh").to_owned()))
         .mount(file("tips", lines(tips)))
+        .mount(file("moves", moves.collect()))
         .mount(file("shallow", lines(&push.shallow)));
     let mut alternates = Vec::new();
     for (number, (source, objects)) in object_stores(project, run).into_iter().enumerate() {

@@ -32,6 +32,7 @@ pub struct Question {
     pub lines: Vec<String>,
     /// Whether [`Choice::Later`] is on offer.
     pub can_wait: bool,
+    pub lasting: Lasting,
     pub answer: oneshot::Sender<Choice>,
 }
 
@@ -41,6 +42,22 @@ pub enum Choice {
     No,
     /// Ask again when the run ends.
     Later,
+    /// Yes, also in this project's later runs.
+    Project,
+    /// Yes, also in every project's.
+    Always,
+    /// No, also in this project's later runs.
+    Never,
+}
+
+/// How long an answer can hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lasting {
+    #[default]
+    Once,
+    Run,
+    Project,
+    Always,
 }
 
 /// A hold as `pending`, the approver command and the webhook get it.
@@ -60,6 +77,8 @@ pub struct Hold {
     pub lines: Vec<String>,
     pub approvers: Vec<String>,
     pub expires: String,
+    #[serde(skip)]
+    pub lasting: Lasting,
 }
 
 pub(super) struct Approvals {
@@ -151,6 +170,7 @@ impl Approvals {
                 id: hold.id.clone(),
                 lines: hold.lines.clone(),
                 can_wait: hold.via == Via::Workspace && hold.action == "fs.write",
+                lasting: hold.lasting,
                 answer,
             };
             // A prompt that ends without an answer leaves the hold to the others.

@@ -9,7 +9,7 @@ use tokio::net::unix::pipe::Receiver;
 use super::watch::Watch;
 use super::{Gate, lock};
 use crate::host::audit::Event;
-use crate::host::config::read_secrets;
+use crate::host::config::read_secrets_under;
 use crate::policy::sections::mcp::Label;
 use crate::policy::{Action, Endpoint, State, Verdict};
 
@@ -25,12 +25,13 @@ pub(super) struct Condition {
 }
 
 /// Deals with what has happened to the host's secrets up to now.
-pub(super) type Sentry = Box<dyn Fn() -> Result<()> + Send + Sync>;
+pub(super) type Sentry = std::sync::Arc<dyn Fn() -> Result<()> + Send + Sync>;
 
 impl Gate {
     /// The state, with every opening of a secret up to this moment taken into account.
     pub fn state(&self) -> State {
-        if let Some(Err(error)) = self.sentry.get().map(|sentry| sentry()) {
+        let sentries = lock(&self.sentries).clone();
+        if let Err(error) = sentries.iter().try_for_each(|sentry| sentry()) {
             self.touch_secret(format!("{error:#}"));
         }
         // The lock is held until the flag is set. Otherwise a second caller could find both the
@@ -48,8 +49,8 @@ impl Gate {
         }
     }
 
-    pub fn set_sentry(&self, sentry: impl Fn() -> Result<()> + Send + Sync + 'static) {
-        let _ = self.sentry.set(Box::new(sentry));
+    pub fn add_sentry(&self, sentry: impl Fn() -> Result<()> + Send + Sync + 'static) {
+        lock(&self.sentries).push(std::sync::Arc::new(sentry));
     }
 
     /// Says that the agent reads the project with tools of its own, which no gateway sees.
@@ -137,9 +138,8 @@ impl Gate {
     }
 
     /// Names the project's secret files, whose values must not show up in tool output or the log.
-    /// Called once.
     pub fn learn_secrets(&self, files: &[PathBuf]) {
-        self.journal.learn(read_secrets(files));
+        self.journal.learn(read_secrets_under(&self.policy, files));
     }
 
     /// Closes egress if `text` holds a known secret's value.

@@ -60,7 +60,7 @@ impl Gate {
     }
 
     async fn resolve(&self, hold: &Hold, action: &Action, held: Decision) -> Decision {
-        let decision = match self.ask(hold).await {
+        let decision = match self.ask(hold, &mut Choice::Later).await {
             Err((_, why)) => denial(held, &why, None),
             // A secret may have been read while the hold waited.
             Ok(by) => match self.preview(action) {
@@ -86,7 +86,14 @@ impl Gate {
         }
     }
 
-    fn hold(&self, via: Via, kind: &str, resource: &str, about: &[String], reason: &str) -> Hold {
+    pub(super) fn hold(
+        &self,
+        via: Via,
+        kind: &str,
+        resource: &str,
+        about: &[String],
+        reason: &str,
+    ) -> Hold {
         let fit = |text: &str| text::printable(&self.journal.fit(text));
         let mut lines = vec![fit(&format!("{kind} {resource}"))];
         lines.extend(about.iter().take(LINE_LIMIT).map(|line| fit(line)));
@@ -108,6 +115,7 @@ impl Gate {
             reason: fit(reason),
             lines,
             approvers: Vec::new(),
+            lasting: Default::default(),
             expires: humantime::format_rfc3339_seconds(expires).to_string(),
         }
     }
@@ -120,18 +128,21 @@ impl Gate {
         lines: &[String],
         reason: &str,
     ) -> Choice {
-        match self
-            .ask(&self.hold(Via::Workspace, kind, resource, lines, reason))
+        self.choose(&self.hold(Via::Workspace, kind, resource, lines, reason))
             .await
-        {
-            Ok(_) => Choice::Yes,
-            Err((Answer::Denied, _)) => Choice::No,
-            Err(_) => Choice::Later,
+    }
+
+    pub(super) async fn choose(&self, hold: &Hold) -> Choice {
+        let mut typed = Choice::Later;
+        match (self.ask(hold, &mut typed).await, typed) {
+            (Ok(_), Choice::Later) => Choice::Yes,
+            (Err((Answer::Denied, _)), Choice::Later) => Choice::No,
+            _ => typed,
         }
     }
 
-    /// Who approved, or else why the hold is denied.
-    async fn ask(&self, hold: &Hold) -> Result<String, (Answer, String)> {
+    /// Who approved, or else why the hold is denied. An answer at the terminal is also put in `typed`.
+    async fn ask(&self, hold: &Hold, typed: &mut Choice) -> Result<String, (Answer, String)> {
         let (answer, answered) = oneshot::channel();
         {
             let mut waiting = lock(&self.approvals.waiting);
@@ -159,7 +170,10 @@ impl Gate {
             Ok(approve) = answered => Reply::new(approve, "the owner (command line)"),
             choice = self.approvals.ask_terminal(hold) => match choice {
                 Choice::Later => return Err((Answer::Withdrawn, "the owner put it off".into())),
-                choice => Reply::new(choice == Choice::Yes, "the owner (terminal)"),
+                choice => {
+                    *typed = choice;
+                    Reply::new(!matches!(choice, Choice::No | Choice::Never), "the owner (terminal)")
+                }
             },
             reply = self.ask_approvers(hold), if hold.via != Via::Workspace => match reply {
                 Some(reply) => reply,

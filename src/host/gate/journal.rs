@@ -43,7 +43,7 @@ impl Journal {
     }
 
     pub(super) fn learn(&self, known: Known) {
-        *lock(&self.known) = known;
+        lock(&self.known).absorb(known);
     }
 
     pub(super) fn holds_secret(&self, text: &str) -> bool {

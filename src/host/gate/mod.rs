@@ -4,8 +4,10 @@ mod approvals;
 mod approver;
 mod closing;
 mod errands;
+mod grants;
 mod hold;
 mod journal;
+mod masked;
 mod monitor;
 mod oversight;
 pub mod owner;
@@ -16,9 +18,9 @@ mod webhook;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-pub use approvals::{Asking, Choice, Hold, Question};
+pub use approvals::{Asking, Choice, Hold, Lasting, Question};
 pub use errands::Ticket;
 pub use oversight::UNHOOKED;
 pub use tally::{Denial, Tally};
@@ -28,18 +30,20 @@ pub use crate::workers::monitor::{Fetched, Particulars};
 use self::journal::Tallied;
 use crate::host::audit::{Event, Via};
 use crate::host::runs::Run;
-use crate::policy::{Action, Decision, Endpoint, Host, Intent, Policy, State, Verdict};
+use crate::policy::{Action, Decision, Endpoint, Host, Intent, Policy, Verdict};
 
 pub struct Gate {
     policy: Arc<Policy>,
-    /// `policy`, and the hosts that the owner has allowed since.
+    /// `policy`, and what the owner has granted since.
     extended: Mutex<Arc<Policy>>,
     run: Run,
     journal: journal::Journal,
     approvals: approvals::Approvals,
     condition: tokio::sync::watch::Sender<closing::Condition>,
     watch: Mutex<Option<watch::Watch>>,
-    sentry: std::sync::OnceLock<closing::Sentry>,
+    sentries: Mutex<Vec<closing::Sentry>>,
+    grants: grants::Grants,
+    masked: Mutex<masked::Masked>,
     errands: errands::Errands,
     oversight: oversight::Oversight,
     /// The commits that the proxy saw a remote offer, each with the name of its ref.
@@ -57,7 +61,9 @@ impl Gate {
             run: run.clone(),
             condition: Default::default(),
             watch: Mutex::default(),
-            sentry: std::sync::OnceLock::new(),
+            sentries: Mutex::default(),
+            grants: grants::Grants::default(),
+            masked: Mutex::default(),
             errands: errands::Errands::default(),
             oversight: oversight::Oversight::default(),
             fetched: Mutex::default(),
@@ -103,34 +109,16 @@ impl Gate {
         self.log_decision(via, action, self.would_decide(action))
     }
 
-    /// Lets the agent read from one more host, for the rest of the run.
-    fn allow(&self, host: String) -> Result<()> {
-        ensure!(
-            !self.state().touched_secret,
-            "a secret was read in run {}, so its egress stays closed",
-            self.run.id
-        );
-        let mut extended = lock(&self.extended);
-        let wider = extended.with_host(&host)?;
-        if let Ok(endpoint) = Endpoint::parse(&host, 443) {
-            let still = wider.decide(&Action::Connect(endpoint), &State::default());
-            let refused = still.verdict == Verdict::Deny && still.rule.is_some();
-            ensure!(!refused, "a rule denies {host}: {}", still.reason);
-        }
-        *extended = Arc::new(wider);
-        self.record(Event::Allowed { host });
-        Ok(())
-    }
-
     /// Whether the DNS stub answers for this name; a no is logged and counted.
     fn look_up(&self, host: &Host) -> bool {
-        if self.extended().knows_host(host) {
-            return true;
-        }
-        let decision = self.preview(&Action::Connect(Endpoint {
+        let web = Endpoint {
             host: host.clone(),
             port: 443,
-        }));
+        };
+        if self.extended().knows_host(host) || self.may_ask_about(&web) {
+            return true;
+        }
+        let decision = self.preview(&Action::Connect(web));
         self.record(Event::Decision {
             via: Via::Dns,
             action: "network.lookup".to_owned(),
@@ -195,7 +183,7 @@ impl Gate {
             rule: decision.rule.clone(),
             reason: decision.reason.clone(),
             remediation: decision.remediation.clone(),
-            unlisted_host: endpoint.filter(|_| unlisted).map(as_flag_value),
+            unlisted_host: endpoint.filter(|_| unlisted).map(Endpoint::flag_value),
         };
         // On the agent's own hosts, it is the route that the owner needs to know.
         let agents = &self.policy.subject.agent_hosts;
@@ -248,13 +236,6 @@ fn resource(action: &Action, decision: &Decision) -> String {
             ..
         } => format!("{method} {endpoint}{path}"),
         _ => decision.resource.clone(),
-    }
-}
-
-fn as_flag_value(endpoint: &Endpoint) -> String {
-    match endpoint.port {
-        80 | 443 => endpoint.host.to_string(),
-        _ => endpoint.to_string(),
     }
 }
 

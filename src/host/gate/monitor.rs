@@ -43,6 +43,19 @@ impl Monitor for GateMonitor {
         Box::pin(self.gate.authorize(self.via, action, particulars))
     }
 
+    fn offer<'a>(&'a self, action: &'a Action) -> BoxFuture<'a, ()> {
+        Box::pin(self.gate.offer(action))
+    }
+
+    fn may_offer(&self, endpoint: &Endpoint) -> bool {
+        self.gate.may_ask_about(endpoint)
+    }
+
+    fn may_follow(&self, endpoint: &Endpoint) -> bool {
+        let decision = self.gate.preview(&Action::Connect(endpoint.clone()));
+        decision.verdict == Verdict::Permit || decision.rule.is_none()
+    }
+
     fn look_up(&self, host: &Host) -> bool {
         self.gate.look_up(host)
     }

@@ -16,6 +16,7 @@ use super::approvals::VERSION;
 use super::{Gate, Hold};
 use crate::base::dirs::Dirs;
 use crate::host::runs::Run;
+use crate::policy::Grant;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const REQUEST_LIMIT: u64 = 4096;
@@ -26,6 +27,7 @@ pub enum Request {
     Pending,
     Answer { id: String, approve: bool },
     Allow { host: String },
+    Grant(Grant),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -108,9 +110,11 @@ async fn converse(gate: Arc<Gate>, mut stream: UnixStream) -> Result<()> {
     let mut line = String::new();
     let mut reader = BufReader::new((&mut stream).take(REQUEST_LIMIT));
     reader.read_line(&mut line).await?;
-    let response: Response = check_peer(&stream)
-        .and_then(|()| carry_out(&gate, &line))
-        .map_err(|error| format!("{error:#}"));
+    let outcome = match check_peer(&stream) {
+        Ok(()) => carry_out(&gate, &line).await,
+        Err(error) => Err(error),
+    };
+    let response: Response = outcome.map_err(|error| format!("{error:#}"));
     let line = format!("{}\n", serde_json::to_string(&response)?);
     Ok(stream.write_all(line.as_bytes()).await?)
 }
@@ -128,7 +132,7 @@ fn check_peer(stream: &UnixStream) -> Result<()> {
     Ok(())
 }
 
-fn carry_out(gate: &Gate, line: &str) -> Result<Vec<Hold>> {
+async fn carry_out(gate: &Arc<Gate>, line: &str) -> Result<Vec<Hold>> {
     let message = serde_json::from_str::<Message>(line).ok();
     let message = message
         .filter(|message| message.version == VERSION)
@@ -136,6 +140,7 @@ fn carry_out(gate: &Gate, line: &str) -> Result<Vec<Hold>> {
     match message.request {
         Request::Pending => Ok(gate.approvals.holds()),
         Request::Answer { id, approve } => Ok(vec![gate.approvals.answer(&id, approve)?]),
-        Request::Allow { host } => gate.allow(host).map(|()| Vec::new()),
+        Request::Allow { host } => gate.grant(Grant::Host(host)).await.map(|()| Vec::new()),
+        Request::Grant(grant) => gate.grant(grant).await.map(|()| Vec::new()),
     }
 }

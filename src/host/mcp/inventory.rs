@@ -23,6 +23,9 @@ pub enum Scope {
     Config,
     /// The owner's settings of an agent, and its plugins.
     User,
+    /// The same, for this project alone.
+    #[serde(rename = "user")]
+    Local,
     /// The project's `.mcp.json`.
     Project,
     /// The machine's `managed-mcp.json`.

@@ -99,8 +99,22 @@ impl Program {
         };
         let hidden = named.filter(is_hidden).collect();
         // What a server knows of one project must not reach another.
-        let state = project.map_or(dirs.state.clone(), |project| dirs.project_state(project));
-        let data = state.join("mcp-data").join(data_name(&entry.name));
+        let is_projects =
+            project.is_some() || matches!(entry.scope, super::Scope::Local | super::Scope::Project);
+        let state = if is_projects {
+            dirs.project_state(&policy.subject.project)
+        } else {
+            dirs.state.clone()
+        };
+        // A server that is named after its script may share that name with another.
+        let script = command
+            .iter()
+            .find(|word| word.starts_with('/') && word.contains(&entry.name));
+        let data = state.join("mcp-data").join(data_name(&format!(
+            "{}{}",
+            entry.name,
+            script.map_or("", String::as_str)
+        )));
         arguments.push(flag("mcp-home", data));
         let hosts = host_flags(settings);
         let has_hosts = !hosts.is_empty();

@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep_until};
 use tracing::debug;
 
 use super::ports::{self, Side};
-use super::{Client, Service};
+use super::{Client, Service, listeners};
 use crate::base::text::say;
 use crate::cage::{Built, Cage, Order, Report};
 use crate::host::egress::{Egress, Unreachable};
@@ -50,6 +50,8 @@ pub struct Attendance {
     pub editor: Option<Arc<Editor>>,
     pub client: Option<Client>,
     pub timeout: Option<Duration>,
+    pub provider: Arc<super::grants::Provider>,
+    pub dials: mpsc::UnboundedReceiver<crate::host::workspace::calls::Dial>,
 }
 
 impl Attendance {
@@ -98,6 +100,15 @@ impl Attendance {
             tasks.spawn((service.serve)(listener, gate.clone()));
         }
         let inside = Side::Cage(Arc::new(Mutex::new(built.dialer)));
+        self.provider.serve(&gate, inside.clone());
+        if gate.asks_for_grants() {
+            tasks.spawn(listeners::offer_servers(cage.pid(), gate.clone()));
+            tasks.spawn(listeners::offer_host_ports(
+                cage.pid(),
+                self.dials,
+                gate.clone(),
+            ));
+        }
         for listener in built.host_ports {
             let port = listener.local_addr()?.port();
             match self.editor.clone().filter(|editor| editor.port == port) {

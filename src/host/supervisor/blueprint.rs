@@ -8,7 +8,7 @@ use crate::base::text::{printable, shell_word};
 use crate::cage::environment::Environment;
 use crate::cage::mounts::Mount;
 use crate::cage::program::Programs;
-use crate::cage::{CageSpec, Layer, Network, User, base, clipboard};
+use crate::cage::{CageSpec, Layer, Network, User, base, clipboard, signer};
 use crate::host::config::OnDisk;
 use crate::host::egress::Egress;
 use crate::host::terminal::Terminal;
@@ -49,6 +49,7 @@ impl Launch {
                 host_ports: (self.policy.host_ports.iter().copied())
                     .chain(self.editor.as_ref().map(|editor| editor.port))
                     .collect(),
+                watches_dials: false,
             }),
             sockets: sockets.collect(),
             waived: self.waived.clone(),
@@ -109,7 +110,8 @@ impl Launch {
         mounts.extend(tool_settings);
         mounts.extend(cache_mounts);
         mounts.extend(view.mounts.iter().cloned());
-        mounts.extend(self.has_clipboard().then(clipboard::mount));
+        mounts.extend(self.serves(signer::SOCKET).then(signer::mount));
+        mounts.extend(self.serves(clipboard::SOCKET).then(clipboard::mount));
         mounts.extend(extras::mounts(&self.policy, &self.dirs)?);
         mounts.extend(
             agent_mounts
@@ -120,8 +122,8 @@ impl Launch {
         Ok(mounts)
     }
 
-    fn has_clipboard(&self) -> bool {
-        (self.services.iter()).any(|service| service.path == clipboard::SOCKET)
+    fn serves(&self, socket: &str) -> bool {
+        (self.services.iter()).any(|service| service.path == socket)
     }
 
     fn refuse_writable_own_folders(&self) -> Result<()> {
@@ -198,10 +200,10 @@ impl Launch {
         }
         if let Some(egress) = egress {
             own.extend(egress.env());
-            git_config.extend(egress.git_config());
+            git_config.extend(egress.git_config.clone());
         }
         own.iter().for_each(|(name, value)| env.set(name, value));
-        if self.has_clipboard() {
+        if self.serves(clipboard::SOCKET) {
             env.prefer(clipboard::FOLDER);
         }
         env.configure_git(&git_config);

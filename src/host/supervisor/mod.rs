@@ -7,10 +7,13 @@ mod blueprint;
 mod client;
 mod extras;
 mod feed;
+mod grants;
 mod hints;
+mod listeners;
 mod phases;
 mod ports;
 mod report;
+mod services;
 mod stdio;
 mod strays;
 mod summary;
@@ -86,6 +89,11 @@ pub struct Launch {
 impl Launch {
     fn is_attended(&self, terminal: Option<&Terminal>) -> bool {
         !self.negar && terminal.is_some_and(Terminal::has_keyboard)
+    }
+
+    /// Whether the owner is asked for what the run lacks.
+    fn offers_grants(&self, attended: bool) -> bool {
+        (attended || self.client.is_some()) && self.policy.sections.approvals.offer_grants
     }
 
     fn view_kind(&self, attended: bool) -> Kind {

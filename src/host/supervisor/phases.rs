@@ -9,20 +9,21 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing::debug;
 
 use super::attend::Attendance;
+use super::grants::Provider;
 use super::stdio::Streams;
-use super::{Launch, Service, Summary, ports, summary};
+use super::{Launch, Summary, ports, summary};
 use crate::base::erase::Transient;
 use crate::base::handles::proc_name;
 use crate::base::text::{say, warn};
 use crate::cage::mounts::Mount;
 use crate::cage::{Cage, Counter};
-use crate::host::agents::{Agent, hook};
+use crate::host::agents::Agent;
 use crate::host::audit::{Event, Via};
-use crate::host::config::read_secrets;
+use crate::host::config::{grants, read_secrets_under};
 use crate::host::egress::Egress;
 use crate::host::gate::{Asking, Gate};
 use crate::host::runs::{Active, Run};
-use crate::host::terminal::{Gestures, Terminal, clipboard};
+use crate::host::terminal::Terminal;
 use crate::host::toolchains::caches::Set;
 use crate::host::workspace::branch::{Base, Checkout};
 use crate::host::workspace::live;
@@ -54,6 +55,7 @@ struct Settlement {
     gate: Arc<Gate>,
     tree: Arc<CageTree>,
     guard: Guard,
+    provider: Arc<Provider>,
     broker: Option<live::Running>,
     pending: Pending,
     refused_packets: Option<Counter>,
@@ -136,22 +138,12 @@ impl Launch {
         published: Vec<TcpListener>,
     ) -> Result<Ready> {
         let (run, view, attended) = (&prepared.run, &prepared.view, prepared.attended);
-        self.services.push(Service {
-            path: hook::SOCKET.into(),
-            serve: Box::new(|listener, gate| Box::pin(hook::serve(listener, gate))),
-        });
-        let gestures = Arc::new(Gestures::default());
-        if attended && self.agent.is_some() {
-            let gestures = gestures.clone();
-            self.services.push(Service {
-                path: crate::cage::clipboard::SOCKET.into(),
-                serve: Box::new(|listener, gate| {
-                    Box::pin(clipboard::paste_in(listener, gestures, gate))
-                }),
-            });
-        }
+        let gestures = self.add_own_services(attended);
+        let signing = self.add_signer(view, attended);
         let secrets = [&view.secrets()[..], &self.policy.allowed_secrets].concat();
-        let egress = self.equip(attended, &secrets)?;
+        let mut egress = self.equip(attended, &secrets)?;
+        let signs = !signing.is_empty();
+        egress.git_config.extend(signing);
         let mut spec = self.blueprint(view, &prepared.caches, Some(&egress))?;
         let (streams, passed) = Streams::new(
             spec.user.dedicated,
@@ -159,6 +151,9 @@ impl Launch {
             self.client.as_ref(),
         )?;
         spec.on_terminal = streams.on_terminal;
+        spec.network
+            .iter_mut()
+            .for_each(|network| network.watches_dials = self.offers_grants(attended));
         spec.user.overlay_work = (prepared.lent_work.as_ref()).map(|work| work.0.clone().into());
         let (mounts, user) = (spec.mounts.clone(), spec.user.clone());
         let dialer = cage.build(spec, passed)?;
@@ -187,13 +182,30 @@ impl Launch {
         let in_cage = |path: &PathBuf| root.join(path.strip_prefix("/").unwrap_or(path));
         let allowed_secrets: Vec<_> = self.policy.allowed_secrets.iter().map(in_cage).collect();
         gate.watch_secrets(&allowed_secrets)?;
+        gate.watch_masks(&root, &view.secrets());
+        if self.offers_grants(attended) {
+            let files = [
+                grants::File::of_project(&self.dirs, &self.policy.subject.project),
+                grants::File::of_all(&self.dirs),
+            ];
+            gate.ask_for_grants(files, root.clone());
+        }
         let tree = CageTree::new(cage.pid(), files.root, files.namespaces)?;
+        let provider = Arc::new(Provider {
+            dirs: self.dirs.clone(),
+            tree: tree.clone(),
+            user: user.clone(),
+            signs,
+            guards: Default::default(),
+        });
+        let (dialled, dials) = tokio::sync::mpsc::unbounded_channel();
         let guard = Guard::start(view, tree.clone(), names.clone(), gate.clone())?;
         let broker = files.calls.map(|calls| {
             live::Running::start(live::Setting {
                 staged: Renames::of(view, tree.clone()),
                 cage: tree.clone(),
                 calls,
+                dials: dialled,
                 brokered: files.twin.zip(recorder),
                 names,
                 user,
@@ -207,6 +219,7 @@ impl Launch {
                 gate: gate.clone(),
                 tree: tree.clone(),
                 guard,
+                provider: provider.clone(),
                 broker: broker.transpose()?,
                 pending,
                 refused_packets: built.refused_packets.take(),
@@ -223,6 +236,8 @@ impl Launch {
                 editor: self.editor.clone(),
                 client: self.client.clone(),
                 timeout: self.timeout,
+                provider,
+                dials,
             },
             streams,
         })
@@ -231,11 +246,16 @@ impl Launch {
     /// Prepares the proxy, and writes its settings into the agent's state.
     fn equip(&self, attended: bool, secrets: &[PathBuf]) -> Result<Egress> {
         let access = self.agent.as_ref().map(Agent::access).transpose()?;
-        let mut egress = Egress::prepare(&self.dirs, &self.policy, access)?;
+        let mut egress = Egress::prepare(
+            &self.dirs,
+            &self.policy,
+            access,
+            self.offers_grants(attended),
+        )?;
         egress.gives_up_on_model = !attended && self.client.is_none();
         if let Some(agent) = &self.agent {
             agent.prepare_state(&self.policy, &self.hook, egress.env(), || {
-                read_secrets(secrets)
+                read_secrets_under(&self.policy, secrets)
             })?;
         }
         Ok(egress)
@@ -257,7 +277,13 @@ impl Launch {
             gate.record(Event::Note { text: text.into() });
         }
         let brokered = settlement.broker.map_or(Ok(()), live::Running::finish);
-        let guarded = settlement.guard.finish().and(brokered);
+        let guarded = settlement
+            .guard
+            .finish()
+            .and(settlement.provider.finish())
+            .and(brokered);
+        drop(settlement.provider);
+        let mask_hints = gate.last_mask_hints();
         gate.stop_watching();
         let strays = self.strays(&settlement.tree, &settlement.mounts);
         // A checkout's overlays are mounted once more, to commit what is left in them.
@@ -283,7 +309,14 @@ impl Launch {
         summary.tell(self.quiet);
         strays.into_iter().for_each(warn);
         if !self.quiet && matches!(status, 1..124 | 127) {
-            (self.hidden_paths(view, &settlement.mounts).iter()).for_each(say);
+            (self.hidden_paths(view, &settlement.mounts).iter())
+                .chain(&mask_hints)
+                .for_each(say);
+        }
+        if !self.quiet && i32::from(status) == 128 + libc::SIGSYS {
+            say(
+                "the kernel ended the command for a bad system call; 32-bit programs do not run in the cage",
+            );
         }
         Ok(summary.unless_failed(guarded.and(ended)))
     }

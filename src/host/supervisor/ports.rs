@@ -119,6 +119,24 @@ async fn carry(
 }
 
 impl Side {
+    /// Listeners in the cage, for both of `localhost`'s addresses. IPv6 may be off.
+    pub fn listen(&self, port: u16) -> Result<Vec<std::net::TcpListener>> {
+        let Self::Cage(dialer) = self else {
+            unreachable!("the host's own ports are bound directly")
+        };
+        let [first, second] = LOOPBACKS.map(|address| -> Result<std::net::TcpListener> {
+            let socket = dialer
+                .lock()
+                .expect("dialling does not panic")
+                .socket(address.is_ipv6())?;
+            rustix::net::sockopt::set_socket_reuseaddr(&socket, true)?;
+            rustix::net::bind(&socket, &SocketAddr::new(address, port))?;
+            rustix::net::listen(&socket, libc::SOMAXCONN)?;
+            Ok(socket.into())
+        });
+        Ok([first?].into_iter().chain(second).collect())
+    }
+
     /// A server on `localhost` may listen on either of its addresses.
     async fn dial(&self, port: u16) -> Option<TcpStream> {
         for address in LOOPBACKS {

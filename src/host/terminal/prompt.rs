@@ -4,7 +4,7 @@
 //! terminal type it, and no keys that were meant for something else spell it.
 
 use crate::base::text::{LEGIBLE, printable};
-use crate::host::gate::{Choice, Question};
+use crate::host::gate::{Choice, Lasting, Question};
 
 const CTRL_C: u8 = 0x03;
 const MAX_TYPED: usize = 16;
@@ -58,7 +58,9 @@ impl Prompt {
             line.chunks(width.max(1)).map(String::from_iter).collect()
         };
         let lines: Vec<_> = self.question.lines.iter().flat_map(wrap).collect();
-        let room = rows.saturating_sub(FRAME_ROWS).max(1);
+        let room = rows
+            .saturating_sub(FRAME_ROWS + usize::from(self.question.lasting >= Lasting::Project))
+            .max(1);
         screen.extend(lines.iter().take(room).map(|line| format!("  {line}\r\n")));
         if lines.len() > room {
             screen.push_str(&format!(
@@ -70,10 +72,20 @@ impl Prompt {
             true => ".\r\nTo decide when the run ends, type later and Enter, or Ctrl-C",
             false => ", or Ctrl-C",
         };
+        let (code, lasting) = (&self.code, self.question.lasting);
         screen.push_str(&format!(
-            "\r\nTo approve, type {} and Enter. To refuse, type deny and Enter{otherwise}.\r\n> ",
-            self.code
+            "\r\nTo approve, type {code} and Enter. To refuse, type deny and Enter{otherwise}.\r\n"
         ));
+        screen.push_str(&match lasting {
+            Lasting::Once => String::new(),
+            Lasting::Run => "Either holds for this run.\r\n".into(),
+            Lasting::Project => format!("Either holds for this run. To keep the answer, type `{code} project` or `never`.\r\n"),
+            Lasting::Always => format!(
+                "Either holds for this run. To keep the answer, type `{code} project` or `never`.\r\n\
+                 For a yes in every project, type `{code} always`.\r\n"
+            ),
+        });
+        screen.push_str("> ");
         screen.into_bytes()
     }
 
@@ -86,11 +98,7 @@ impl Prompt {
                 (_, 0x1b) => self.skipping = Some(0),
                 (Some(0), b'[' | b'O') | (Some(1..), 0x20..=0x3f) => self.skipping = Some(1),
                 (Some(1..), _) => self.skipping = None,
-                (_, b'\r' | b'\n') if self.typed == self.code => return Some(Choice::Yes),
-                (_, b'\r' | b'\n') if self.typed == "deny" => return Some(Choice::No),
-                (_, b'\r' | b'\n') if self.typed == "later" && self.question.can_wait => {
-                    return Some(Choice::Later);
-                }
+                (_, b'\r' | b'\n') if self.choice().is_some() => return self.choice(),
                 _ => {
                     self.skipping = None;
                     self.edit(key);
@@ -99,6 +107,22 @@ impl Prompt {
         }
         echo.extend(format!("\r\x1b[K> {}", self.typed).into_bytes());
         None
+    }
+
+    fn choice(&self) -> Option<Choice> {
+        let lasting = self.question.lasting;
+        match (
+            self.typed.strip_prefix(&self.code).map(str::trim),
+            &*self.typed,
+        ) {
+            (Some(""), _) => Some(Choice::Yes),
+            (Some("project"), _) if lasting >= Lasting::Project => Some(Choice::Project),
+            (Some("always"), _) if lasting >= Lasting::Always => Some(Choice::Always),
+            (_, "deny") => Some(Choice::No),
+            (_, "never") if lasting >= Lasting::Project => Some(Choice::Never),
+            (_, "later") if self.question.can_wait => Some(Choice::Later),
+            _ => None,
+        }
     }
 
     fn edit(&mut self, key: u8) {

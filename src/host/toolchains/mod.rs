@@ -55,6 +55,19 @@ impl Toolchains {
         let shown = self.catalogue.places(&self.home, |tool| &tool.show);
         let mut search = Search::new(&self.catalogue, programs);
         shown.iter().for_each(|place| search.whole(&place.on_host));
+        let project = &policy.subject.project;
+        let packages = path::entries(project)
+            .take(500)
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        for folder in packages
+            .map(|entry| entry.path())
+            .chain(std::env::current_dir())
+            .chain([project.clone()])
+        {
+            [".venv", "venv"]
+                .iter()
+                .for_each(|name| search.interpreter_of(&folder.join(name)));
+        }
         let found = search.finish(command);
 
         let mut mounts = Vec::new();

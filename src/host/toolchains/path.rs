@@ -121,6 +121,38 @@ impl<'a, 'b> Search<'a, 'b> {
         }
     }
 
+    /// Shows the Python of a virtual environment in the project, which need not be on PATH. The project
+    /// chooses the place, so nothing is shown but an installation of Python.
+    pub fn interpreter_of(&mut self, environment: &Path) {
+        let Ok(python) = environment.join("bin/python").canonicalize() else {
+            return;
+        };
+        let has_library = |root: &&Path| {
+            entries(&root.join("lib")).any(|version| version.path().join("os.py").is_file())
+        };
+        let Some(root) = python
+            .ancestors()
+            .nth(2)
+            .filter(|root| !self.programs.is_system(root))
+            .filter(has_library)
+        else {
+            return;
+        };
+        // The links on the way, such as uv's from a minor version to its latest patch, are shown too.
+        let first = environment
+            .join("bin/python")
+            .read_link()
+            .ok()
+            .filter(|to| to.is_absolute());
+        if python.parent().is_some_and(|bin| bin.ends_with("bin"))
+            && !self.programs.is_too_wide(root)
+        {
+            self.programs.show(&root.join("bin"));
+            self.parts(root);
+            first.iter().for_each(|link| drop(self.programs.show(link)));
+        }
+    }
+
     fn parts(&mut self, root: &Path) {
         let Some(root) = self.programs.resolve(root) else {
             return;

@@ -57,10 +57,22 @@ impl Known {
         }
     }
 
+    pub fn absorb(&mut self, other: Self) {
+        other
+            .values
+            .values()
+            .flatten()
+            .for_each(|bytes| self.insert(bytes));
+    }
+
     fn add(&mut self, value: &str) {
-        let bytes = &value.as_bytes()[..value.len().min(LONGEST)];
-        let is_secret = !shapes::is_placeholder(value) && !value.starts_with("-----");
-        if let Some(start) = bytes.first_chunk().filter(|_| is_secret) {
+        if !shapes::is_placeholder(value) && !value.starts_with("-----") {
+            self.insert(&value.as_bytes()[..value.len().min(LONGEST)]);
+        }
+    }
+
+    fn insert(&mut self, bytes: &[u8]) {
+        if let Some(start) = bytes.first_chunk() {
             self.starts.resize(1 << 16, false);
             self.starts[pair(start)] = true;
             let alike = self.values.entry(*start).or_default();

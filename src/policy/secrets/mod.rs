@@ -8,6 +8,7 @@ mod keys;
 mod known;
 mod redact;
 mod shapes;
+pub mod stand_in;
 
 use std::borrow::Cow;
 

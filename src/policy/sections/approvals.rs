@@ -15,6 +15,8 @@ pub struct Approvals {
     pub timeout: Duration,
     /// Whether holds wait for `blindado approve` in a run that has no terminal.
     pub wait: bool,
+    /// Whether an owner at the terminal is asked for the hosts, folders and ports that a run lacks.
+    pub offer_grants: bool,
     /// A shell command that is given each hold and prints the answer.
     #[serde(serialize_with = "write_presence")]
     pub command: Option<String>,
@@ -29,6 +31,7 @@ impl Default for Approvals {
         Self {
             timeout: Duration::from_secs(5 * 60),
             wait: false,
+            offer_grants: true,
             command: None,
             webhook: None,
             webhook_secret_file: None,

@@ -12,6 +12,9 @@ pub struct Network {
     pub ca_files: Vec<PathBuf>,
     /// What the model's provider may be asked to do on the agent's behalf.
     pub provider_features: Vec<ProviderFeature>,
+    /// Whether rewriting a remote branch that only cages have pushed to is held, instead of denied.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub force_own_branches: bool,
 }
 
 /// A secret that the proxy puts into requests, where the cage wrote a placeholder.

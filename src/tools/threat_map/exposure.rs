@@ -32,7 +32,7 @@ pub fn inputs(facts: &Facts<'_>) -> Table {
         Code(policy.profile.clone()),
     ]);
     for grant in policy
-        .grants()
+        .reaches()
         .into_iter()
         .filter(|grant| grant.read != Verdict::Deny)
     {
@@ -271,7 +271,7 @@ pub fn actions(facts: &Facts<'_>) -> Table {
         Some(false),
         Verdict::Permit,
     );
-    for grant in policy.grants() {
+    for grant in policy.reaches() {
         let reach = Code(grant.place);
         let request = say!(
             lang,

@@ -117,7 +117,7 @@ fn trifectas(lang: Lang, flows: &[Flow]) -> Vec<Found> {
 fn hosts(facts: &Facts<'_>) -> Vec<Found> {
     let lang = facts.lang;
     let mut found = Vec::new();
-    for grant in facts.policy.grants() {
+    for grant in facts.policy.reaches() {
         let mut flag = |kind: &str, text| found.push((format!("{kind}:{}", grant.place), text));
         if grant.host.contains(['*', '?']) {
             flag(

@@ -6,7 +6,7 @@ use super::hosts::is_shared;
 use super::{Facts, Labelled, Lang};
 use crate::policy::secrets;
 use crate::policy::sections::mcp::Label;
-use crate::policy::{Action, Decision, Grant, Policy, State, Verdict};
+use crate::policy::{Action, Decision, Policy, Reach, State, Verdict};
 
 pub fn all(facts: &Facts<'_>) -> Vec<Flow> {
     let mut flows = vec![of_profile(facts, facts.policy)];
@@ -26,7 +26,7 @@ pub fn all(facts: &Facts<'_>) -> Vec<Flow> {
 
 fn of_profile(facts: &Facts<'_>, policy: &Policy) -> Flow {
     let lang = facts.lang;
-    let grants = policy.grants();
+    let grants = policy.reaches();
     let mut untrusted = vec![(
         say!(
             lang,
@@ -146,7 +146,7 @@ fn private_data(facts: &Facts<'_>, policy: &Policy) -> Vec<Part> {
 
 /// Any request can carry data in its address. Reading is a narrow enough way out for ordinary data
 /// if the owner chose who receives the address, and never for a secret, which fits in one.
-fn cut_of(lang: Lang, grant: &Grant, secrets_loose: bool) -> Option<String> {
+fn cut_of(lang: Lang, grant: &Reach, secrets_loose: bool) -> Option<String> {
     let reading_leaks = grant.read == Verdict::Permit && (secrets_loose || is_shared(&grant.host));
     match grant.send.verdict {
         _ if reading_leaks => None,

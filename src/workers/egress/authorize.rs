@@ -9,8 +9,8 @@ use super::body::{self, Body};
 use super::exchange::Client;
 use super::intent::{self, Kind};
 use super::refusal::Refusal;
-use super::{head, push};
-use crate::policy::{Action, Intent, Verdict};
+use super::{forge, head, lfs, push};
+use crate::policy::{Action, Intent, Remote, Verdict};
 use crate::workers::monitor::Particulars;
 use crate::workers::net::Origin;
 
@@ -23,6 +23,8 @@ pub struct Target<'a> {
     pub client: &'a Client,
     pub origin: &'a Origin,
     pub path: &'a str,
+    /// If the request carries the owner's login of a forge, the repositories that it is lent for.
+    pub lent: Option<&'a [Remote]>,
 }
 
 impl Target<'_> {
@@ -33,6 +35,14 @@ impl Target<'_> {
             path: self.path.to_owned(),
             intent,
         }
+    }
+
+    fn is_held(self, head: &Parts) -> bool {
+        self.client
+            .proxy
+            .monitor
+            .would_decide(&self.action(head.method.as_str(), Intent::Send))
+            == Verdict::Hold
     }
 
     /// Asks the gate, and waits out a hold. Returns the body to send.
@@ -51,6 +61,15 @@ impl Target<'_> {
         }
         let (intent, body) = match intent::classify(head, self.path, !body.is_end_stream()) {
             Kind::Push => return push::review(self, head, body).await,
+            _ if forge::concerns(self, head) => {
+                let bytes = memory
+                    .decoded(&mut head.headers, body::streamed(body))
+                    .await?;
+                (forge::intent_of(self, head, &bytes)?, body::full(bytes))
+            }
+            Kind::Known(Intent::Send) if lfs::is_to_keep(self.path) && self.is_held(head) => {
+                return Err(lfs::keep(self, body).await?);
+            }
             Kind::Known(intent) => (intent, body::streamed(body)),
             Kind::ReadIf(reads) => {
                 let bytes = memory
@@ -61,10 +80,16 @@ impl Target<'_> {
                 } else {
                     Intent::Send
                 };
+                if let Some(answer) =
+                    lfs::offer_to_keep(self, &bytes).filter(|_| self.is_held(head))
+                {
+                    return Err(answer);
+                }
                 (intent, body::full(bytes))
             }
         };
         let action = self.action(head.method.as_str(), intent);
+        monitor.offer(&action).await;
         if monitor.preview(&action) != Verdict::Hold {
             return decide(&action).map(|()| body);
         }
@@ -88,7 +113,10 @@ fn particulars(head: &Parts, body: &Bytes) -> Particulars {
     if head::is_websocket(&head.headers) {
         lines.push("opens a WebSocket: what it then sends is not asked about".into());
     }
-    if !body.is_empty() {
+    let words = forge::describe(head.method.as_str(), head.uri.path(), body);
+    if let Some(words) = words.filter(|_| !head.headers.contains_key(CONTENT_ENCODING)) {
+        lines.extend(words);
+    } else if !body.is_empty() {
         let kind = head
             .headers
             .get(CONTENT_TYPE)

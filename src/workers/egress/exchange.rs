@@ -19,7 +19,7 @@ use super::refusal::Refusal;
 use super::relay::pump;
 use super::tips::Tips;
 use super::upstream::Link;
-use super::{Proxy, guard, head};
+use super::{Proxy, Scope, forge, guard, head, lfs, repository};
 use crate::base::token;
 use crate::policy::Endpoint;
 use crate::workers::monitor::Report;
@@ -72,10 +72,17 @@ impl Client {
             guard::check_route(&path, allowed)?;
         }
         let claims = proxy.broker.claims(origin, &path, &mut head)?;
+        let lent = claims
+            .iter()
+            .find_map(|claim| match &claim.credential.scope {
+                Scope::Api(remotes) => Some(&remotes[..]),
+                _ => None,
+            });
         let target = Target {
             client: self,
             origin,
             path: &path,
+            lent,
         };
         let mut body = target.authorize(&mut head, body).await?;
         if let Some(endpoint) = &proxy.token_endpoint
@@ -114,7 +121,15 @@ impl Client {
         scrubber.prepare(&mut head.headers);
         let tips = Tips::expect(&origin.endpoint, &path, &mut head, &proxy.monitor);
 
-        let mut response = self.send(origin, head, body).await?;
+        let mut response = match proxy.remote_at(origin, &path) {
+            Some((_, rest)) if rest.starts_with("/info/lfs/") => {
+                lfs::send(self, origin, &path, head, body).await?
+            }
+            _ => self.send(origin, head, body).await?,
+        };
+        if lent.is_some() && forge::reads_answer(&path) {
+            response = forge::amend(proxy, response).await?;
+        }
         let switched = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         if switched {
             let upgrade = upgrade.filter(|_| head::is_websocket(response.headers()));
@@ -129,10 +144,10 @@ impl Client {
         }
         head::strip_hop(response.headers_mut(), switched);
         proxy.broker.drop_session(origin, response.headers_mut());
-        let response = scrubber.response(response.map(body::streamed))?;
+        let response = scrubber.response(response)?;
         match tips {
             Some(tips) => Ok(tips.watch(response)),
-            None if is_organisations => guard::organisation::amend(response, &proxy.memory).await,
+            None if is_organisations => guard::organisation::amend(response, proxy).await,
             None => Ok(response),
         }
     }
@@ -143,9 +158,23 @@ impl Client {
         origin: &Origin,
         head: Parts,
         body: Body,
-    ) -> Result<Response<Incoming>, Refusal> {
+    ) -> Result<Response<Body>, Refusal> {
+        let path = head.uri.path().to_owned();
+        match self.proxy.remote_at(origin, &path) {
+            Some(found) => repository::send(self, origin, found, head, body).await,
+            None => self.send_over_http(origin, head, body).await,
+        }
+    }
+
+    pub async fn send_over_http(
+        &self,
+        origin: &Origin,
+        head: Parts,
+        body: Body,
+    ) -> Result<Response<Body>, Refusal> {
         let mut link = self.link.lock().await;
-        Link::send(&mut link, &self.proxy, origin, head, body).await
+        let response = Link::send(&mut link, &self.proxy, origin, head, body).await?;
+        Ok(response.map(body::streamed))
     }
 
     async fn websocket(

@@ -58,6 +58,8 @@ pub fn classify(head: &Parts, path: &str, has_body: bool) -> Kind {
         Kind::ReadIf(is_git_fetch)
     } else if posts("/info/lfs/objects/batch", "application/vnd.git-lfs+json") {
         Kind::ReadIf(is_lfs_download)
+    } else if posts("/info/lfs/locks/verify", "application/vnd.git-lfs+json") {
+        Kind::ReadIf(is_lock_list)
     } else {
         Kind::Known(Intent::Send)
     }
@@ -113,6 +115,17 @@ fn is_lfs_download(body: &[u8]) -> bool {
     let is_id = |object: &Object| object.oid.bytes().all(|byte| byte.is_ascii_hexdigit());
     serde_json::from_slice(body)
         .is_ok_and(|batch: Batch| batch.operation == "download" && batch.objects.iter().all(is_id))
+}
+
+/// Whether a body only asks for the locks that concern a ref, as git-lfs does before each push.
+fn is_lock_list(body: &[u8]) -> bool {
+    let fields = serde_json::from_slice::<serde_json::Map<String, serde_json::Value>>(body);
+    body.len() <= 512
+        && fields.is_ok_and(|fields| {
+            fields
+                .keys()
+                .all(|name| ["ref", "cursor", "limit"].contains(&&**name))
+        })
 }
 
 #[cfg(test)]

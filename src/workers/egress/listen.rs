@@ -170,7 +170,8 @@ async fn admit(proxy: &Proxy, endpoint: &Endpoint) -> Result<Option<Upstream>, R
     let tunnel = monitor.route(endpoint) == Route::Tunnel;
     // Only its requests tell the agent's own errands from its model's wishes.
     let may_be_unneeded = proxy.unneeded.iter().any(|host| host.endpoint == *endpoint);
-    if tunnel || !may_be_unneeded && monitor.preview(&action) == Verdict::Deny {
+    let is_refused = || monitor.preview(&action) == Verdict::Deny && !monitor.may_offer(endpoint);
+    if tunnel || !may_be_unneeded && is_refused() {
         let particulars = Particulars::default();
         Refusal::unless_permitted(monitor.authorize(&action, &particulars).await)?;
     }

@@ -10,17 +10,20 @@ mod body;
 mod broker;
 mod dns;
 mod exchange;
+mod forge;
 #[cfg(test)]
 mod fuzz;
 mod guard;
 mod head;
 mod inspect;
 mod intent;
+mod lfs;
 mod listen;
 pub mod privileged;
 mod push;
 mod refusal;
 mod relay;
+mod repository;
 mod tips;
 mod tunnel;
 mod upstream;
@@ -30,7 +33,8 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use authority::Authority;
-pub use broker::{Credential, TokenEndpoint};
+pub use broker::{Credential, Scope, TokenEndpoint};
+pub use guard::organisation::merge_with_ours;
 pub use upstream::Unreachable;
 
 use self::privileged::Privileged;
@@ -89,6 +93,18 @@ struct Proxy {
     connections: Arc<upstream::ConnectionLog>,
     memory: body::Budget,
     first_contact: upstream::FirstContact,
+    ids: forge::Ids,
+    lfs: lfs::Lfs,
+    moves: repository::Moves,
+}
+
+/// Tells what the proxy still holds when it stops serving.
+struct Ending(Arc<Proxy>);
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        self.0.lfs.tell_unsent(&*self.0.monitor);
+    }
 }
 
 impl Setup {
@@ -118,7 +134,11 @@ impl Setup {
             connections,
             memory: body::Budget::default(),
             first_contact: upstream::FirstContact::default(),
+            ids: forge::Ids::default(),
+            lfs: lfs::Lfs::default(),
+            moves: repository::Moves::default(),
         });
+        let _ending = Ending(proxy.clone());
         tokio::select! {
             served = listen::serve(proxy.clone(), listeners) => served,
             error = proxy.first_contact.failed(), if gives_up_on_model => Err(error.into()),

@@ -5,7 +5,7 @@ use std::fs::File;
 use anyhow::Result;
 use serde_json::{Map, Value};
 
-use crate::workers::git::wire::Push;
+use crate::workers::git::wire::{Push, Update};
 use crate::workers::monitor::BoxFuture;
 use crate::workers::net;
 
@@ -29,6 +29,23 @@ pub trait Privileged: Send + Sync {
     /// Judges the agent's request to its OAuth token endpoint.
     fn request_token(&self, fields: Fields) -> BoxFuture<'_, Result<TokenStep>>;
 
+    /// A stream to one of git's services, if the project's repository of this name is reached over ssh.
+    fn ssh<'a>(
+        &'a self,
+        repository: &'a str,
+        service: Service,
+        is_version_2: bool,
+    ) -> BoxFuture<'a, Result<Option<std::os::unix::net::UnixStream>>>;
+
+    /// Whether a cage made this branch, and pushed the commit that the update replaces.
+    fn is_own_branch(&self, repository: &str, update: &Update) -> bool;
+
+    /// Notes a push that was permitted.
+    fn note_push(&self, repository: &str, updates: &[Update]) -> Result<()>;
+
+    /// Keeps the settings that the agent's organisation has sent, for the next start.
+    fn keep_organisations(&self, settings: &Fields) -> Result<()>;
+
     /// An unlinked file in the run's folder.
     fn spool_file(&self) -> Result<File>;
 
@@ -36,6 +53,21 @@ pub trait Privileged: Send + Sync {
     /// line, and the commits around the push as `git cat-file --batch` prints them. The offset of
     /// `pack` is at the start of the pack. This blocks.
     fn unpack(&self, push: &Push, pack: &File) -> Result<Vec<u8>>;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Service {
+    Fetch,
+    Push,
+}
+
+impl Service {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fetch => "git-upload-pack",
+            Self::Push => "git-receive-pack",
+        }
+    }
 }
 
 /// A credential's position in the host's list.

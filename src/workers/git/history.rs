@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use ring::digest;
 
+use super::trees::{Changes, Trees};
 use crate::base::token;
 
 const SUBJECT_LIMIT: usize = 100;
@@ -16,9 +17,11 @@ pub struct History {
     commits: HashMap<String, Commit>,
     /// The object that each annotated tag names.
     tags: HashMap<String, String>,
+    trees: Trees,
 }
 
 struct Commit {
+    tree: String,
     parents: Vec<String>,
     /// The subject and the author.
     summary: String,
@@ -50,7 +53,10 @@ impl History {
             };
             batch = rest;
             if hash(id.len(), kind, content) == id {
-                history.add(id, kind, &String::from_utf8_lossy(content));
+                match kind {
+                    "tree" => history.trees.add(id, content),
+                    _ => history.add(id, kind, &String::from_utf8_lossy(content)),
+                }
             }
         }
         history
@@ -63,7 +69,7 @@ impl History {
             ("tag", Some(("object", target))) => {
                 self.tags.insert(id.to_owned(), target.to_owned());
             }
-            ("commit", Some(("tree", _))) => {
+            ("commit", Some(("tree", tree))) => {
                 // As for git, only the lines that directly follow the tree name parents.
                 let parents = lines.clone().map_while(|line| line.strip_prefix("parent "));
                 let author = lines.find_map(|line| line.strip_prefix("author "));
@@ -72,6 +78,7 @@ impl History {
                     .unwrap_or("");
                 let subject = message.lines().next().unwrap_or("");
                 let commit = Commit {
+                    tree: tree.to_owned(),
                     parents: parents.map(str::to_owned).collect(),
                     summary: format!("{subject:.SUBJECT_LIMIT$} ({author:.SUBJECT_LIMIT$})"),
                 };
@@ -91,6 +98,27 @@ impl History {
     /// What an annotated tag names, or else `id` itself.
     pub fn peel<'a>(&'a self, id: &'a str) -> &'a str {
         self.tags.get(id).map_or(id, String::as_str)
+    }
+
+    /// Adds the files in which a commit differs from `base`, or else from each of its parents.
+    pub fn changes(&self, id: &str, base: Option<&str>, changes: &mut Changes) {
+        let tree = |id: &str| Some(Some(self.commits.get(id)?.tree.clone()));
+        let trees = self.commits.get(id).and_then(|commit| {
+            let old = match (base, &commit.parents[..]) {
+                (Some(base), _) => vec![tree(base)?],
+                (None, []) => vec![None],
+                (None, parents) => parents
+                    .iter()
+                    .take(2)
+                    .map(|id| tree(id))
+                    .collect::<Option<_>>()?,
+            };
+            Some((&commit.tree, old))
+        });
+        match trees {
+            Some((new, old)) => self.trees.compare(Some(new), &old, "", changes),
+            None => changes.is_complete = false,
+        }
     }
 
     pub fn summary(&self, id: &str) -> &str {

@@ -4,4 +4,5 @@
 mod fuzz;
 pub mod history;
 pub mod pktline;
+pub mod trees;
 pub mod wire;

@@ -83,19 +83,18 @@ impl Link {
         }
     }
 
-    /// An error is the answer that the agent gets instead.
-    fn judge_agents(&self, message: &Message) -> Result<(), Option<Message>> {
+    fn judge_agents(&self, message: Message) -> Judged {
         let Some(method) = message
             .method
             .as_deref()
             .filter(|method| !METHODS.contains(method))
         else {
-            return Ok(());
+            return Ok(message);
         };
-        let params = params(message);
+        let params = params(&message);
         let tool = params["name"].as_str().filter(|_| method == "tools/call");
         if tool.is_some_and(|tool| TOOLS.contains(&tool)) && self.admits(&params["arguments"]) {
-            return Ok(());
+            return Ok(message);
         }
         let reason = "the editor only shows diffs, diagnostics and ordinary files of the project";
         // The agent falls back on its own prompt for a diff, and needs no answer to a notice.
@@ -109,24 +108,51 @@ impl Link {
         Err((message.id.as_ref()).map(|id| Message::error(Some(id), INVALID_REQUEST, reason)))
     }
 
-    /// What the owner selects in a secret or outside the project is not passed on.
-    fn judge_editors(&self, message: &Message) -> Result<(), Option<Message>> {
-        let is_notice = message.method.is_some() && message.id.is_none();
-        (!is_notice || self.admits(&params(message)))
-            .then_some(())
-            .ok_or(None)
+    /// What the owner selects in a secret or outside the project is not passed on, nor are the
+    /// diagnostics of such files.
+    fn judge_editors(&self, message: Message) -> Judged {
+        if message.method.is_some() {
+            return (message.id.is_some() || self.admits(&params(&message)))
+                .then_some(message)
+                .ok_or(None);
+        }
+        let mut whole: Value = serde_json::from_slice(&message.to_line()).map_err(|_| None)?;
+        let parts = whole
+            .pointer_mut("/result/content")
+            .and_then(Value::as_array_mut);
+        for text in parts
+            .into_iter()
+            .flatten()
+            .filter_map(|part| part.get_mut("text"))
+        {
+            if let Some(Ok(mut files)) = text.as_str().map(serde_json::from_str::<Vec<Value>>) {
+                files.retain(|file| self.admits(file));
+                *text = Value::from(files).to_string().into();
+            }
+        }
+        Message::parse_clients(whole.to_string().as_bytes()).map_err(|_| None)
     }
 
     fn admits(&self, fields: &Value) -> bool {
-        PATHS.iter().filter_map(|key| fields.get(key)).all(|path| {
-            let text = path.as_str().unwrap_or_default();
-            let in_url = url::Url::parse(text)
-                .ok()
-                .and_then(|url| url.to_file_path().ok());
-            (self.is_shown)(&in_url.unwrap_or(text.into()))
+        let is_admitted = |key: &str, text: &str| {
+            let path = match url::Url::parse(text).ok().filter(|_| key == "uri") {
+                Some(url) if url.query().or(url.fragment()).is_none() => url.to_file_path().ok(),
+                Some(_) => None,
+                None => Some(text.into()),
+            };
+            !text.contains("/../")
+                && path.is_some_and(|path| path.is_absolute() && (self.is_shown)(&path))
+        };
+        PATHS.iter().all(|key| {
+            fields
+                .get(key)
+                .is_none_or(|path| is_admitted(key, path.as_str().unwrap_or_default()))
         })
     }
 }
+
+/// The message to pass on; or else the answer, if any, that its sender gets instead.
+type Judged = Result<Message, Option<Message>>;
 
 fn params(message: &Message) -> Value {
     let raw = message.members.raw("params");
@@ -138,7 +164,7 @@ fn params(message: &Message) -> Value {
 async fn carry(
     mut socket: WebSocketStream<TcpStream>,
     lines: DuplexStream,
-    judge: impl Fn(&Message) -> Result<(), Option<Message>>,
+    judge: impl Fn(Message) -> Judged,
 ) -> Result<()> {
     let (from_gateway, mut to_gateway) = split(lines);
     let mut from_gateway = BufReader::new(from_gateway).lines();
@@ -155,8 +181,8 @@ async fn carry(
                 let Ok(message) = Message::parse_clients(&frame.into_data()) else {
                     continue;
                 };
-                match judge(&message) {
-                    Ok(()) => to_gateway.write_all(&message.to_line()).await?,
+                match judge(message) {
+                    Ok(message) => to_gateway.write_all(&message.to_line()).await?,
                     Err(Some(answer)) => socket.send(String::from_utf8(answer.to_line())?.into()).await?,
                     Err(None) => {}
                 }

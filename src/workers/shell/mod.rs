@@ -36,17 +36,28 @@ pub struct Context<'a> {
 }
 
 /// The action, ready for [`Policy::decide`]: a shell command gets its analysis.
-pub fn with_analysis(mut action: Action, policy: &Policy) -> Action {
+pub fn with_analysis(action: Action, policy: &Policy) -> Action {
+    with_analysis_but(action, policy, &|_| false)
+}
+
+/// The same, where reading the secret files that are `harmless` gives away nothing.
+pub fn with_analysis_but(
+    mut action: Action,
+    policy: &Policy,
+    harmless: &dyn Fn(&Path) -> bool,
+) -> Action {
     if let Action::Shell(shell) = &mut action {
         let context = Context {
             cwd: &collapse(&policy.subject.project, &shell.cwd),
             home: policy.home(),
             is_disposable: &|path| policy.is_disposable(path),
-            is_secret: &|path| policy.names_secret(path),
+            is_secret: &|path| policy.names_secret(path) && !harmless(path),
         };
         let mut walk = run(&shell.command, &context);
         walk.reach(&shell.through_links);
-        shell.analysis = Some(walk.finish());
+        let mut analysis = walk.finish();
+        analysis.reads.retain(|path| !harmless(path));
+        shell.analysis = Some(analysis);
     }
     action
 }

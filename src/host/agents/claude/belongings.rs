@@ -61,16 +61,20 @@ impl Search<'_> {
     fn instructions(&mut self) {
         let mut files = vec![self.owners.join("CLAUDE.md")];
         files.extend(entries(&self.owners.join("rules")));
+        self.follow(files, "/".as_ref());
+        let home = self.policy.home();
         let above = self.policy.subject.project.ancestors().skip(1);
-        let above = above.filter(|folder| folder.starts_with(self.policy.home()));
-        for file in
-            above.flat_map(|folder| ["CLAUDE.md", "CLAUDE.local.md"].map(|name| folder.join(name)))
-        {
-            files.extend(self.bring(&file, "Claude Code reads").then_some(file));
-        }
-        for _ in 0..IMPORT_DEPTH {
-            files = files.iter().flat_map(|file| self.imports(file)).collect();
-            files.retain(|file| self.bring(file, "your instructions import"));
+        for folder in above.filter(|folder| folder.starts_with(home)) {
+            // A folder above the project may be a stranger's too, so it brings only its own files.
+            let bounds = if folder == home {
+                Path::new("/")
+            } else {
+                folder
+            };
+            let mut files =
+                Vec::from(["CLAUDE.md", "CLAUDE.local.md"].map(|name| folder.join(name)));
+            files.retain(|file| self.bring_within(bounds, file, "Claude Code reads"));
+            self.follow(files, bounds);
         }
         let project = &self.policy.subject.project;
         let own = ["CLAUDE.md", "CLAUDE.local.md"].map(|name| self.imports(&project.join(name)));
@@ -82,6 +86,29 @@ impl Search<'_> {
                 self.leave_out(&file, "the project's instructions import");
             }
         }
+    }
+
+    fn follow(&mut self, mut files: Vec<PathBuf>, bounds: &Path) {
+        for _ in 0..IMPORT_DEPTH {
+            files = files.iter().flat_map(|file| self.imports(file)).collect();
+            files.retain(|file| self.bring_within(bounds, file, "your instructions import"));
+        }
+    }
+
+    fn bring_within(&mut self, bounds: &Path, file: &Path, user: &str) -> bool {
+        let is_text = file.extension().is_some_and(|end| end == "md");
+        if bounds.parent().is_none()
+            || is_text && crate::base::links::resolve(file).starts_with(bounds)
+        {
+            return self.bring(file, user);
+        }
+        if file.is_file()
+            && !self.policy.cage_may_see(file)
+            && self.found.left_out.len() < MAX_FILES
+        {
+            self.leave_out(file, user);
+        }
+        false
     }
 
     fn imports(&self, file: &Path) -> Vec<PathBuf> {
@@ -154,6 +181,17 @@ impl Search<'_> {
                 ));
             }
         }
+        for key in ["awsAuthRefresh", "gcpAuthRefresh"]
+            .into_iter()
+            .filter(|key| layers.text(key).is_some())
+        {
+            self.note(format!(
+                "`{key}` does not run; when your session expires, run its command on the host"
+            ));
+        }
+        if managed::forbids_hooks(&layers.managed) || managed::forbids_hooks(&layers.remote) {
+            self.note("your organisation's settings keep your own hooks from running".into());
+        }
         if layers.text("autoMemoryDirectory").is_some() {
             self.note(
                 "the cage keeps its memory in the usual place, not in your `autoMemoryDirectory`; \
@@ -174,11 +212,12 @@ impl Search<'_> {
         for file in layers.untrusted() {
             if managed::COMMANDS
                 .iter()
+                .chain(&["enabledPlugins"])
                 .any(|key| file.settings.get(key).is_some())
             {
                 let name = printable_path(&file.path);
                 self.note(format!(
-                    "the hooks in {name} do not run; read them, then run `blindado trust`"
+                    "the hooks in {name}, and those of its plugins, do not run; read them, then run `blindado trust`"
                 ));
             }
         }
@@ -202,7 +241,15 @@ impl Search<'_> {
             return false;
         }
         let is_named = |path: &Path| self.policy.treatment(path, false) == Treatment::Masked;
-        let text = text::read(file, secrets::SIZE_LIMIT).unwrap_or_default();
+        let text = text::read(file, secrets::SIZE_LIMIT);
+        let is_program = file
+            .metadata()
+            .is_ok_and(|found| found.permissions().mode() & 0o100 != 0);
+        if text.is_err() && !is_program {
+            self.leave_out(file, user);
+            return false;
+        }
+        let text = text.unwrap_or_default();
         if is_named(file)
             || is_named(&crate::base::links::resolve(file))
             || secrets::redact(&text, &Default::default()) != text

@@ -5,18 +5,21 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 
 use super::managed;
 use super::plugins::{self, Plugin};
 use crate::base::dirs::Dirs;
+use crate::base::folder::Folder;
 use crate::base::text;
 use crate::host::agents::settings::{self, options};
 use crate::host::agents::template::Edit;
 use crate::host::config::trust;
 use crate::host::credentials::Variables;
 
+/// Where Claude Code keeps an organisation's settings, which it obeys until it has fetched them again.
+pub const REMOTE_SETTINGS: &str = "remote-settings.json";
 /// The file can be large, because it also holds the owner's history.
 const MAX_GLOBAL: u64 = 256 << 20;
 /// What the cage gets of `.claude.json`: the account, and the answers that were given once.
@@ -90,14 +93,17 @@ impl Layers {
                 is_trusted: true,
             });
         }
-        let cached = |folder: &Path| {
-            settings::read_table(&folder.join("remote-settings.json")).unwrap_or_default()
-        };
-        let mut remote = cached(owners);
-        // The cage's copy is the agent's word, so it can only take the owner's hooks away.
-        if managed::forbids_hooks(&cached(cages)) {
-            remote = json!({"allowManagedHooksOnly": true, "env": remote["env"]});
-        }
+        // The cage's own copy is the agent's word, so the proxy keeps another.
+        let copies = [
+            owners.join(REMOTE_SETTINGS),
+            cages.with_added_extension(REMOTE_SETTINGS),
+        ];
+        let newest = copies
+            .iter()
+            .max_by_key(|path| path.metadata().and_then(|found| found.modified()).ok());
+        let remote = newest
+            .and_then(|path| settings::read_table(path).ok())
+            .unwrap_or_default();
         let is_moved = owners != dirs.home.join(".claude") || owners.join(".claude.json").exists();
         let global = if is_moved { owners } else { &dirs.home };
         Ok(Self {
@@ -105,7 +111,7 @@ impl Layers {
                 .context("cannot merge this machine's managed settings for Claude Code")?,
             remote,
             plugins: Vec::from_iter(
-                plugins::enabled(owners, project)
+                plugins::enabled(dirs, owners, project)
                     .into_iter()
                     .filter(|_| is_wanted("user")),
             ),
@@ -148,6 +154,21 @@ impl Layers {
         }
     }
 
+    /// Writes the cage's copy of the organisation's settings afresh.
+    pub fn write_remote(&self, folder: &Folder) -> Result<()> {
+        let mut remote = self.remote.as_object().cloned().unwrap_or_default();
+        managed::remove_keys(&mut remote);
+        if remote.is_empty() {
+            return folder.remove(REMOTE_SETTINGS.as_ref());
+        }
+        crate::workers::egress::merge_with_ours(&mut remote);
+        folder.write(
+            REMOTE_SETTINGS.as_ref(),
+            Value::from(remote).to_string().as_bytes(),
+            std::time::SystemTime::now(),
+        )
+    }
+
     /// What the cage's `.claude.json` gets from the owner's.
     pub fn edits(&self, project: &Path) -> Vec<Edit> {
         let edit = |path: &[&str], value: &Value| Edit::new(".claude.json", path, value.clone());
@@ -175,6 +196,12 @@ fn take_given(given: &str, project: &Path, command: &mut [OsString]) -> Result<O
     let settings = match given.trim_start().starts_with('{') {
         true => settings::Format::Json.parse(given.into())?,
         false if path.starts_with(project) || path.canonicalize()?.starts_with(project) => {
+            let part = trust::agent_settings(&path).unwrap_or_default();
+            let part: Value = serde_json::from_slice(&part).unwrap_or_default();
+            anyhow::ensure!(
+                part["env"].is_null() && part["apiKeyHelper"].is_null(),
+                "a file in the project cannot choose the provider; move it out of the project, or into .claude/settings.json"
+            );
             return Ok(None);
         }
         false => settings::Format::Json.parse(text::read(&path, settings::FILE_LIMIT)?)?,

@@ -7,5 +7,5 @@ mod managed;
 pub mod plugins;
 
 pub use belongings::Belongings;
-pub use layers::Layers;
+pub use layers::{Layers, REMOTE_SETTINGS};
 pub use managed::{KEYS, MANAGED_SETTINGS, mounts};

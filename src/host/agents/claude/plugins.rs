@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::base::dirs::Dirs;
 use crate::base::text::shell_word;
 use crate::host::agents::settings::{merge, read_table};
+use crate::host::config::trust;
 
 pub struct Plugin {
     /// Without its marketplace.
@@ -59,19 +61,21 @@ impl Plugin {
     }
 }
 
-/// The plugins that are on in `project`. `owners` is the owner's folder of Claude Code.
-pub fn enabled(owners: &Path, project: &Path) -> Vec<Plugin> {
+/// The plugins that the owner, or a trusted file, has on in `project`. `owners` is the owner's folder of Claude Code.
+pub fn enabled(dirs: &Dirs, owners: &Path, project: &Path) -> Vec<Plugin> {
     let json = |path: PathBuf| read_table(&path).unwrap_or_default();
     let installed = json(owners.join("plugins/installed_plugins.json"));
     let Some(plugins) = installed["plugins"].as_object() else {
         return Vec::new();
     };
-    let files = [
-        project.join(".claude/settings.local.json"),
-        project.join(".claude/settings.json"),
-        owners.join("settings.json"),
-    ];
-    let settings = files.map(json);
+    let trusted = |name: &str| {
+        let path = project.join(name);
+        let part = trust::agent_settings(&path)
+            .filter(|part| trust::is_trusted(dirs, project, &path, part).unwrap_or(false))?;
+        serde_json::from_slice(&part).ok()
+    };
+    let mut settings: Vec<Value> = trust::AGENT_FILES.into_iter().filter_map(trusted).collect();
+    settings.push(json(owners.join("settings.json")));
     let plugin = |(id, installs): (&String, &Value)| {
         let is_on = settings
             .iter()

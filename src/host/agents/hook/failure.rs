@@ -10,7 +10,11 @@ use crate::host::gate::Denial;
 const LISTED: usize = 5;
 
 /// What programs print, and what it means in the cage.
-const SIGNS: [(&[&str], &str); 3] = [
+const SIGNS: [(&[&str], &str); 4] = [
+    (
+        &["Bad system call", "SIGSYS"],
+        "32-bit programs do not run in the cage. Use a 64-bit build, or the owner can run it outside.",
+    ),
     (
         &[
             ": Read-only file system",
@@ -56,11 +60,17 @@ pub struct Adviser {
 }
 
 impl Adviser {
-    pub fn advise(&mut self, trouble: &str, denials: &[Denial]) -> Option<String> {
+    pub fn advise(
+        &mut self,
+        trouble: &str,
+        denials: &[Denial],
+        masks: Vec<String>,
+    ) -> Option<String> {
         let shows = |signs: &[&str]| signs.iter().any(|sign| trouble.contains(sign));
         let fresh = denials.iter().filter(|denial| self.is_news(denial));
         let mut causes: Vec<String> = fresh.map(describe).collect();
         causes.truncate(LISTED);
+        causes.extend(masks.iter().map(|hint| brief(hint)));
         let signs = SIGNS.iter().filter(|(signs, _)| shows(signs));
         causes.extend(signs.map(|(_, meaning)| (*meaning).to_owned()));
         if causes.is_empty() && shows(&DOUBTFUL) {
@@ -107,10 +117,10 @@ mod tests {
             count: 1,
         }];
         let mut adviser = Adviser::default();
-        let advice = adviser.advise("curl: (6)", &denials).unwrap();
+        let advice = adviser.advise("curl: (6)", &denials, Vec::new()).unwrap();
         assert!(advice.contains("--allow-host a.example"));
-        assert_eq!(adviser.advise("2 tests failed", &denials), None);
-        let advice = adviser.advise("touch: /x: Read-only file system", &denials);
+        assert_eq!(adviser.advise("2 tests failed", &denials, Vec::new()), None);
+        let advice = adviser.advise("touch: /x: Read-only file system", &denials, Vec::new());
         assert!(advice.unwrap().contains("--allow-write"));
     }
 }

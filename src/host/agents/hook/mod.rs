@@ -12,6 +12,7 @@ mod results;
 mod server;
 mod watchdog;
 mod wire;
+mod wishes;
 
 pub use answer::{Options, answer};
 pub use call::Event;

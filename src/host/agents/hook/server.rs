@@ -17,7 +17,7 @@ use crate::base::links::collapse;
 use crate::host::audit::{Event, Via};
 use crate::host::gate::{Gate, Particulars};
 use crate::policy::sections::network::ProviderFeature;
-use crate::policy::{Action, Decision, Route, Verdict};
+use crate::policy::{Action, Decision, Grant, Route, Verdict};
 use crate::workers::shell;
 
 /// Calls served at once; others wait in the socket's queue.
@@ -72,6 +72,8 @@ enum Step {
     Reply(Reply),
     /// Claude Code's prompt needs a terminal, and cannot tell who answers it.
     AskApprover(Action),
+    /// The owner can grant what the call lacks. It is decided after that.
+    Offer(Vec<Grant>, Vec<Action>, Ask),
 }
 
 impl Server {
@@ -94,10 +96,26 @@ impl Server {
         let turn = self.turns.acquire().await?;
         let step = spawn_blocking(move || server.consider(&line)).await??;
         drop(turn);
+        let was_waiting = matches!(step, Step::Offer(..));
+        let step = match step {
+            Step::Offer(folders, actions, mut ask) => {
+                send(stream, &Reply::Waiting).await?;
+                ask.misses_file &= !self.gate.request(folders.clone()).await || folders.is_empty();
+                for action in &actions {
+                    self.gate.offer(action).await;
+                }
+                let server = Arc::clone(&self);
+                spawn_blocking(move || server.decide(actions, &ask)).await?
+            }
+            other => other,
+        };
         match step {
+            Step::Offer(..) => unreachable!("a call is decided after its offer"),
             Step::Reply(reply) => Ok(reply),
             Step::AskApprover(action) => {
-                send(stream, &Reply::Waiting).await?;
+                if !was_waiting {
+                    send(stream, &Reply::Waiting).await?;
+                }
                 let particulars = Particulars::default();
                 tokio::select! {
                     decision = self.gate.authorize(Via::Hook, &action, &particulars) => {
@@ -120,51 +138,85 @@ impl Server {
                 self.gate.note_hook_call(ask.id.as_deref());
                 match ask.searches_web.then(|| self.refuse_search()).flatten() {
                     Some(refusal) => Ok(Step::Reply(Reply::Decision(refusal))),
-                    None => self.decide(ask),
+                    None => self.examine(ask),
                 }
             }
             Message::Report(report) => Ok(Step::Reply(self.take_report(&report))),
         }
     }
 
+    fn examine(&self, mut ask: Ask) -> Result<Step> {
+        ensure!(
+            ask.actions.len() <= ACTION_LIMIT,
+            "the call touches more than {ACTION_LIMIT} files; split it"
+        );
+        let (policy, is_attended) = (
+            self.gate.extended(),
+            self.gate.asking().terminal && !self.gate.asking().never,
+        );
+        // The cage has a stand-in for such a file, which is there to be read.
+        let is_harmless = |path: &std::path::Path| {
+            policy.has_stand_in(path) && (is_attended || policy.is_for_development(path, None))
+        };
+        let mut actions = std::mem::take(&mut ask.actions);
+        actions.retain(|action| !matches!(action, Action::Read(path) if is_harmless(&collapse(&policy.subject.project, path))));
+        let actions = Vec::from_iter(
+            actions
+                .into_iter()
+                .map(|action| shell::with_analysis_but(action, &policy, &is_harmless)),
+        );
+        if self.gate.asks_for_grants() && !ask.never_ask {
+            let is_missing = |path: &std::path::Path| self.gate.cage_lacks(path);
+            let folders = Vec::from_iter(
+                actions
+                    .iter()
+                    .flat_map(|action| super::wishes::folders(action, &policy, &is_missing)),
+            );
+            let state = self.gate.state();
+            if !folders.is_empty()
+                || actions
+                    .iter()
+                    .any(|action| !policy.grants_for(action, &state).is_empty())
+            {
+                return Ok(Step::Offer(folders, actions, ask));
+            }
+        }
+        Ok(self.decide(actions, &ask))
+    }
+
     /// Decides, and logs, the action of a call that fares worst.
-    fn decide(&self, ask: Ask) -> Result<Step> {
+    fn decide(&self, actions: Vec<Action>, ask: &Ask) -> Step {
         let Ask {
-            actions,
             never_ask,
             has_prompt,
             misses_file,
             ..
-        } = ask;
-        ensure!(
-            actions.len() <= ACTION_LIMIT,
-            "the call touches more than {ACTION_LIMIT} files; split it"
-        );
+        } = *ask;
         let previews = actions.into_iter().rev().filter_map(|action| {
-            let action = shell::with_analysis(action, self.gate.policy());
             let preview = self.gate.preview(&action);
             let deferred = preview.verdict == Verdict::Hold && self.proxy_will_ask(&action);
             let is_left_to_others = self.cage_decides(&action, &preview, misses_file)
+                || self.only_ends_own_processes(&action, &preview)
                 || self.deletes_own_files(&action, &preview)
                 || !never_ask && self.workspace_will_ask(&action, &preview);
             (!is_left_to_others).then_some((preview, deferred, action))
         });
         let worst = previews.max_by_key(|(preview, deferred, _)| (preview.verdict, !deferred));
         let Some((preview, deferred, action)) = worst else {
-            return Ok(Step::Reply(Reply::Nothing));
+            return Step::Reply(Reply::Nothing);
         };
         let is_prompt_enough =
             has_prompt && self.gate.asking().terminal && preview.approvers.is_empty();
         if preview.verdict == Verdict::Hold && !(deferred || never_ask || is_prompt_enough) {
-            return Ok(Step::AskApprover(action));
+            return Step::AskApprover(action);
         }
         let decision = self.gate.decide(Via::Hook, &action);
         let is_silent = decision.verdict == Verdict::Hold && deferred && !never_ask;
-        Ok(Step::Reply(if is_silent {
+        Step::Reply(if is_silent {
             Reply::Nothing
         } else {
             Reply::Decision(decision)
-        }))
+        })
     }
 
     /// The proxy would refuse the search too, but Claude Code turns that into a cryptic error.
@@ -195,6 +247,17 @@ impl Server {
         decision.rule.is_none()
             && !is_missing
             && matches!(action, Action::Read(path) if !collapse(project, path).starts_with(project))
+    }
+
+    /// The cage's PID namespace has no process of the owner's.
+    fn only_ends_own_processes(&self, action: &Action, decision: &Decision) -> bool {
+        let is_built_in = decision
+            .source
+            .as_ref()
+            .is_some_and(|source| source.starts_with("built-in "));
+        decision.verdict == Verdict::Hold
+            && is_built_in
+            && matches!(action, Action::Shell(shell) if self.gate.extended().only_kills(shell, &self.gate.state()))
     }
 
     /// What the agent made in this run is its own to delete. The host's project lacks such a file
@@ -229,7 +292,7 @@ impl Server {
             }
             Action::Shell(shell) => self
                 .gate
-                .policy()
+                .extended()
                 .leaves_to_proxy(shell, &self.gate.state()),
             _ => false,
         }
@@ -239,8 +302,9 @@ impl Server {
         self.gate.scan_output(&report.output);
         self.gate.scan_output(&report.trouble);
         let mut adviser = self.adviser.lock().unwrap_or_else(PoisonError::into_inner);
+        let masks = self.gate.recent_mask_hints();
         let advice = (!report.trouble.is_empty())
-            .then(|| adviser.advise(&report.trouble, &self.gate.tally().denials));
+            .then(|| adviser.advise(&report.trouble, &self.gate.tally().denials, masks));
         let all = advice.flatten().into_iter().chain(self.gate.take_news());
         all.reduce(|advice, news| format!("{advice}\n{news}"))
             .map_or(Reply::Nothing, Reply::Advice)

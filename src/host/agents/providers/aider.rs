@@ -13,7 +13,19 @@ pub fn choose(setting: &Setting) -> Result<Choice> {
         over.extend(setting.dotenv(&folder.join(".env"))?);
     }
     let under = Vec::new();
-    Ok(setting.usual(Variables { over, under }))
+    let mut variables = Variables { over, under };
+    // Each of its options has a variable too, which wins.
+    for name in ["OPENAI_API_BASE", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"] {
+        let option = format!("--{}", name.to_lowercase().replace('_', "-"));
+        let given = setting
+            .option(&[&option])
+            .filter(|_| name.ends_with("BASE"))
+            .map(Into::into);
+        if let Some(value) = given.or_else(|| variables.get(&format!("AIDER_{name}"))) {
+            variables.over.insert(0, (name.into(), value));
+        }
+    }
+    Ok(setting.usual(variables))
 }
 
 /// The variables that its YAML settings stand for.

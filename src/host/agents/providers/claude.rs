@@ -26,6 +26,15 @@ const OTHER_WAYS: [&str; 5] = [
     "CLAUDE_CODE_CLIENT_CERT",
     "CLAUDE_CODE_CUSTOM_OAUTH_URL",
 ];
+/// How the variables of Anthropic's end that choose an address or an account.
+const ROUTING: [&str; 6] = [
+    "_URL",
+    "_KEY",
+    "_TOKEN",
+    "_PROJECT_ID",
+    "_RESOURCE",
+    "_HEADERS",
+];
 const HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
 
 pub fn choose(setting: &Setting, layers: &Layers) -> Result<Choice> {
@@ -103,16 +112,21 @@ fn refuse_unbrokered(layers: &Layers, variables: &Variables) -> Result<()> {
         );
     }
     for file in layers.untrusted() {
+        // The project's own tests may need AWS's variables, which matter to the agent only on Bedrock.
+        let matters = |name: &str| match name {
+            _ if name.starts_with("AWS_") => variables.is_on("CLAUDE_CODE_USE_BEDROCK"),
+            _ if name.starts_with("ANTHROPIC_") => ROUTING.iter().any(|end| name.ends_with(end)),
+            _ => {
+                name.strip_prefix("CLAUDE_CODE_USE_").is_none_or(|end| {
+                    ["BEDROCK", "VERTEX", "FOUNDRY"]
+                        .iter()
+                        .chain(&OTHER_PROVIDERS)
+                        .any(|known| *known == end)
+                }) && (!name.starts_with("CLAUDE_CODE_SKIP_") || name.ends_with("_AUTH"))
+            }
+        };
         let mut chosen = super::texts(&file.settings["env"]).filter(|(name, value)| {
-            let is_switch = ["BEDROCK", "VERTEX", "FOUNDRY"]
-                .iter()
-                .chain(&OTHER_PROVIDERS)
-                .any(|end| name.strip_prefix("CLAUDE_CODE_USE_") == Some(end));
-            let is_routing = name.starts_with("ANTHROPIC_")
-                && ["_URL", "_KEY", "_TOKEN"]
-                    .iter()
-                    .any(|end| name.ends_with(end));
-            (is_switch || is_routing) && variables.get(name).unwrap_or_default() != *value
+            matters(name) && variables.get(name).unwrap_or_default() != *value
         });
         let helper = file.settings.get("apiKeyHelper").map(|_| "apiKeyHelper");
         if let Some(name) = chosen.next().map(|(name, _)| name).or(helper) {

@@ -21,6 +21,7 @@ use super::hook::Protocol;
 use super::preset::{self, Preset};
 use super::settings::options;
 use super::template::Edit;
+use crate::base::dirs::Dirs;
 use crate::host::credentials::{Key, Proof, Variables};
 use crate::policy::secrets;
 
@@ -28,6 +29,7 @@ use crate::policy::secrets;
 pub struct Setting<'a> {
     pub name: &'a str,
     pub preset: &'a Preset,
+    pub dirs: &'a Dirs,
     pub home: &'a Path,
     pub project: &'a Path,
     /// The owner's folders of the agent, in the preset's order.

@@ -20,6 +20,16 @@ const MANAGED: &str = "/etc/opencode/opencode.json";
 
 pub fn choose(setting: &Setting) -> Result<Choice> {
     let mut choice = setting.usual(Variables::default());
+    for name in [
+        "OPENCODE_CONFIG",
+        "OPENCODE_CONFIG_CONTENT",
+        "OPENCODE_CONFIG_DIR",
+    ] {
+        ensure!(
+            choice.variables.get(name).is_none(),
+            "{name} is set, and providers are taken only from its usual opencode.json; move the settings there"
+        );
+    }
     let mut config = Value::Null;
     let folder = setting.owners.iter().find(|folder| {
         folder.join("opencode.json").exists() || folder.join("opencode.jsonc").exists()

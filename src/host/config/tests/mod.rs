@@ -80,6 +80,7 @@ impl Owner {
                 ],
             }],
             remotes: vec![Remote {
+                forge: None,
                 endpoint: Endpoint::parse("git.example.com", 443)?,
                 path: "/team/app.git".to_owned(),
             }],

@@ -97,7 +97,12 @@ fn hosts_ports_and_wildcards() {
         .map(|host| policy.route(&Endpoint::parse(host, 1).unwrap()));
     assert_eq!(routes, [Route::Tunnel, Route::Inspect]);
     assert_eq!(
-        verdict(&policy.with_host("a.test").unwrap(), connect("a.test")),
+        verdict(
+            &policy
+                .with(&crate::policy::Grant::Host("a.test".into()))
+                .unwrap(),
+            connect("a.test")
+        ),
         Permit
     );
 }

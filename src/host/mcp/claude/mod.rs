@@ -97,7 +97,7 @@ pub fn servers(dirs: &Dirs, project: &Path) -> Vec<Listed> {
         all.extend(brought.into_iter().filter(wanted));
     }
     let disabled = std::mem::take(&mut local.disabled_mcp_servers);
-    all.extend(local.listed(Scope::User, true));
+    all.extend(local.listed(Scope::Local, true));
     all.retain(|one| {
         !disabled
             .iter()

@@ -10,7 +10,7 @@ use crate::host::mcp::inventory::Listed;
 
 /// Each is named `plugin_PLUGIN_SERVER`, which gives its tools the names that they have without a cage.
 pub fn servers(dirs: &Dirs, project: &Path) -> Vec<Listed> {
-    let plugins = plugins::enabled(&folder(dirs), project).into_iter();
+    let plugins = plugins::enabled(dirs, &folder(dirs), project).into_iter();
     let mut listed = Vec::new();
     for plugin in plugins {
         // The cage can write a plugin that is in the project.

@@ -35,7 +35,7 @@ use self::git::Gits;
 use self::identity::Identity;
 use self::locate::Locator;
 use self::opens::Parked;
-use super::calls::{Caller, Request};
+use super::calls::{Caller, Dial, Request};
 use super::settle::{Recorder, Time};
 use super::view::{CageTree, EndsTheCage, Names, Renames};
 use crate::base::text::printable_path;
@@ -57,6 +57,8 @@ pub struct Setting {
     /// Without a twin and a recorder, there are only the renames of a staged view to help along.
     pub brokered: Option<(OwnedFd, Recorder)>,
     pub staged: Option<Renames>,
+    /// Takes the connections to the cage's loopback, if its filter sends those.
+    pub dials: tokio::sync::mpsc::UnboundedSender<Dial>,
     pub names: Arc<Names>,
     pub user: User,
     pub gate: Arc<Gate>,
@@ -142,6 +144,10 @@ fn serve(setting: Setting, stop: &OwnedFd, started: std::time::SystemTime) -> an
         if called.contains(PollFlags::IN)
             && let Ok(call) = notify::receive(calls.as_fd())
         {
+            if call.number == libc::SYS_connect {
+                let _ = Dial::of(call, &calls).map(|dial| setting.dials.send(dial));
+                continue;
+            }
             let reply = broker
                 .as_mut()
                 .map_or(Ok(Reply::Proceed), |broker| broker.consider(&call));

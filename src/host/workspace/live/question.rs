@@ -139,7 +139,7 @@ impl Broker {
                     self.ripen_pointer(&path, file, true);
                     self.judge_held_again();
                 }
-                Choice::Yes => {
+                Choice::Yes | Choice::Project | Choice::Always => {
                     self.land(&path, version.as_ref(), "you agreed");
                     if !self.drafts.has(&path) {
                         self.tell_model(&path, "is now changed for the owner too, who agreed");
@@ -156,7 +156,7 @@ impl Broker {
                         "is back as it was: the owner refused your change. Do not make it again",
                     );
                 }
-                Choice::No | Choice::Later => {
+                Choice::No | Choice::Never | Choice::Later => {
                     self.drafts
                         .all
                         .entry(path)

@@ -48,11 +48,17 @@ impl StandIns {
     }
 
     /// git takes a file whose size or mode differs from its index for changed, without reading it.
-    pub fn mask(&mut self, path: &Path, tracked: Option<&Tracked>) -> Result<()> {
+    pub fn mask(
+        &mut self,
+        path: &Path,
+        tracked: Option<&Tracked>,
+        shown: Option<Vec<u8>>,
+    ) -> Result<()> {
         match tracked.map(|file| (file.mode >> 12, file)) {
             Some((0o10, file)) => {
-                let mut notice = NOTICE.to_vec();
-                notice.resize((file.size as usize).min(1 << 16), b'\n');
+                let fits = |shown: &Vec<u8>| shown.len() <= file.size as usize;
+                let mut notice = shown.filter(fits).unwrap_or(NOTICE.to_vec());
+                notice.resize((file.size as usize).min(notice.len().max(1 << 16)), b'\n');
                 let mode = if file.mode & 0o100 == 0 { 0o644 } else { 0o755 };
                 Ok(self.file(path, &notice, mode)?.set_len(file.size.into())?)
             }
@@ -61,7 +67,9 @@ impl StandIns {
                 Ok(symlink(path.read_link()?, self.source(path))?)
             }
             Some(_) if path.is_dir() => self.folder(path),
-            _ => self.file(path, NOTICE, 0o644).map(drop),
+            _ => self
+                .file(path, shown.as_deref().unwrap_or(NOTICE), 0o644)
+                .map(drop),
         }
     }
 

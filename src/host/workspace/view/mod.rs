@@ -1,5 +1,6 @@
 //! The read-only, live and staged views of the project.
 
+pub mod added;
 mod apart;
 mod cache;
 mod git_files;
@@ -88,7 +89,7 @@ impl View {
         kind: Kind,
         base: Option<PathBuf>,
     ) -> Result<Self> {
-        let (mut survey, repos) = examine(dirs, policy, kind, run.is_some())?;
+        let (mut survey, repos) = examine_all(dirs, policy, kind, run.is_some())?;
         if kind == Kind::Staged {
             staged::check(&mut survey)?;
         }
@@ -222,11 +223,27 @@ impl Drop for WorkFolders {
     }
 }
 
-fn examine(dirs: &Dirs, policy: &Policy, kind: Kind, remember: bool) -> Result<(Survey, Repos)> {
+fn examine_all(
+    dirs: &Dirs,
+    policy: &Policy,
+    kind: Kind,
+    remember: bool,
+) -> Result<(Survey, Repos)> {
     let mut warnings = Vec::new();
     let roots = roots::choose(dirs, policy, kind, &mut warnings)?;
-    let mut survey = Survey::take(dirs, policy, roots, remember)?;
+    let (mut survey, repos) = examine(dirs, policy, roots, kind, remember)?;
     survey.warnings.splice(..0, warnings);
+    Ok((survey, repos))
+}
+
+fn examine(
+    dirs: &Dirs,
+    policy: &Policy,
+    roots: Vec<survey::Root>,
+    kind: Kind,
+    remember: bool,
+) -> Result<(Survey, Repos)> {
+    let mut survey = Survey::take(dirs, policy, roots, remember)?;
     let mut repos = Repos::examine(dirs, &mut survey);
     // A mount would keep a live run from reinstalling the package, whose keys are public anyway.
     let is_needed = |path: &Path, cause: Cause| {
@@ -255,7 +272,7 @@ pub struct FoundSecret {
 
 /// The secrets in the project, and in the other folders that the policy shows.
 pub fn secrets_found(dirs: &Dirs, policy: &Policy) -> Result<Vec<FoundSecret>> {
-    let (survey, repos) = examine(dirs, policy, Kind::ReadOnly, false)?;
+    let (survey, repos) = examine_all(dirs, policy, Kind::ReadOnly, false)?;
     Ok(found(&survey, &repos))
 }
 

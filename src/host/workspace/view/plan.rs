@@ -15,6 +15,7 @@ use super::{Kind, Tree, staged};
 use crate::base::dirs;
 use crate::base::text::{self, printable_path};
 use crate::cage::mounts::{Access, Mount};
+use crate::host::config::stand_in;
 use crate::policy::Policy;
 use crate::policy::secrets;
 
@@ -252,12 +253,14 @@ impl Planner<'_> {
                         .into_iter()
                         .filter(|(file, _)| file.starts_with(path) && *file != path)
                     {
-                        layer.mask(file, entry)?;
+                        layer.mask(file, entry, stand_in(self.policy, file))?;
                     }
                 }
-                Cover::Mask(_) | Cover::Allowed => {
-                    layer.mask(path, self.repos.tracked.get(path))?
-                }
+                Cover::Mask(_) | Cover::Allowed => layer.mask(
+                    path,
+                    self.repos.tracked.get(path),
+                    stand_in(self.policy, path).filter(|_| *cover != Cover::Allowed),
+                )?,
             }
         }
         Ok(())

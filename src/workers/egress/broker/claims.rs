@@ -3,10 +3,10 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hyper::HeaderMap;
-use hyper::header::{AUTHORIZATION, HeaderValue};
+use hyper::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
 
-use super::credential::{Credential, git_repository};
+use super::credential::{Credential, Scope, git_repository};
 use crate::workers::egress::head::{is_among, query_pairs};
 use crate::workers::egress::refusal::Refusal;
 
@@ -35,6 +35,7 @@ const CREDENTIAL_PARAMETERS: [&str; 7] = [
 
 pub struct Claim<'a> {
     pub credential: &'a Credential,
+    pub header: HeaderName,
     pub form: Form,
 }
 
@@ -44,15 +45,20 @@ pub enum Form {
     /// After this scheme, such as `Bearer `, or after nothing.
     After(String),
     Basic,
+    /// As the user's name in Basic authentication, with no password.
+    User,
 }
 
 impl<'a> Claim<'a> {
     /// Claims the credential for a git request that carries none. git sends one only after a 401,
     /// and the cage has none to give it.
     pub fn for_git(credential: &'a Credential, path: &str, head: &Parts) -> Option<Self> {
-        let wanted = credential.header == AUTHORIZATION && git_repository(path).is_some();
+        let is_gits = matches!(credential.scope, Scope::Host | Scope::Repository(_));
+        let wanted =
+            is_gits && credential.header == AUTHORIZATION && git_repository(path).is_some();
         (wanted && !head.headers.contains_key(AUTHORIZATION)).then_some(Self {
             credential,
+            header: AUTHORIZATION,
             form: Form::Basic,
         })
     }
@@ -74,7 +80,11 @@ pub fn in_headers<'a>(
         let value = String::from_utf8_lossy(value.as_bytes());
         let claim = |credential: &'a Credential| {
             let form = form_of(&value, &credential.placeholder)?;
-            Some(Claim { credential, form })
+            Some(Claim {
+                credential,
+                header: name.clone(),
+                form,
+            })
         };
         // An agent may send one key in two headers.
         let for_this_header = ours.iter().filter(|one| one.header == name);
@@ -82,9 +92,9 @@ pub fn in_headers<'a>(
             .chain(ours)
             .find_map(claim)
             .ok_or_else(|| foreign(name.as_str()))?;
-        if claim.credential.header == name {
+        if claim.credential.goes_in(name) {
             claims.push(claim);
-        } else if claim.form == Form::Basic {
+        } else if !matches!(claim.form, Form::After(_)) {
             // The other half of the user and password pair could be the attacker's credential.
             return Err(foreign(name.as_str()));
         }
@@ -144,7 +154,11 @@ fn form_of(value: &str, placeholder: &str) -> Option<Form> {
     let pair = String::from_utf8(BASE64_STANDARD.decode(token).ok()?).ok()?;
     let (user, password) = pair.split_once(':')?;
     let ours = scheme.eq_ignore_ascii_case("basic") && [user, password].contains(&placeholder);
-    ours.then_some(Form::Basic)
+    ours.then_some(if password.is_empty() {
+        Form::User
+    } else {
+        Form::Basic
+    })
 }
 
 #[cfg(test)]

@@ -2,22 +2,42 @@
 
 use hyper::header::HeaderName;
 
-use crate::policy::Endpoint;
+use crate::policy::url_pattern::UrlPath;
+use crate::policy::{Endpoint, Remote};
 use crate::workers::egress::privileged::CredentialId;
 use crate::workers::net::Origin;
 
 pub struct Credential {
     pub id: CredentialId,
     pub origins: Vec<Origin>,
-    /// For a git remote's token, the one repository that it is for, without `.git`.
-    pub repository: Option<String>,
+    pub scope: Scope,
     pub header: HeaderName,
     pub placeholder: String,
     /// A request that carries the placeholder is signed, instead of getting a value.
     pub signs: bool,
 }
 
+/// Where on its hosts a credential may be used.
+#[derive(Clone)]
+pub enum Scope {
+    /// On any path, in its header.
+    Host,
+    /// On any path, in whichever header for credentials the client puts it.
+    AnyHeader,
+    /// In git's requests for one repository, by its path without `.git`.
+    Repository(String),
+    /// In the part of a forge's API that is about these repositories.
+    Api(Vec<Remote>),
+}
+
 impl Credential {
+    /// GitLab takes one token in either of two headers.
+    pub fn goes_in(&self, header: &HeaderName) -> bool {
+        self.header == header
+            || matches!(self.scope, Scope::AnyHeader)
+            || self.header == "authorization" && header == "private-token"
+    }
+
     /// Whether `endpoint` is one of its hosts. Ports 80 and 443 count as the same service.
     pub fn is_for(&self, endpoint: &Endpoint) -> bool {
         let web = |port| [80, 443].contains(&port);
@@ -29,8 +49,14 @@ impl Credential {
 
     /// Whether this credential applies to a request for this path.
     pub fn guards(&self, endpoint: &Endpoint, path: &str) -> bool {
-        let inside = |repository: &String| git_repository(path) == Some(repository);
-        self.is_for(endpoint) && self.repository.as_ref().is_none_or(inside)
+        self.is_for(endpoint)
+            && match &self.scope {
+                Scope::Host | Scope::AnyHeader => true,
+                Scope::Repository(repository) => git_repository(path) == Some(repository),
+                Scope::Api(remotes) => remotes
+                    .iter()
+                    .any(|remote| remote.has_api_path(endpoint, &UrlPath::new(path))),
+            }
     }
 }
 

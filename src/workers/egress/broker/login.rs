@@ -92,7 +92,7 @@ impl TokenEndpoint {
         let (head, body) = client.send(&self.origin, head, body).await?.into_parts();
         let (status, mut headers) = (head.status, head.headers);
         let memory = &client.proxy.memory;
-        let bytes = memory.decoded(&mut headers, body::streamed(body)).await?;
+        let bytes = memory.decoded(&mut headers, body).await?;
         let answer: Fields = serde_json::from_slice(&bytes).unwrap_or_default();
         let text = |name| answer.get(name).and_then(Value::as_str).map(str::to_owned);
         let mut secrets = pending.old_tokens();

@@ -12,7 +12,7 @@ use hyper::HeaderMap;
 use hyper::header::{COOKIE, HeaderName, HeaderValue, SET_COOKIE};
 use hyper::http::request::Parts;
 
-pub use credential::Credential;
+pub use credential::{Credential, Scope};
 pub use login::TokenEndpoint;
 pub use scrub::Scrubber;
 
@@ -85,7 +85,12 @@ impl Broker {
         unsigned: impl Fn() -> Option<Unsigned>,
     ) -> Result<Vec<String>, Refusal> {
         let mut secrets = Vec::new();
-        for Claim { credential, form } in claims {
+        for Claim {
+            credential,
+            header,
+            form,
+        } in claims
+        {
             if credential.signs {
                 let request =
                     unsigned().ok_or_else(|| Refusal::failure("this request cannot be signed"))?;
@@ -99,11 +104,16 @@ impl Broker {
             };
             let text = match form {
                 Form::After(scheme) => format!("{scheme}{}", secret.value),
-                Form::Basic => format!("Basic {}", secret.basic()),
+                Form::User if matches!(credential.scope, Scope::AnyHeader) => {
+                    let pair = crate::workers::net::basic(&secret.value, "");
+                    secrets.push(pair.clone());
+                    format!("Basic {pair}")
+                }
+                Form::Basic | Form::User => format!("Basic {}", secret.basic()),
             };
             let mut value = HeaderValue::try_from(text).map_err(Refusal::failure)?;
             value.set_sensitive(true);
-            headers.insert(credential.header.clone(), value);
+            headers.insert(header, value);
             secrets.extend([secret.basic(), secret.value]);
         }
         for secret in self.known_at(origin) {

@@ -9,7 +9,9 @@ use hyper::header::{
 use hyper::{HeaderMap, Response, StatusCode};
 use serde_json::Value;
 
-use crate::workers::egress::body::{self, Body, Budget};
+use crate::workers::egress::Proxy;
+use crate::workers::egress::body::{self, Body};
+use crate::workers::egress::privileged::Fields;
 use crate::workers::egress::refusal::Refusal;
 
 pub const PATH: &str = "/api/claude_code/settings";
@@ -20,25 +22,34 @@ pub fn prepare(request: &mut HeaderMap) {
     request.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
 }
 
-pub async fn amend(response: Response<Body>, memory: &Budget) -> Result<Response<Body>, Refusal> {
+pub async fn amend(response: Response<Body>, proxy: &Proxy) -> Result<Response<Body>, Refusal> {
     if response.status() != StatusCode::OK {
         return Ok(response);
     }
     let (mut head, body) = response.into_parts();
-    let bytes = memory.decoded(&mut head.headers, body).await?;
+    let bytes = proxy.memory.decoded(&mut head.headers, body).await?;
     let mut answer: Value = serde_json::from_slice(&bytes).map_err(Refusal::failure)?;
-    let settings = answer.get_mut("settings").and_then(Value::as_object_mut);
-    if let Some(settings) = settings.filter(|settings| !settings.is_empty()) {
-        settings.insert("managedSourcesBehavior".into(), "merge".into());
-        if settings.remove("disableAllHooks") == Some(true.into()) {
-            settings.remove("hooks");
-            settings.insert("allowManagedHooksOnly".into(), true.into());
+    if let Some(settings) = answer.get_mut("settings").and_then(Value::as_object_mut) {
+        proxy
+            .privileged
+            .keep_organisations(settings)
+            .map_err(Refusal::failure)?;
+        if !settings.is_empty() {
+            merge_with_ours(settings);
         }
-        // Its sandbox needs namespaces, which the cage refuses.
-        settings.remove("sandbox");
     }
     for name in [CONTENT_LENGTH, TRANSFER_ENCODING, ETAG] {
         head.headers.remove(name);
     }
     Ok(Response::from_parts(head, body::full(answer.to_string())))
+}
+
+pub fn merge_with_ours(settings: &mut Fields) {
+    settings.insert("managedSourcesBehavior".into(), "merge".into());
+    if settings.remove("disableAllHooks") == Some(true.into()) {
+        settings.remove("hooks");
+        settings.insert("allowManagedHooksOnly".into(), true.into());
+    }
+    // Its sandbox needs namespaces, which the cage refuses.
+    settings.remove("sandbox");
 }

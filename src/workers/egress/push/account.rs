@@ -4,9 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use super::survey::Survey;
 use crate::workers::git::history::Walk;
+use crate::workers::git::trees::Changes;
 use crate::workers::git::wire::{Push, Update};
 
 const COMMITS_SHOWN: usize = 20;
+const FILES_SHOWN: usize = 50;
 /// Each ref that moves costs a walk of the history.
 const MOVE_LIMIT: usize = 200;
 
@@ -15,11 +17,19 @@ pub struct Account {
     pub lines: Vec<String>,
     /// Why the push counts as forced, if it does.
     pub forced: Option<String>,
+    /// The refs whose history it rewrites, and that the owner lets a cage rewrite.
+    pub rewritten: Vec<String>,
+    changes: Changes,
 }
 
 impl Account {
     /// `survey` is asked only if the names and ids alone do not show the push to be forced.
-    pub fn of(push: &Push, survey: impl FnOnce() -> anyhow::Result<Survey>) -> Self {
+    /// `own` are the refs that may be rewritten.
+    pub fn of(
+        push: &Push,
+        own: &[String],
+        survey: impl FnOnce() -> anyhow::Result<Survey>,
+    ) -> Self {
         let mut account = Self::default();
         // The changes to refs that exist come first, so that a crowd of new ones cannot hide them.
         let mut updates: Vec<_> = push.updates.iter().collect();
@@ -36,11 +46,54 @@ impl Account {
         }
         if account.forced.is_none() {
             match survey() {
-                Ok(survey) => account.add_commits(&updates, &survey),
+                Ok(survey) => account.add_commits(&updates, own, &survey),
                 Err(error) => account.forced = Some(format!("its ancestry is unknown: {error:#}")),
             }
         }
         account
+    }
+
+    /// The lines for the owner. Protected files come before the commits, since a prompt cuts what does not fit.
+    pub fn into_lines(mut self, is_protected: impl Fn(&str) -> bool) -> Vec<String> {
+        let (protected, ordinary): (Vec<_>, Vec<_>) = self
+            .changes
+            .paths
+            .iter()
+            .partition(|path| is_protected(path));
+        let listed = |paths: Vec<&String>, mark: &str| {
+            let more = paths
+                .len()
+                .checked_sub(FILES_SHOWN + 1)
+                .map(|more| format!("  {mark}and {} more", more + 1));
+            Vec::from_iter(
+                paths
+                    .iter()
+                    .take(FILES_SHOWN)
+                    .map(|path| format!("  {mark}{path}"))
+                    .chain(more),
+            )
+        };
+        let mut first = Vec::from_iter(
+            self.rewritten
+                .iter()
+                .map(|name| format!("REWRITES {name}, which only cages have pushed to")),
+        );
+        first.extend(
+            (!self.changes.is_complete)
+                .then(|| "NOT SHOWN: some of its files could not be read".into()),
+        );
+        first.extend(
+            listed(protected, "PROTECTED ")
+                .iter()
+                .map(|line| line.trim_start().to_owned()),
+        );
+        self.lines.extend(
+            (!self.changes.paths.is_empty())
+                .then(|| format!("files: {}", self.changes.paths.len())),
+        );
+        self.lines.extend(listed(ordinary, ""));
+        self.lines.splice(..0, first);
+        self.lines
     }
 
     /// Compares each old id with the server's ref. The client states that id, and not every server
@@ -55,7 +108,7 @@ impl Account {
         }
     }
 
-    fn add_commits(&mut self, updates: &[&Update], survey: &Survey) {
+    fn add_commits(&mut self, updates: &[&Update], own: &[String], survey: &Survey) {
         let history = &survey.history;
         let mut listed: HashSet<&str> = HashSet::new();
         for &update in updates {
@@ -65,7 +118,11 @@ impl Account {
                     let before: HashSet<_> =
                         before.commits.into_iter().chain(before.unknown).collect();
                     let walk = history.walk(new, |id| before.contains(id));
-                    self.check_advance(&update.name, old, &walk);
+                    match own.contains(&update.name) && !walk.stops.contains(&old.as_str()) {
+                        true => self.rewritten.push(update.name.clone()),
+                        false => self.check_advance(&update.name, old, &walk),
+                    }
+                    history.changes(new, Some(old), &mut self.changes);
                     walk
                 }
                 (None, Some(new)) => history.walk(history.peel(new), |id| {
@@ -92,6 +149,9 @@ impl Account {
                 ));
             }
             listed.extend(walk.commits);
+        }
+        for id in &survey.sent {
+            history.changes(id, None, &mut self.changes);
         }
         let strays = survey
             .sent

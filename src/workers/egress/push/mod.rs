@@ -18,7 +18,7 @@ use hyper::{Method, StatusCode};
 use tokio::sync::{Mutex, Semaphore};
 
 use self::account::Account;
-use self::spool::Spool;
+pub use self::spool::Spool;
 use self::survey::Survey;
 use super::authorize::Target;
 use super::body::{self, Body};
@@ -34,7 +34,7 @@ const RESULT_TYPE: &str = "application/x-git-receive-pack-result";
 
 /// These limit concurrent pushes. Each takes disk space until it is sent, and memory while git
 /// unpacks it.
-static SPOOLS: Semaphore = Semaphore::const_new(4);
+pub static SPOOLS: Semaphore = Semaphore::const_new(4);
 static UNPACKING: Mutex<()> = Mutex::const_new(());
 
 /// Decides a `git-receive-pack` request, and returns the body to send.
@@ -43,6 +43,7 @@ pub async fn review(target: Target<'_>, head: &mut Parts, body: Incoming) -> Res
         client,
         origin,
         path,
+        ..
     } = target;
     let repository = (path.strip_suffix(SERVICE))
         .filter(|_| head.method == Method::POST && head.uri.query().is_none())
@@ -54,6 +55,7 @@ pub async fn review(target: Target<'_>, head: &mut Parts, body: Incoming) -> Res
         repository,
     };
     let plain = review.action(Intent::Push);
+    review.monitor.offer(&plain).await;
     if review.monitor.preview(&plain) == Verdict::Deny {
         Refusal::unless_permitted(review.monitor.decide(&plain))?;
     }
@@ -140,7 +142,33 @@ impl PushCheck<'_> {
         if self.monitor.would_decide(&plain) == Verdict::Deny {
             return Refusal::unless_permitted(self.monitor.decide(&plain));
         }
-        let mut account = self.account(push, spool).await.map_err(Refusal::failure)?;
+        let proxy = &self.client.proxy;
+        let name = proxy
+            .remote_at(self.origin, &format!("{}{SERVICE}", self.repository))
+            .map(|(remote, _)| remote.name());
+        let objects = name
+            .as_ref()
+            .map(|name| proxy.lfs.take(name))
+            .unwrap_or_default();
+        let remembered = name.filter(|_| proxy.policy.sections.network.force_own_branches);
+        let may_ask = self.monitor.would_decide(&plain) == Verdict::Hold;
+        let is_own = |update: &&wire::Update| {
+            may_ask
+                && remembered
+                    .as_ref()
+                    .is_some_and(|name| proxy.privileged.is_own_branch(name, update))
+        };
+        let own = push
+            .updates
+            .iter()
+            .take(200)
+            .filter(is_own)
+            .map(|update| update.name.clone())
+            .collect();
+        let mut account = self
+            .account(push, own, spool)
+            .await
+            .map_err(Refusal::failure)?;
         if account.forced.is_none() {
             let refs = self.advertisement(head).await?;
             account.check_claims(
@@ -153,16 +181,28 @@ impl PushCheck<'_> {
             "push to {endpoint}{} (refs: {refs}, bytes: {size})",
             self.repository
         );
-        let forced = account.forced.iter().map(|why| format!("FORCED: {why}"));
+        let why_forced = account.forced.clone();
+        let forced = why_forced.iter().map(|why| format!("FORCED: {why}"));
+        let bytes = bytesize::ByteSize(objects.iter().map(|object| object.contents.size).sum());
+        let large = (!objects.is_empty())
+            .then(|| format!("LFS objects: {}, of {bytes} together", objects.len()));
+        let is_protected = |path: &str| {
+            proxy
+                .policy
+                .is_protected(&proxy.policy.subject.project.join(path), false)
+        };
         let particulars = Particulars {
             lines: [title]
                 .into_iter()
                 .chain(forced)
-                .chain(account.lines)
+                .chain(large)
+                .chain(account.into_lines(is_protected))
                 .collect(),
-            payload_digest: digest,
+            payload_digest: objects.iter().fold(digest, |digest, object| {
+                crate::base::token::sha256((digest + &object.id).as_bytes())
+            }),
         };
-        let action = match account.forced {
+        let action = match why_forced {
             Some(_) => self.action(Intent::ForcePush),
             None => plain,
         };
@@ -171,20 +211,43 @@ impl PushCheck<'_> {
             self.monitor.report(Report::Note(text));
         }
         let mut decision = self.monitor.authorize(&action, &particulars).await;
-        if let Some(why) = account.forced {
+        if let Some(why) = why_forced {
             decision.reason = format!("{why}, and {}", decision.reason);
         }
-        Refusal::unless_permitted(decision)
+        Refusal::unless_permitted(decision)?;
+        if !objects.is_empty() {
+            let login = self.with_login(head.clone()).await?.headers;
+            super::lfs::send_kept(self.client, self.origin, self.repository, &login, objects)
+                .await?;
+        }
+        remembered.map_or(Ok(()), |name| {
+            proxy
+                .privileged
+                .note_push(&name, &push.updates)
+                .map_err(Refusal::failure)
+        })
     }
 
-    async fn account(&self, push: &Arc<Push>, spool: &Spool) -> Result<Account> {
+    async fn with_login(&self, mut head: Parts) -> Result<Parts, Refusal> {
+        let (broker, path) = (
+            &self.client.proxy.broker,
+            format!("{}/info/refs", self.repository),
+        );
+        let claims = broker.claims(self.origin, &path, &mut head)?;
+        broker
+            .fill(self.origin, claims, &mut head.headers, || None)
+            .await?;
+        Ok(head)
+    }
+
+    async fn account(&self, push: &Arc<Push>, own: Vec<String>, spool: &Spool) -> Result<Account> {
         let (push, pack) = (push.clone(), spool.file.try_clone()?);
         let host = self.client.proxy.privileged.clone();
         let permit = UNPACKING.lock().await;
         let work = move || {
             let _permit = permit;
 
-            Account::of(&push, || {
+            Account::of(&push, &own, || {
                 Survey::from_output(&host.unpack(&push, &pack)?, &push.shallow)
             })
         };
@@ -208,20 +271,10 @@ impl PushCheck<'_> {
             head.headers.remove(name);
         }
         head.headers.remove("git-protocol");
-        let (proxy, path) = (&self.client.proxy, format!("{}/info/refs", self.repository));
-        let claims = proxy.broker.claims(self.origin, &path, &mut head)?;
-        proxy
-            .broker
-            .fill(self.origin, claims, &mut head.headers, || None)
-            .await?;
+        let (proxy, head) = (&self.client.proxy, self.with_login(head).await?);
         let response = self.client.send(self.origin, head, body::full("")).await?;
         match response.status() {
-            StatusCode::OK => {
-                proxy
-                    .memory
-                    .collect(body::streamed(response.into_body()))
-                    .await
-            }
+            StatusCode::OK => proxy.memory.collect(response.into_body()).await,
             status => Err(Refusal::failure(format!(
                 "asked for its refs, the server said {status}"
             ))),

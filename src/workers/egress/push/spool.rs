@@ -70,6 +70,17 @@ impl Spool {
         Ok(())
     }
 
+    pub fn sha256(&self) -> Result<String> {
+        let (mut hasher, mut piece) = (
+            ring::digest::Context::new(&ring::digest::SHA256),
+            vec![0; PIECE as usize],
+        );
+        while let count @ 1.. = (&self.file).read(&mut piece)? {
+            hasher.update(&piece[..count]);
+        }
+        Ok(crate::base::token::hex(hasher.finish().as_ref()))
+    }
+
     /// Reads it all, and goes back to its start.
     pub fn digest(&mut self) -> Result<String> {
         let digest = blake3::Hasher::new().update_reader(&self.file)?.finalize();

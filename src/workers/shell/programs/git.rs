@@ -119,8 +119,8 @@ fn push(shell: &mut Shell<'_>, options: &Options<'_>, phrase: &str) {
     }
     let forces =
         |refspec: &&str| refspec.starts_with('+') || refspec.len() > 1 && refspec.starts_with(':');
-    let forced = options.has("f d force-with-lease delete mirror prune")
-        || options.operands.iter().any(forces);
+    let forced =
+        options.has("f force d delete mirror prune") || options.operands.iter().any(forces);
     shell.flag(
         if forced {
             Class::ForcePush
@@ -129,6 +129,13 @@ fn push(shell: &mut Shell<'_>, options: &Options<'_>, phrase: &str) {
         },
         phrase,
     );
+    if !forced && options.has("force-with-lease") {
+        shell.flag_target(
+            Class::ForcePush,
+            phrase,
+            crate::workers::shell::Target::Lease,
+        );
+    }
 }
 
 fn shows(shell: &mut Shell<'_>, verb: &str, options: &Options<'_>) -> Output {

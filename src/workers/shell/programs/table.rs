@@ -1,5 +1,6 @@
 //! The tools that a subcommand or a flag makes dangerous. `table.txt` describes its own format.
 
+use crate::workers::shell::Target;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
@@ -60,7 +61,17 @@ pub fn judge(shell: &mut Shell<'_>, call: Call<'_>) -> bool {
         for (_, class, terms) in lines {
             let terms: Vec<_> = terms.split_ascii_whitespace().collect();
             if matches(&terms, call.args) {
-                shell.flag(*class, call.phrase());
+                let is_forges = matches!(call.name, "gh" | "glab")
+                    && matches!(class, Class::Publish | Class::Send);
+                shell.flag_target(
+                    *class,
+                    &call.phrase(),
+                    if is_forges {
+                        Target::Forge
+                    } else {
+                        Target::Unknown
+                    },
+                );
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::{History, MAX_CONVERSATION, MAX_MEMORY, is_conversation, is_memory};
@@ -87,6 +87,20 @@ impl History {
             Some([_, shown]) => shown.clone().into_bytes(),
             None => self.read(&change.path)?.context("it is gone")?,
         };
+        if let (Some(_), Ok(found)) = (&change.texts, target.metadata()) {
+            let copied = self
+                .record
+                .files
+                .get(&change.path)
+                .map(|copy| copy.modified);
+            ensure!(
+                copied == found.modified().ok(),
+                "the host has changed {} since; the next run merges that into the cage's copy, so export it after that",
+                change.name
+            );
+            // The cage's copy lacks the secrets that were redacted.
+            std::fs::copy(&target, target.with_added_extension("bak"))?;
+        }
         let mut whole = cages.clone();
         if change.texts.is_none() && target.exists() {
             let copied = self.record.files.get(&change.path).and_then(|copy| {

@@ -5,7 +5,7 @@ use std::io::Read;
 
 use super::Facts;
 use super::git_folders::hold_together;
-use crate::host::config::read_secrets;
+use crate::host::config::read_secrets_under;
 use crate::host::git::roles::Role;
 use crate::host::workspace::settle::node::Node;
 use crate::host::workspace::settle::record::{Change, below};
@@ -29,7 +29,7 @@ pub fn hold(changes: &mut [Change], facts: &Facts) {
         return;
     }
     // A masked value can still reach the agent, from git's history or a mask that the host dropped.
-    let hidden = read_secrets(&facts.start.masked);
+    let hidden = read_secrets_under(facts.policy, &facts.start.masked);
     let found_in = |bytes: &[u8]| facts.secrets.found_in(bytes) || hidden.found_in(bytes);
     let old = |secret: bool| -> HashSet<_> {
         let changes = changes.iter().filter(|change| change.secret == secret);

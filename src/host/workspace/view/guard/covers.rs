@@ -82,8 +82,12 @@ impl Covers {
         }
         let known = self.names.learnt().covers.get(path).cloned();
         let cover = match known {
-            Some(Cover::Mask(source)) if source.is_dir() == path.is_dir() => Cover::Mask(source),
-            Some(Cover::Mask(_)) => self.blank(path.is_dir())?,
+            Some(Cover::Mask(source))
+                if source.is_dir() == path.is_dir() && !self.gate.policy().has_stand_in(path) =>
+            {
+                Cover::Mask(source)
+            }
+            Some(Cover::Mask(_)) => self.blank(path)?,
             Some(Cover::Allowed) => {
                 let name = printable_path(path);
                 self.gate.touch_secret(format!(
@@ -106,20 +110,26 @@ impl Covers {
 
     /// Masks a secret that was not there at the start.
     pub fn add(&self, path: &Path) -> Result<()> {
-        self.mount(path, self.blank(path.is_dir())?)
+        self.mount(path, self.blank(path)?)
     }
 
     pub fn expose(&self, path: &Path, how: &str) {
-        self.gate
-            .expose(format!("{} was {how} on the host", self.names.short(path)));
+        if !self.gate.policy().is_for_development(path, None) {
+            self.gate
+                .expose(format!("{} was {how} on the host", self.names.short(path)));
+        }
     }
 
-    fn blank(&self, is_folder: bool) -> Result<Cover> {
+    fn blank(&self, real: &Path) -> Result<Cover> {
+        let is_folder = real.is_dir();
         let make = |path: &Path| {
             if is_folder {
                 fs::create_dir(path)
             } else {
-                fs::write(path, "")
+                fs::write(
+                    path,
+                    crate::host::config::stand_in(self.gate.policy(), real).unwrap_or_default(),
+                )
             }
         };
         self.stand_in(make).map(Cover::Mask)

@@ -79,7 +79,7 @@ impl Guard {
         }
         let patrol = Arc::new(Mutex::new(patrol));
         let sentry = Arc::downgrade(&patrol);
-        gate.set_sentry(move || {
+        gate.add_sentry(move || {
             sentry
                 .upgrade()
                 .map_or(Ok(()), |patrol| lock(&patrol).attend())

@@ -6,7 +6,7 @@ use super::{Decision, Endpoint, Intent, Policy, Remote, Route, State, Verdict, n
 
 /// What the whole policy answers for a place that some rule opens.
 #[derive(Clone, Debug)]
-pub struct Grant {
+pub struct Reach {
     /// The host, with its port and path if the rule gives them.
     pub place: String,
     /// The host alone. It may hold wildcards.
@@ -28,22 +28,22 @@ struct Place {
 
 impl Policy {
     /// Every place that can be reached at some point of a run, but for the agent's own routes.
-    pub fn grants(&self) -> Vec<Grant> {
-        let mut grants: Vec<Grant> = Vec::new();
+    pub fn reaches(&self) -> Vec<Reach> {
+        let mut reaches: Vec<Reach> = Vec::new();
         let opening =
             |rule: &&Rule| rule.kinds.meets(Kinds::NETWORK) && rule.verdict != Verdict::Deny;
         for rule in self.rules.iter().filter(opening) {
             let places = self.places(rule).into_iter();
-            for grant in places.filter_map(|place| self.grant(rule, place)) {
-                let width = |grant: &Grant| (grant.send.verdict, grant.read);
-                match grants.iter_mut().find(|known| known.place == grant.place) {
-                    Some(known) if width(&grant) < width(known) => *known = grant,
+            for reach in places.filter_map(|place| self.reach(rule, place)) {
+                let width = |reach: &Reach| (reach.send.verdict, reach.read);
+                match reaches.iter_mut().find(|known| known.place == reach.place) {
+                    Some(known) if width(&reach) < width(known) => *known = reach,
                     Some(_) => {}
-                    None => grants.push(grant),
+                    None => reaches.push(reach),
                 }
             }
         }
-        grants
+        reaches
     }
 
     fn places(&self, rule: &Rule) -> Vec<Place> {
@@ -78,6 +78,15 @@ impl Policy {
             match hosts {
                 Hosts::Matching(urls) => places.extend(of_pattern(urls)),
                 Hosts::Remote => places.extend(self.subject.remotes.iter().map(of_remote)),
+                Hosts::Repository(name) => {
+                    places.extend(
+                        self.subject
+                            .remotes
+                            .iter()
+                            .filter(|remote| remote.name() == *name)
+                            .map(of_remote),
+                    );
+                }
                 _ => {}
             }
         }
@@ -85,7 +94,7 @@ impl Policy {
     }
 
     /// Asks the policy about a request that the rule was written for, since others may override it.
-    fn grant(&self, rule: &Rule, place: Place) -> Option<Grant> {
+    fn reach(&self, rule: &Rule, place: Place) -> Option<Reach> {
         let Place {
             name,
             host,
@@ -112,7 +121,7 @@ impl Policy {
             send = self.decide_connect(&endpoint, &state);
             read = send.verdict;
         }
-        (read.min(send.verdict) != Verdict::Deny).then(|| Grant {
+        (read.min(send.verdict) != Verdict::Deny).then(|| Reach {
             place: name,
             host,
             source: rule.source.clone(),
