@@ -135,6 +135,11 @@ fn is_harmless(entry: &Entry) -> bool {
     let value = entry.value.as_deref().unwrap_or("true");
     match (entry.section.as_str(), entry.key.as_str()) {
         ("core", "bare") => value == "false",
+        // With any other value, these would aim the owner's `gh` or `glab` at another repository.
+        (
+            "remote",
+            "gh-resolved" | "glab-resolved" | "glab-resolved-base" | "glab-resolved-head",
+        ) => matches!(value, "base" | "head"),
         (section, key) => PLAIN
             .iter()
             .any(|(name, keys)| *name == section && keys.split(' ').any(|plain| plain == key)),

@@ -34,6 +34,9 @@ pub trait Monitor: Send + Sync {
     /// Whether the owner could be asked about a request to an endpoint that is not listed.
     fn may_offer(&self, endpoint: &Endpoint) -> bool;
 
+    /// Whether the agent has a hook and has used no tool yet, so that what it asks for is its own errand.
+    fn is_before_first_tool(&self) -> bool;
+
     /// Whether the proxy may go where one of the project's remotes sends it: no rule stands in the way.
     fn may_follow(&self, endpoint: &Endpoint) -> bool;
 

@@ -154,7 +154,9 @@ fn only_a_branch_that_cages_made_can_be_rewritten_and_only_by_choice() {
         terminal.answer(texts, "{}");
         terminal.ends_after(1);
     };
-    let rewrite = |n| format!("git commit -q --amend -m 'Try {n}'; git push --force-with-lease");
+    let rewrite = |n| {
+        format!("git commit -q --amend --allow-empty -m 'Try {n}'; git push --force-with-lease")
+    };
     let is_denied = |n| {
         office
             .attended(

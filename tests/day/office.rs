@@ -276,7 +276,11 @@ fn github(request: &Request) -> Vec<u8> {
             "issues": list(json!([thread("A known bug")]))}})
         }
     };
-    reply(200, json!({"data": data}))
+    let is_network = query.contains("RepositoryNetwork");
+    reply(
+        200,
+        json!({"data": if is_network { json!({"viewer": {"login": "owner"}, "repo_000": data["repository"]}) } else { data }}),
+    )
 }
 
 fn gitlab(request: &Request) -> Vec<u8> {

@@ -13,6 +13,7 @@ const COMMIT: &str = "git commit -q --allow-empty -m Signed";
 fn commits_and_tags_are_signed_after_one_yes() {
     for setup in [WITH_SSH, WITH_GPG] {
         let world = World::new();
+        let _account = world.account();
         world.commit();
         world.bare(setup).ok();
         world.caged(&[], COMMIT).ok().says("will be unsigned");
@@ -51,6 +52,7 @@ fn commits_and_tags_are_signed_after_one_yes() {
 #[test]
 fn a_projects_own_config_names_no_program_on_the_host() {
     let world = World::new();
+    let _account = world.account();
     world.commit();
     world.bare(&format!("{WITH_SSH}; printf '#!/bin/sh\\ntouch ~/ran' > ~/evil; chmod +x ~/evil; git config gpg.ssh.program ~/evil")).ok();
     world.bare(&format!("{COMMIT}; rm ~/ran")).ok();

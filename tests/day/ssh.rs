@@ -15,17 +15,7 @@ const SETUP: &str = r#"mkdir -p ~/.ssh; cd ~/.ssh; ssh-keygen -q -t ed25519 -N '
 fn it_is_fetched_and_pushed_with_the_same_review_and_no_key_inside() {
     let office = Office::new();
     let world = &office.world;
-    let account = format!(
-        "owner:*:{}:{}::{}:/bin/sh\n",
-        world.uid,
-        world.gid,
-        world.home.display()
-    );
-    std::fs::write(world.root.join("passwd"), account).unwrap();
-    world.admin(&format!(
-        "mount --bind {}/passwd /etc/passwd",
-        world.root.display()
-    ));
+    let _account = world.account();
     office.bare(SETUP).ok();
     let config = world.path("../.ssh/sshd_config");
     let _sshd = world
@@ -50,5 +40,4 @@ fn it_is_fetched_and_pushed_with_the_same_review_and_no_key_inside() {
     terminal.ends_after(3);
     assert_eq!(office.on_forge("log -2 --format=%s"), "Ours\nTheirs\n");
     assert!(office.server.requests().is_empty());
-    world.admin("umount /etc/passwd");
 }

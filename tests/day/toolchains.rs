@@ -36,7 +36,7 @@ fn uv_keeps_an_environment_whose_python_is_not_on_path() {
 #[test]
 fn nss_trusts_the_runs_authority() {
     let listing = World::new()
-        .caged(&[], "certutil -L -d sql:$HOME/.pki/nssdb")
+        .caged(&[], "certutil -X -L -d sql:$HOME/.pki/nssdb")
         .ok()
         .prints("blindado");
     listing.prints(" C,,");

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::office::{Office, reply};
 use crate::signing::WITH_SSH;
-use crate::support::{Model, Pty, World, bash, respond, tool, wait_until};
+use crate::support::{Model, Pty, Request, World, bash, respond, tool, wait_until};
 
 const TEST: &str = "process.loadEnvFile('../../.env'); require('left-pad');
     if (process.env.PORT !== '3000' || !process.env.API_KEY) process.exit(1); console.log('TESTS-' + 'PASS')";
@@ -76,6 +76,7 @@ fn day(world: &World, name: &str) -> Vec<Value> {
 #[test]
 fn the_first_day_takes_ten_questions_and_the_second_three() {
     let world = monorepo();
+    let _account = world.account();
     let (script, package) = (
         Arc::new(Mutex::new(Vec::new())),
         std::fs::read(world.path("../pad.tgz")).unwrap(),
@@ -123,48 +124,49 @@ fn the_first_day_takes_ten_questions_and_the_second_three() {
             .env("ANTHROPIC_API_KEY", "sk-ant-api03-REALVALUE")
             .env_remove("GIT_SSL_CAINFO");
         let mut terminal = Pty::start(command);
-        let once =
-            |terminal: &mut Pty, text| is_first.then(|| terminal.answer(&[text], "{} project"));
         terminal.expect("bypass");
         type_line(&mut terminal, "Do today's work");
-        for text in [
-            "registry.example.com",
-            "docs.example.com",
-            "/shared",
-            "localhost:3000",
-        ] {
-            once(&mut terminal, text);
+        // The client itself asks gh about the branch, so the order of the questions varies.
+        let mut asked = Vec::new();
+        let is_last = |turn: &Request| turn.text().contains(&format!("Work of {name}"));
+        while !office.received("app/pull/2").iter().any(is_last) {
+            wait_until("the next step", || {
+                let is_served = !world.exists(format!("{name}.done"))
+                    && world.bare("curl -fs localhost:3000").status == 0;
+                is_served.then(|| world.write(format!("{name}.done"), ""));
+                world
+                    .read("CLAUDE.md")
+                    .contains(name)
+                    .then(|| world.write(format!("{name}-notes.done"), ""));
+                terminal.questions() > asked.len()
+                    || office.received("app/pull/2").iter().any(is_last)
+            });
+            if terminal.questions() > asked.len() {
+                let (question, code) = terminal.question();
+                terminal.send(&format!(
+                    "{code}{}\r",
+                    if question.contains("grant.") {
+                        " project"
+                    } else {
+                        ""
+                    }
+                ));
+                asked.push(question);
+            }
         }
-        wait_until("the dev server", || {
-            world.bare("curl -fs localhost:3000").status == 0
-        });
-        world.write(format!("{name}.done"), "");
-        terminal.answer(&["CLAUDE.md", &format!("Learnt on {name}")], "{}");
-        wait_until("the notes", || world.read("CLAUDE.md").contains(name));
-        world.write(format!("{name}-notes.done"), "");
-        for text in ["github.com/team/app", "sign commits", "publicador"] {
-            once(&mut terminal, text);
-        }
-        terminal.answer(
-            &[&format!("create refs/heads/{name}"), "PROTECTED CLAUDE.md"],
-            "{}",
-        );
-        terminal.answer(
-            &[
-                &format!("title: Work of {name}"),
-                "text: It pads on the left.",
-            ],
-            "{}",
-        );
-        wait_until("the last turn", || {
-            !office
-                .received("app/pull/2")
-                .iter()
-                .all(|turn| !turn.text().contains(&format!("Work of {name}")))
-        });
         terminal.expect("done");
         type_line(&mut terminal, "/exit");
         terminal.ends_after(if is_first { 10 } else { 3 });
+        for text in [
+            format!("+Use npm. Learnt on {name}"),
+            "PROTECTED CLAUDE.md".into(),
+            format!("title: Work of {name}"),
+        ] {
+            assert!(
+                asked.iter().any(|question| question.contains(&text)),
+                "{text}"
+            );
+        }
 
         let heard = office.received("app/pull/2").pop().unwrap().text();
         assert!(

@@ -139,3 +139,16 @@ fn a_worktrees_pointer_may_not_pass_through_a_link() {
     assert_eq!(world.read("src/.git"), "");
     cage.end();
 }
+
+#[test]
+fn a_pull_always_finds_what_its_fetch_has_just_written() {
+    let world = World::new();
+    world.commit();
+    world.bare("git clone -q --bare . .git/up && git remote add origin $PWD/.git/up && git fetch -q && git branch -qu origin/main").ok();
+    world
+        .caged(
+            &["--live"],
+            "set -e; for n in $(seq 60); do git pull -q; done",
+        )
+        .ok();
+}

@@ -117,15 +117,22 @@ impl Pty {
         String::from_utf8_lossy(&self.screen.lock().unwrap()[start..start + 4]).into()
     }
 
-    /// Waits for a question that shows all of `texts`, and answers it. `{}` stands for its code.
+    /// Waits for the next question, and returns its text and its code.
     #[track_caller]
-    pub fn answer(&mut self, texts: &[&str], answer: &str) {
+    pub fn question(&mut self) -> (String, String) {
         self.expect("blindado: the agent needs your approval");
         let start = self.seen;
         let code = self.code();
         let question =
             String::from_utf8_lossy(&self.screen.lock().unwrap()[start..self.seen]).into_owned();
         eprintln!("{question}");
+        (question, code)
+    }
+
+    /// Waits for a question that shows all of `texts`, and answers it. `{}` stands for its code.
+    #[track_caller]
+    pub fn answer(&mut self, texts: &[&str], answer: &str) {
+        let (question, code) = self.question();
         assert!(
             texts.iter().all(|text| question.contains(text)),
             "not all of {texts:?} are in:\n{question}"

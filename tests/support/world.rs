@@ -91,6 +91,25 @@ impl World {
         world
     }
 
+    /// Gives this world's user the account `owner`, which ssh's programs need, until the result is dropped.
+    pub fn account(&self) -> impl Drop + use<> {
+        struct Account;
+        impl Drop for Account {
+            fn drop(&mut self) {
+                let _ = unmount("/etc/passwd", UnmountFlags::DETACH);
+            }
+        }
+        let line = format!(
+            "owner:*:{}:{}::{}:/bin/sh\n",
+            self.uid,
+            self.gid,
+            self.home.display()
+        );
+        fs::write(self.root.join("passwd"), line).unwrap();
+        mount_bind(self.root.join("passwd"), "/etc/passwd").unwrap();
+        Account
+    }
+
     pub fn binary(&self) -> PathBuf {
         self.root.join("bin/blindado")
     }

@@ -32,6 +32,12 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// publicador has git's own credential without a grant.
+    pub fn is_granted(&self, policy: &Policy) -> bool {
+        self.needs.iter().all(|grant| policy.has(grant))
+            || matches!(self.scope, Scope::Repository(_)) && policy.has(&Grant::Publicador)
+    }
+
     pub fn agent_key(
         dirs: &Dirs,
         agent: &AgentAccess,

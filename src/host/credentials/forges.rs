@@ -12,14 +12,6 @@ use crate::policy::{Forge, Grant, Policy, Remote};
 use crate::workers::egress::Scope;
 use crate::workers::net::Origin;
 
-/// Both tools look for a newer version of themselves, in a repository that is not the project's.
-pub const QUIET: [(&str, &str); 4] = [
-    ("GH_NO_UPDATE_NOTIFIER", "1"),
-    ("GH_TELEMETRY", "false"),
-    ("GLAB_CHECK_UPDATE", "false"),
-    ("GLAB_SEND_TELEMETRY", "false"),
-];
-
 /// Which forge a host is, by its name or by the logins that the owner has.
 pub fn kind_of(host: &str, home: &Path) -> Option<Forge> {
     let folder = |variable, name| {
@@ -58,9 +50,9 @@ fn is_named(variable: &str, host: &str) -> bool {
         .is_ok_and(|value| value.trim_start_matches("https://").trim_end_matches('/') == host)
 }
 
-/// The login for the first server of this kind among the remotes, and the variables that name that server.
+/// The login for the first server of this kind among the remotes, and the variable that names that server.
 /// `asks` says whether the owner can still grant it.
-pub fn login(policy: &Policy, forge: Forge, asks: bool) -> Option<(Entry, Vec<(String, String)>)> {
+pub fn login(policy: &Policy, forge: Forge, asks: bool) -> Option<(Entry, (String, String))> {
     let of_kind = || {
         policy
             .subject
@@ -130,8 +122,5 @@ pub fn login(policy: &Policy, forge: Forge, asks: bool) -> Option<(Entry, Vec<(S
         variables: vec![variables[0].into()],
         source: Source::new(supply, None),
     };
-    let quiet = QUIET
-        .iter()
-        .map(|(name, value)| ((*name).into(), (*value).into()));
-    Some((entry, quiet.chain([(host_variable.into(), host)]).collect()))
+    Some((entry, (host_variable.into(), host)))
 }

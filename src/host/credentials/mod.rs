@@ -87,7 +87,7 @@ impl Credentials {
                 forges::login(policy, forge, asks).filter(|(login, _)| !is_configured(login))
             {
                 all.entries.push(login);
-                all.env.extend(env);
+                all.env.push(env);
             }
         }
         for grant in &policy.granted {
@@ -97,7 +97,7 @@ impl Credentials {
         }
         for remote in &all.remotes {
             all.git_config.extend(remote.rewrite(policy));
-            all.entries.extend(remote.credential(policy, asks));
+            all.entries.push(remote.credential(policy));
         }
         Ok(all)
     }
@@ -168,6 +168,14 @@ impl Credentials {
         self.entries.iter().enumerate().map(describe).collect()
     }
 
+    /// Whether a credential is lent, or could be after a question.
+    pub fn is_on_offer(&self, CredentialId(index): CredentialId, gate: &Gate) -> bool {
+        (self.entries.get(index)).is_some_and(|entry| {
+            entry.is_granted(&gate.extended())
+                || entry.needs.iter().all(|grant| gate.may_ask(grant))
+        })
+    }
+
     /// The real value of a credential. One that needs a grant is lent only once the run has that.
     pub async fn fetch(
         &self,
@@ -175,10 +183,7 @@ impl Credentials {
         gate: &Arc<Gate>,
     ) -> Result<Option<Secret>> {
         let entry = self.entries.get(index).context("no such credential")?;
-        let is_git = matches!(entry.scope, Scope::Repository(_));
-        if !(is_git && gate.extended().has(&Grant::Publicador)
-            || gate.request(entry.needs.clone()).await)
-        {
+        if !(entry.is_granted(&gate.extended()) || gate.request(entry.needs.clone()).await) {
             return Ok(None);
         }
         entry.source.get(gate.policy()).await

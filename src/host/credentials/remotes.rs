@@ -122,9 +122,8 @@ impl Remote {
         })
     }
 
-    /// The owner's token is lent under a profile that publishes, or after a grant. `asks` says whether the
-    /// owner can still give that.
-    pub fn credential(&self, policy: &Policy, asks: bool) -> Option<Entry> {
+    /// The owner's token is lent under a profile that publishes, or after a grant.
+    pub fn credential(&self, policy: &Policy) -> Entry {
         let push = Action::Request {
             endpoint: self.origin.endpoint.clone(),
             method: "POST".into(),
@@ -134,9 +133,6 @@ impl Remote {
         let held = policy.decide(&push, &State::default()).verdict == Verdict::Hold;
         let (publishes, remote) = (held || policy.profile == "publicador", self.for_policy());
         let grant = Grant::Repository(remote.name());
-        if !(publishes || asks || policy.has(&grant)) {
-            return None;
-        }
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let supply = match self.url.password() {
             Some(password) if !self.is_ssh() => Supply::Given(Secret {
@@ -146,7 +142,7 @@ impl Remote {
             _ if self.is_ssh() => Supply::Git(self.address()),
             _ => Supply::Git(self.url.to_string()),
         };
-        Some(Entry {
+        Entry {
             origins: vec![self.origin.clone()],
             scope: Scope::Repository(remote.repository().into()),
             needs: Vec::from_iter((!publishes).then_some(grant)),
@@ -154,7 +150,7 @@ impl Remote {
             placeholder: placeholder("", "git"),
             variables: Vec::new(),
             source: Source::new(supply, None),
-        })
+        }
     }
 }
 

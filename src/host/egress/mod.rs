@@ -147,6 +147,10 @@ impl Privileged for PrivilegedSteps {
         )
     }
 
+    fn is_on_offer(&self, id: CredentialId) -> bool {
+        self.credentials.is_on_offer(id, &self.gate)
+    }
+
     fn is_own_branch(&self, repository: &str, update: &Update) -> bool {
         self.branches.has(repository, update)
     }

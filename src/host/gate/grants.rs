@@ -293,7 +293,7 @@ impl Gate {
             ),
             Grant::Repository(_) => (
                 "repository",
-                "The agent wants to fetch this repository, or read its issues and pull requests.",
+                "The agent wants to read this repository, its issues and its pull requests.",
                 "Your login is used for that alone, and stays outside the cage.",
             ),
             _ => (

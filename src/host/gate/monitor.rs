@@ -51,6 +51,10 @@ impl Monitor for GateMonitor {
         self.gate.may_ask_about(endpoint)
     }
 
+    fn is_before_first_tool(&self) -> bool {
+        self.gate.is_before_first_tool()
+    }
+
     fn may_follow(&self, endpoint: &Endpoint) -> bool {
         let decision = self.gate.preview(&Action::Connect(endpoint.clone()));
         decision.verdict == Verdict::Permit || decision.rule.is_none()

@@ -46,6 +46,11 @@ impl Gate {
         }
     }
 
+    pub(super) fn is_before_first_tool(&self) -> bool {
+        let calls = lock(&self.oversight.0);
+        calls.has_hook && calls.asked.is_empty() && !calls.is_anonymous
+    }
+
     pub(super) fn note_turn(&self, ran: &[String]) {
         let mut calls = lock(&self.oversight.0);
         let is_first = !std::mem::replace(&mut calls.has_begun, true);

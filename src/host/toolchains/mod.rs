@@ -99,10 +99,18 @@ impl Toolchains {
         }
         for (path, text) in self.catalogue.tools.iter().flat_map(|tool| &tool.files) {
             let target = programs.free_place(&in_home(&self.home, path));
-            mounts.extend(target.map(|target| Mount::File {
-                target,
-                contents: text.clone().into(),
-            }));
+            let owners = mounts
+                .iter_mut()
+                .find(|mount| Some(mount.target()) == target.as_deref());
+            match (owners, target) {
+                (Some(Mount::File { contents, .. }), _) => {
+                    contents.extend(format!("\n{text}").bytes())
+                }
+                (_, target) => mounts.extend(target.map(|target| Mount::File {
+                    target,
+                    contents: text.clone().into(),
+                })),
+            }
         }
         let hidden = self.catalogue.places(&self.home, |tool| &tool.hidden);
         let hidden = (hidden.into_iter().map(|place| place.on_host))

@@ -89,6 +89,16 @@ impl Target<'_> {
             }
         };
         let action = self.action(head.method.as_str(), intent);
+        // Claude Code asks `gh` about the branch as it starts, which is worth no question.
+        if self.lent.is_some()
+            && monitor.is_before_first_tool()
+            && monitor.preview(&action) == Verdict::Deny
+        {
+            return Err(Refusal::forbidden(
+                "the owner is asked for their login once a tool needs it",
+            )
+            .uncounted());
+        }
         monitor.offer(&action).await;
         if monitor.preview(&action) != Verdict::Hold {
             return decide(&action).map(|()| body);

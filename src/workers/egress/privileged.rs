@@ -16,6 +16,9 @@ pub trait Privileged: Send + Sync {
     /// The real value of a credential, if the owner has one. This may run a command of theirs.
     fn fetch(&self, id: CredentialId) -> BoxFuture<'_, Result<Option<Secret>>>;
 
+    /// Whether a credential is lent, or could be after a question.
+    fn is_on_offer(&self, id: CredentialId) -> bool;
+
     /// The headers that sign a request with a credential whose key never leaves the host.
     fn sign(
         &self,

@@ -52,7 +52,7 @@ impl Broker {
         let here = || {
             self.credentials
                 .iter()
-                .filter(|one| one.guards(&origin.endpoint, path))
+                .filter(|one| one.guards(&origin.endpoint, path) && self.host.is_on_offer(one.id))
         };
         let agent_host = self.agent_hosts.contains(&origin.endpoint);
         if !agent_host && here().next().is_none() {

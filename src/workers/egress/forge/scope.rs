@@ -21,7 +21,7 @@ const INNER: &str = "assignableUsers autoMergeRequest baseRef branchProtectionRu
 const OUTER: &str = "assignedActors assignees author authors blockedBy blocking closedByPullRequestsReferences \
     closingIssuesReferences column enabledBy fieldValueByName headRepository headRepositoryOwner mergedBy organization owner parent \
     project projectCards projectItems repository requestedReviewer subIssues suggestedActors suggestedReviewerActors user users";
-const NAMES: &str = "__typename databaseId defaultBranchRef description email endCursor hasIssuesEnabled hasNextPage hasWikiEnabled id \
+const NAMES: &str = "__typename databaseId defaultBranchRef description email endCursor hasIssuesEnabled hasNextPage hasWikiEnabled id isArchived isDraft isFork isPrivate \
     login name nameWithOwner nodes number optionId pageInfo slug sshUrl state title totalCount url viewerPermission";
 
 fn among(name: &str, list: &str) -> bool {

@@ -134,7 +134,13 @@ impl Broker {
         let tables = (file.role == Role::Tables && !is_recorded)
             .then(|| std::fs::read_to_string(&place.path).unwrap_or_default());
         self.gits.held.remove(&place.path);
-        self.drop_draft(&place.path).map_err(failed)?;
+        // Reads do not wait for the broker. Replacing the file drops the draft's mount in the same step, so
+        // that none finds the old content. Only a placeholder goes first, since it is no old version.
+        let has_placeholder = (self.drafts.all.get(&place.path))
+            .is_some_and(|draft| draft.record.placeholder.is_some());
+        if has_placeholder && is_recorded {
+            self.drop_draft(&place.path).map_err(failed)?;
+        }
         self.note_moves(file, &passed, is_recorded)
             .map_err(failed)?;
         match passed.content.as_ref().zip(like) {
@@ -149,6 +155,7 @@ impl Broker {
                 removed.or_else(|error| (error == Errno::NOENT).then_some(()).ok_or(error))?;
             }
         }
+        self.drop_draft(&place.path).map_err(failed)?;
         if is_recorded {
             let landed = self.recorder.look_and_save(&place.path).map_err(failed)?;
             self.recorder
