@@ -12,6 +12,7 @@ pub mod invisible;
 pub mod json;
 pub mod links;
 pub mod marking;
+pub mod once;
 pub mod os_path;
 pub mod os_paths;
 pub mod stream;

@@ -70,6 +70,9 @@ struct Wanted {
     /// Read this remote with your login, by HOST/PATH; without a name, all the project's remotes
     #[arg(long, value_name = "NAME", num_args = 0..=1, default_missing_value = "")]
     repository: Vec<String>,
+    /// Call this MCP tool with no question
+    #[arg(long, value_name = "SERVER/TOOL")]
+    tool: Vec<String>,
     /// Sign commits and tags with your key
     #[arg(long)]
     signing: bool,
@@ -131,6 +134,11 @@ impl Wanted {
         grants.extend(self.publish.iter().copied().map(Grant::Publish));
         grants.extend(self.host_port.iter().copied().map(Grant::HostPort));
         grants.extend(self.publicador.then_some(Grant::Publicador));
+        ensure!(
+            self.tool.iter().all(|name| name.contains('/')),
+            "name a tool as SERVER/TOOL"
+        );
+        grants.extend(self.tool.iter().cloned().map(Grant::Tool));
         grants.extend(self.signing.then_some(Grant::Signing));
         for name in &self.repository {
             let remotes = crate::host::credentials::remotes_of(&context.project)?;

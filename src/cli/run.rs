@@ -60,6 +60,9 @@ pub struct Args {
     hook: hook::Flags,
     #[command(flatten)]
     cage: config::CageFlags,
+    /// Where the packages go that the agent installs [default: project]
+    #[arg(long, value_name = "PLACE")]
+    dependencies: Option<crate::policy::sections::workspace::Dependencies>,
     /// Waive a layer that this machine lacks; this is printed and logged
     #[arg(long, value_name = "LAYER")]
     without: Vec<Layer>,
@@ -169,9 +172,12 @@ impl Args {
             None => (here.policy_for(&self.policy, agent.as_ref())?, Vec::new()),
         };
         self.cage.apply_to(&mut policy.sections.cage)?;
+        let workspace = &mut policy.sections.workspace;
+        workspace.dependencies = self.dependencies.unwrap_or(workspace.dependencies);
         policy.sections.log.journal |= self.journal;
         let protocol = agent.as_ref().and_then(Agent::protocol);
         let mut gateways = mcp::Gateways::prepare(&here.dirs, &policy, protocol, &mut command)?;
+        policy.contained_servers = gateways.contained();
         if let Some(agent) = &mut agent {
             agent.furnish(&policy, &self.hook, std::mem::take(&mut gateways.edits))?;
         }

@@ -17,10 +17,20 @@ use crate::host::agents::claude::history::Change;
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
+    /// The state of the runs that only read, which is kept apart
+    #[arg(long, global = true)]
+    lector: bool,
 }
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Delete every agent's caged state in this project, which opens the network again after a secret was read
+    #[command(after_help = "Examples:\n  blindado state clear --keep")]
+    Clear {
+        /// Keep the conversations, and trust them with what they may hold
+        #[arg(long)]
+        keep: bool,
+    },
     /// Copy conversations or memory to the host, where an agent without a cage will obey them
     #[command(after_help = "Examples:\n  blindado state export 3f2a MEMORY.md")]
     Export {
@@ -38,9 +48,15 @@ enum Command {
 
 pub fn run(args: Args) -> Result<u8> {
     let here = Context::here()?;
-    let history = here
-        .agent("claude")?
-        .and_then(|agent| agent.history(&here.project));
+    if let Some(Command::Clear { keep }) = args.command {
+        return clear(&here, keep).map(|()| 0);
+    }
+    let mut agent = here.agent("claude")?;
+    agent
+        .iter_mut()
+        .filter(|_| args.lector)
+        .for_each(|agent| agent.keep_apart());
+    let history = agent.and_then(|agent| agent.history(&here.project));
     let mut history = history.context("the preset `claude` keeps no state")??;
     let changes = history.changes()?;
     let Some(Command::Export { names, memory, yes }) = args.command else {
@@ -83,6 +99,26 @@ pub fn run(args: Args) -> Result<u8> {
         .try_for_each(|change| history.export(change))?;
     text::say(format!("copied {} to the host", chosen.len()));
     Ok(0)
+}
+
+fn clear(here: &Context, keep: bool) -> Result<()> {
+    let state = here.dirs.project_state(&here.project);
+    let runs = crate::host::runs::Run::of_project(&here.dirs, &here.project)?;
+    ensure!(
+        !runs.iter().any(|run| run.is_active()),
+        "a cage is running in this project; end it first"
+    );
+    if !keep {
+        ["agents", "mcp-data"]
+            .iter()
+            .try_for_each(|name| crate::base::erase::erase(&state.join(name)))?;
+    }
+    crate::host::gate::exposure::forgive(&state)?;
+    text::say(format!(
+        "the agents' state is {}, and closes no later run",
+        if keep { "kept" } else { "deleted" }
+    ));
+    Ok(())
 }
 
 fn list(change: &Change) -> io::Result<()> {

@@ -30,6 +30,8 @@ pub enum Grant {
     /// Reading one of the project's repositories with the owner's login, by [`super::Remote::name`].
     Repository(String),
     Signing,
+    /// Every call of one MCP tool, as `SERVER/TOOL`.
+    Tool(String),
     /// A secret file of the project, or one key in it, is for development only.
     Development {
         file: PathBuf,
@@ -53,6 +55,7 @@ impl fmt::Display for Grant {
             Self::HostPort(port) => ("--host-port ", port.to_string()),
             Self::Publicador => return f.write_str("--publicador"),
             Self::Repository(name) => ("--repository ", name.clone()),
+            Self::Tool(name) => ("--tool ", name.clone()),
             Self::Signing => return f.write_str("--signing"),
             Self::Development { file, key: None } => ("--dev ", file.display().to_string()),
             Self::Development {
@@ -115,7 +118,7 @@ impl Policy {
                 rule.hosts = vec![Hosts::Repository(name.clone())];
                 self.rules.push(rule);
             }
-            Grant::Signing | Grant::Development { .. } => {}
+            Grant::Signing | Grant::Tool(_) | Grant::Development { .. } => {}
         }
         self.granted.push(grant.clone());
         self.index = Default::default();

@@ -116,6 +116,8 @@ pub struct Policy {
     pub granted: Vec<Grant>,
     /// Whether hosts that were allowed for later runs hold under this profile.
     pub configured_hosts: bool,
+    /// The agent's own MCP servers that the gateway starts in cages which reach no host.
+    pub contained_servers: Vec<String>,
     pub sections: sections::Sections,
     /// What the owner should hear about the configuration, such as an untrusted project file.
     pub warnings: Vec<String>,
@@ -146,6 +148,7 @@ impl Policy {
             publish: Vec::new(),
             host_ports: Vec::new(),
             granted: Vec::new(),
+            contained_servers: Vec::new(),
             configured_hosts: true,
             sections: sections::Sections::default(),
             warnings: Vec::new(),

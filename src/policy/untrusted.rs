@@ -20,6 +20,12 @@ pub fn only_tighten(mut config: ConfigFile, current: &str) -> (ConfigFile, Vec<S
     ];
     let keys = config.keys().filter(|key| !harmless.contains(key));
     let mut ignored: Vec<_> = keys.map(str::to_owned).collect();
+    // Keeping dependencies in the cage only tightens.
+    let caged: toml::Value = toml::toml! { dependencies = "cage" }.into();
+    if config.sections.get("workspace") == Some(&caged) {
+        kept.sections
+            .extend(config.sections.remove_entry("workspace"));
+    }
     ignored.extend(config.sections.keys().map(|name| format!("[{name}]")));
 
     let rank = |name| (profile::BUILT_IN.iter()).position(|p| *p == profile::canonical(name));

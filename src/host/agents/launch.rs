@@ -9,12 +9,12 @@ use anyhow::{Context, Result, bail};
 use super::claude::history::History;
 use super::claude::{self, Belongings, Layers};
 use super::hook::{Flags, Protocol};
+use super::managed;
 use super::model::{self, Model};
 use super::preset::Preset;
 use super::providers::{Choice, Setting};
 use super::state::State;
 use super::template::{Edit, Facts};
-use super::{managed, notes};
 use crate::base::dirs::Dirs;
 use crate::base::folder::Folder;
 use crate::cage::mounts::Mount;
@@ -106,6 +106,9 @@ impl Agent {
             bail!("{} is not started: {reason}", self.name);
         }
         self.choice.edits.extend(edits);
+        if !policy.project_writable() {
+            self.keep_apart();
+        }
         if let Some((layers, main)) = self.claude.as_ref().zip(self.states.first()) {
             self.belongings = Belongings::find(layers, &main.owners, policy, flags.allow_hooks);
         }
@@ -121,6 +124,31 @@ impl Agent {
             state.also_shown = inside.filter(is_shown).map(Into::into).collect();
         }
         Ok(())
+    }
+
+    /// Gives it the state of the runs that only read, from which nothing passes to the others.
+    pub fn keep_apart(&mut self) {
+        for state in &mut self.states {
+            state.on_host.as_mut_os_string().push("+lector");
+        }
+    }
+
+    pub fn state_name(&self) -> Option<String> {
+        Some(
+            self.states
+                .first()?
+                .on_host
+                .file_name()?
+                .to_string_lossy()
+                .into_owned(),
+        )
+    }
+
+    /// `has_company` says whether another run is at work in the project.
+    pub fn sweep(&self, has_company: bool) -> Result<()> {
+        self.states
+            .iter()
+            .try_for_each(|state| state.sweep(has_company))
     }
 
     pub fn protocol(&self) -> Option<Protocol> {
@@ -242,10 +270,13 @@ impl Agent {
                     .try_for_each(|layers| layers.write_remote(&folder))?;
                 notes.extend(history?.bring(project, learn)?);
             }
-            let main = self.states.first();
-            main.map_or(Ok(()), |main| {
-                notes::tell_once(&main.record("told"), &notes)
-            })
+            if let Some(main) = self.states.first() {
+                let untold = crate::base::once::untold(&main.record("told"), &notes)?;
+                untold
+                    .iter()
+                    .for_each(|note| crate::base::text::warn(format!("left out: {note}")));
+            }
+            anyhow::Ok(())
         };
         prepare().with_context(|| format!("cannot prepare the state of {}", self.name))
     }

@@ -5,7 +5,6 @@ pub mod hook;
 mod launch;
 mod managed;
 mod model;
-mod notes;
 mod preset;
 mod providers;
 pub mod rules;

@@ -80,6 +80,11 @@ pub struct State {
     /// Entries of the owner's folder that are shown read-only.
     #[serde(default)]
     pub shown: Vec<String>,
+    /// What the agent writes there that lasts from run to run. Without a list, everything does.
+    pub lasting: Option<Vec<String>>,
+    /// What a running agent keeps there, which goes once no run is left.
+    #[serde(default)]
+    pub in_use: Vec<String>,
     #[serde(default)]
     pub read_only: bool,
     #[serde(default, rename = "file")]

@@ -80,11 +80,66 @@ impl State {
                 access: Access::ReadOnly,
             });
         }
+        mounts.extend(self.absent().map(|name| {
+            match (self.in_cage.join(name), name.extension()) {
+                (target, None) => Mount::Hide { target },
+                (target, Some(_)) => Mount::File {
+                    target,
+                    contents: Vec::new(),
+                },
+            }
+        }));
         let fixed = self.preset.files.iter().filter(|file| file.read_only);
         mounts.extend(fixed.map(|file| Mount::Pin {
             target: self.in_cage.join(&file.name),
         }));
         mounts
+    }
+
+    /// Moves whatever does not last out of the cage's sight. The latest of each name is kept there.
+    pub fn sweep(&self, has_company: bool) -> Result<()> {
+        let Some(lasting) = &self.preset.lasting else {
+            return Ok(());
+        };
+        let (aside, in_use) = (
+            self.record("swept"),
+            self.preset.in_use.iter().filter(|_| has_company),
+        );
+        let mut kept = Vec::from_iter(
+            lasting
+                .iter()
+                .chain(in_use)
+                .chain(self.preset.files.iter().map(|file| &file.name))
+                .cloned(),
+        );
+        // A mount point is in use by the other runs, and whatever is in it is covered.
+        let shown = self.shown().map(|(name, _)| name).chain(self.absent());
+        kept.extend(shown.filter_map(|name| Some(name.iter().next()?.to_str()?.to_owned())));
+        for entry in self.on_host.read_dir().into_iter().flatten().flatten() {
+            if !kept.iter().any(|pattern| {
+                crate::policy::names_match(pattern, &entry.file_name().to_string_lossy())
+            }) {
+                crate::base::dirs::create_private(&aside)?;
+                let _ = crate::base::erase::erase(&aside.join(entry.file_name()));
+                // Another run's start may have moved it already.
+                fs::rename(entry.path(), aside.join(entry.file_name()))
+                    .or_else(|_| crate::base::erase::erase(&entry.path()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What the agent would obey, and the owner does not have. The cage gets it empty and read-only, so that
+    /// it cannot be planted for a run beside this one.
+    fn absent(&self) -> impl Iterator<Item = &Path> {
+        let covered = self
+            .preset
+            .shown
+            .iter()
+            .filter(|_| self.preset.lasting.is_some() && !self.preset.read_only);
+        covered.map(Path::new).filter(|name| {
+            !self.owners.join(name).exists() && name.extension().is_none_or(|end| end == "md")
+        })
     }
 
     pub fn prepare(&self, facts: &Facts) -> Result<()> {
@@ -94,6 +149,15 @@ impl State {
                 clear(&self.on_host.join(name))?;
             }
             folder.make_mount_point(name, source.is_dir())?;
+        }
+        for name in self.absent() {
+            let path = self.on_host.join(name);
+            if path.symlink_metadata().is_ok_and(|found| {
+                found.is_symlink() || found.is_dir() != name.extension().is_none()
+            }) {
+                clear(&path)?;
+            }
+            folder.make_mount_point(name, name.extension().is_none())?;
         }
         let files = template::by_file(&self.preset.files);
         files.iter().try_for_each(|file| self.write(file, facts))
@@ -108,7 +172,12 @@ impl State {
             facts.edits.extend(self.kept(file, present.as_deref())?);
             Start::Owner(settings::read_optional(&owners)?.unwrap_or_default())
         } else {
-            Start::Cage(present.clone().unwrap_or_default())
+            Start::Cage(
+                present
+                    .clone()
+                    .map(|text| self.inert(name, text))
+                    .unwrap_or_default(),
+            )
         };
         let wanted = facts.render(file, start);
         let wanted = wanted.with_context(|| owners.display().to_string())?;
@@ -124,6 +193,24 @@ impl State {
                 write_private(&path, wanted.as_bytes())
             }
         }
+    }
+
+    /// Under a list of what lasts, a file of settings keeps only its switches, counters and short words. A
+    /// server or a variable would need a table or a list.
+    fn inert(&self, name: &str, text: String) -> String {
+        let Some(mut table) = Format::Json
+            .parse(text.clone())
+            .ok()
+            .filter(|_| self.preset.lasting.is_some() && Format::of(name) == Format::Json)
+        else {
+            return text;
+        };
+        table.retain(|_, value| match value {
+            Value::Object(counters) => counters.values().all(Value::is_number),
+            Value::String(word) => word.len() <= 100 && !word.contains([' ', '/']),
+            other => !other.is_array(),
+        });
+        format!("{:#}", Value::from(table))
     }
 
     /// The choices that were made in a cage, such as that of a model. Only short, plain values last, so

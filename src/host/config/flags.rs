@@ -9,7 +9,7 @@ use clap::builder::PossibleValue;
 use crate::policy::FlagValues;
 use crate::policy::sections::cage::{Caches, CageSettings};
 use crate::policy::sections::mcp::ProjectAccess;
-use crate::policy::sections::workspace::Snapshot;
+use crate::policy::sections::workspace::{Dependencies, Snapshot};
 
 /// The flags that shape a policy, shared by every command that asks one.
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -135,6 +135,10 @@ flag_value!(Caches {
     Off = "off": "Nothing, and nothing lasts",
 });
 
+flag_value!(Dependencies {
+    Project = "project": "Into the project",
+    Cage = "cage": "Into folders of the cage's own, which last between its runs",
+});
 flag_value!(Snapshot {
     All = "all": "Everything, whatever its size",
     Sources = "sources": "All but build output and dependencies, which `undo` then cannot restore",

@@ -86,7 +86,7 @@ pub(super) fn apply(dirs: &Dirs, policy: &mut Policy) -> Result<()> {
                     path.canonicalize().is_ok_and(|real| real == *path)
                         && !policy.subject.project.starts_with(path)
                 }
-                Grant::Signing | Grant::Development { .. } => true,
+                Grant::Signing | Grant::Tool(_) | Grant::Development { .. } => true,
             };
             if holds {
                 policy

@@ -183,7 +183,9 @@ impl Credentials {
         gate: &Arc<Gate>,
     ) -> Result<Option<Secret>> {
         let entry = self.entries.get(index).context("no such credential")?;
-        if !(entry.is_granted(&gate.extended()) || gate.request(entry.needs.clone()).await) {
+        if entry.needs.iter().any(|grant| gate.is_refused(grant))
+            || !(entry.is_granted(&gate.extended()) || gate.request(entry.needs.clone()).await)
+        {
             return Ok(None);
         }
         entry.source.get(gate.policy()).await

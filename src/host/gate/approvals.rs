@@ -55,6 +55,8 @@ pub enum Choice {
 pub enum Lasting {
     #[default]
     Once,
+    /// For this call, or for every call of its tool in the project.
+    Tool,
     Run,
     Project,
     Always,

@@ -30,6 +30,7 @@ pub(super) type Sentry = std::sync::Arc<dyn Fn() -> Result<()> + Send + Sync>;
 impl Gate {
     /// The state, with every opening of a secret up to this moment taken into account.
     pub fn state(&self) -> State {
+        self.heed_marks();
         let sentries = lock(&self.sentries).clone();
         if let Err(error) = sentries.iter().try_for_each(|sentry| sentry()) {
             self.touch_secret(format!("{error:#}"));
@@ -62,9 +63,13 @@ impl Gate {
     /// content and as private data.
     pub(super) fn state_for(&self, action: &Action) -> State {
         let mut state = self.state();
-        if let Action::Tool { server, tool, .. } = action
+        if let Action::Tool {
+            server,
+            tool,
+            arguments,
+        } = action
             && self.condition.borrow().has_project
-            && (self.policy.sections.mcp).has_label(server, tool, Label::OutwardAction)
+            && self.policy.acts_outward(server, tool, arguments)
         {
             (state.untrusted_content, state.private_data) = (true, true);
         }
@@ -84,6 +89,7 @@ impl Gate {
     pub fn touch_secret(&self, cause: String) {
         let set = |now: &mut Condition| !std::mem::replace(&mut now.state.touched_secret, true);
         if self.condition.send_if_modified(set) {
+            self.leave_mark(&cause);
             self.record(Event::TouchedSecret { cause });
         }
     }

@@ -68,6 +68,7 @@ impl Gate {
             was_open = !std::mem::replace(&mut now.exposed, true) && !now.state.touched_secret;
         });
         if was_open {
+            self.leave_mark(&cause);
             self.record(Event::TouchedSecret {
                 cause: cause.clone(),
             });
@@ -126,7 +127,7 @@ impl Gate {
             }
             Errand::Reopen(cause) if self.asks_owner() => {
                 let lines = [
-                    format!("{cause}. It is masked now, but the agent may have read it first."),
+                    format!("{cause}, and the agent may have read it."),
                     "Outside hosts are closed until you approve.".to_owned(),
                 ];
                 let reason = "approve only if you trust this run with that secret";
@@ -135,6 +136,7 @@ impl Gate {
                     .await
                     == Choice::Yes
                 {
+                    self.lift_marks();
                     self.condition.send_modify(|now| now.exposed = false);
                     self.record(Event::Note {
                         text: "the owner opened outside hosts again".into(),

@@ -74,6 +74,11 @@ impl Gate {
         self.asks_for_grants() && book.asked < QUESTION_LIMIT && !book.refused.contains(grant)
     }
 
+    pub fn is_refused(&self, grant: &Grant) -> bool {
+        let is_refused_now = lock(&self.grants.book).refused.contains(grant);
+        !self.extended().has(grant) && (is_refused_now || self.kept_answer(grant) == Some(false))
+    }
+
     /// Whether a request to this endpoint could be granted, so that its connection is let in.
     pub(super) fn may_ask_about(&self, endpoint: &Endpoint) -> bool {
         self.asks_for_grants()
@@ -147,13 +152,17 @@ impl Gate {
         let (batch, is_allowed) = {
             let (policy, mut book) = (self.extended(), lock(&self.grants.book));
             book.wanted.retain(|grant| !policy.has(grant));
-            let Some(kind) = book.wanted.first().map(discriminant) else {
+            let Some(first) = book.wanted.first() else {
                 return;
             };
-            let alike = book
-                .wanted
-                .iter()
-                .filter(|grant| discriminant(*grant) == kind);
+            // A port or a folder can be worth far more than the one beside it, and each name has to fit on a line.
+            let goes_with_others = |grant: &Grant| matches!(grant, Grant::Host(name) | Grant::Repository(name) if name.len() <= 50);
+            let alike = book.wanted.iter().filter(|grant| {
+                *grant == first
+                    || discriminant(*grant) == discriminant(first)
+                        && goes_with_others(first)
+                        && goes_with_others(grant)
+            });
             let batch = Vec::from_iter(alike.take(BATCH_LIMIT).cloned());
             book.asked += 1;
             (batch, book.asked <= QUESTION_LIMIT)
@@ -198,6 +207,23 @@ impl Gate {
             Choice::Yes | Choice::Project | Choice::Always => self.grant_or_tell(grant).await,
             Choice::No | Choice::Never => lock(&self.grants.book).refused.push(grant.clone()),
             Choice::Later => {}
+        }
+    }
+
+    /// Keeps the owner's yes for every call of a tool.
+    pub(super) fn grant_tool(&self, name: &str) {
+        let (grant, mut extended) = (Grant::Tool(name.into()), lock(&self.extended));
+        if let Ok(wider) = extended.with(&grant) {
+            *extended = Arc::new(wider);
+        }
+        drop(extended);
+        if let Some(Err(error)) = self
+            .grants
+            .files
+            .get()
+            .map(|files| files[0].answer(&grant, Some(true)))
+        {
+            self.tell_failure(&grant, &error);
         }
     }
 
@@ -289,7 +315,7 @@ impl Gate {
             Grant::Publicador => (
                 "publicador",
                 "The agent wants to push or publish, which takes the profile publicador.",
-                "Each push and each request will still need a yes of its own.",
+                "git gets your login for the remotes. Each push will still need a yes.",
             ),
             Grant::Repository(_) => (
                 "repository",
@@ -299,10 +325,14 @@ impl Gate {
             _ => (
                 "signing",
                 "The agent wants to sign commits and tags in this project with your key.",
-                "The key stays outside the cage, and each signature is logged.",
+                "The key stays outside, and each signature is logged. A no fails the commit.",
             ),
         };
         let names = Vec::from_iter(batch.iter().map(name));
+        let headline = match names.len() {
+            1 => names[0].clone(),
+            count => format!("{} and {} more", names[0], count - 1),
+        };
         let mut lines = vec![wish.to_owned()];
         lines.extend(
             names[1..]
@@ -319,7 +349,7 @@ impl Gate {
             ..self.hold(
                 Via::Workspace,
                 &format!("grant.{kind}"),
-                &names[0],
+                &headline,
                 &lines,
                 meaning,
             )

@@ -12,7 +12,7 @@ use anyhow::Result;
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use super::approvals::{Choice, Hold, VERSION, WAITING_LIMIT, denial};
+use super::approvals::{Choice, Hold, Lasting, VERSION, WAITING_LIMIT, denial};
 use super::approver::{self, Reply};
 use super::{Gate, Particulars, classify, lock, resource};
 use crate::base::{text, token};
@@ -60,7 +60,12 @@ impl Gate {
     }
 
     async fn resolve(&self, hold: &Hold, action: &Action, held: Decision) -> Decision {
-        let decision = match self.ask(hold, &mut Choice::Later).await {
+        let mut typed = Choice::Later;
+        let answer = self.ask(hold, &mut typed).await;
+        if typed == Choice::Project {
+            self.grant_tool(&held.resource);
+        }
+        let decision = match answer {
             Err((_, why)) => denial(held, &why, None),
             // A secret may have been read while the hold waited.
             Ok(by) => match self.preview(action) {
@@ -82,6 +87,13 @@ impl Gate {
             digest: digest(action, &about.payload_digest),
             rule: held.rule.clone(),
             approvers: held.approvers.clone(),
+            lasting: match matches!(action, Action::Tool { .. })
+                && self.asks_for_grants()
+                && self.policy.is_grantable(held)
+            {
+                true => Lasting::Tool,
+                false => Lasting::Once,
+            },
             ..self.hold(via, kind, &resource, &about.lines, &held.reason)
         }
     }

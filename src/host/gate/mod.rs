@@ -4,6 +4,7 @@ mod approvals;
 mod approver;
 mod closing;
 mod errands;
+pub mod exposure;
 mod grants;
 mod hold;
 mod journal;
@@ -43,6 +44,7 @@ pub struct Gate {
     watch: Mutex<Option<watch::Watch>>,
     sentries: Mutex<Vec<closing::Sentry>>,
     grants: grants::Grants,
+    exposure: exposure::Exposure,
     masked: Mutex<masked::Masked>,
     errands: errands::Errands,
     oversight: oversight::Oversight,
@@ -64,6 +66,7 @@ impl Gate {
             sentries: Mutex::default(),
             grants: grants::Grants::default(),
             masked: Mutex::default(),
+            exposure: exposure::Exposure::default(),
             errands: errands::Errands::default(),
             oversight: oversight::Oversight::default(),
             fetched: Mutex::default(),

@@ -71,6 +71,15 @@ pub struct Gateways {
 }
 
 impl Gateways {
+    /// The names of the servers whose cages reach no host.
+    pub fn contained(&self) -> Vec<String> {
+        self.servers
+            .iter()
+            .filter(|(_, server)| !server.reaches_out())
+            .map(|(name, _)| name.clone())
+            .collect()
+    }
+
     /// Starts nothing. Takes Claude Code's flags that name servers out of `command`.
     pub fn prepare(
         dirs: &Dirs,

@@ -43,6 +43,10 @@ impl Server {
         Ok((Self { service, upstream }, warnings))
     }
 
+    pub fn reaches_out(&self) -> bool {
+        self.service.reaches_out
+    }
+
     /// Starts an instance of the server for one client, and relays until it ends.
     pub async fn serve(
         &self,

@@ -30,7 +30,9 @@ impl Launch {
         let limits = extras::limits(&self.policy.sections.cage)?;
         self.refuse_writable_own_folders()?;
         let logins = egress.map(Egress::placeholders).unwrap_or_default();
-        let tools = Toolchains::find(&self.dirs.home)?.with_logins(logins);
+        let tools = Toolchains::find(&self.dirs.home)?
+            .with_logins(logins)
+            .with_manifests(view.manifests());
         let mut mounts = base::mounts(&user, &self.dirs.home)?;
         mounts.extend(self.shown(&tools, caches, view, egress)?);
         self.hide_denied(&mut mounts);

@@ -85,7 +85,11 @@ impl Provider {
             Grant::Development { .. } | Grant::Binding { .. } => {
                 bail!("this holds only from a run's start")
             }
-            Grant::Read(_) | Grant::Host(_) | Grant::Publicador | Grant::Repository(_) => {}
+            Grant::Read(_)
+            | Grant::Host(_)
+            | Grant::Publicador
+            | Grant::Repository(_)
+            | Grant::Tool(_) => {}
         }
         Ok(())
     }

@@ -21,6 +21,7 @@ use crate::host::agents::Agent;
 use crate::host::audit::{Event, Via};
 use crate::host::config::{grants, read_secrets_under};
 use crate::host::egress::Egress;
+use crate::host::gate::exposure::Sharing;
 use crate::host::gate::{Asking, Gate};
 use crate::host::runs::{Active, Run};
 use crate::host::terminal::Terminal;
@@ -140,7 +141,12 @@ impl Launch {
         let (run, view, attended) = (&prepared.run, &prepared.view, prepared.attended);
         let gestures = self.add_own_services(attended);
         let signing = self.add_signer(view, attended);
-        let secrets = [&view.secrets()[..], &self.policy.allowed_secrets].concat();
+        let secrets = [
+            &view.secrets()[..],
+            &self.policy.allowed_secrets,
+            &view.known,
+        ]
+        .concat();
         let mut egress = self.equip(attended, &secrets)?;
         let signs = !signing.is_empty();
         egress.git_config.extend(signing);
@@ -173,6 +179,16 @@ impl Launch {
             gate.expect_hook();
         }
         gate.record(self.start_event(view, attended));
+        if self.auxiliary.is_none() {
+            let sharing = Sharing {
+                state: self.agent.as_ref().and_then(Agent::state_name),
+                is_live: view.kind == Kind::Live,
+            };
+            gate.share(
+                &self.dirs.project_state(&self.policy.subject.project),
+                sharing,
+            );
+        }
         let names = view.names(&self.dirs, self.policy.clone());
         let (pending, recorder) = Pending::begin(&self.policy, run, view, &names, &self.settle)?;
         raise_descriptor_limit()?;
@@ -254,6 +270,15 @@ impl Launch {
         )?;
         egress.gives_up_on_model = !attended && self.client.is_none();
         if let Some(agent) = &self.agent {
+            let runs = Run::of_project(&self.dirs, &self.policy.subject.project)?;
+            agent.sweep(
+                runs.iter()
+                    .rev()
+                    .take(200)
+                    .filter(|run| run.is_active())
+                    .count()
+                    > 1,
+            )?;
             agent.prepare_state(&self.policy, &self.hook, egress.env(), || {
                 read_secrets_under(&self.policy, secrets)
             })?;

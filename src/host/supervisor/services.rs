@@ -36,7 +36,12 @@ impl Launch {
         let Some(signer) = commits.then(|| Signer::find(&self.policy)).flatten() else {
             return Vec::new();
         };
-        if !self.offers_grants(attended) && !self.policy.has(&Grant::Signing) {
+        let kept =
+            crate::host::config::grants::File::of_project(&self.dirs, &self.policy.subject.project)
+                .read();
+        let may_ask = self.offers_grants(attended)
+            && kept.is_ok_and(|kept| !kept.refused.contains(&Grant::Signing));
+        if !may_ask && !self.policy.has(&Grant::Signing) {
             if signer.is_default() && !self.quiet {
                 say(
                     "the agent's commits will be unsigned; `blindado allow --project --signing` lets them be signed",

@@ -78,6 +78,7 @@ impl Prompt {
         ));
         screen.push_str(&match lasting {
             Lasting::Once => String::new(),
+            Lasting::Tool => format!("To approve every call of this tool in this project, type `{code} always`.\r\n"),
             Lasting::Run => "Either holds for this run.\r\n".into(),
             Lasting::Project => format!("Either holds for this run. To keep the answer, type `{code} project` or `never`.\r\n"),
             Lasting::Always => format!(
@@ -118,6 +119,7 @@ impl Prompt {
             (Some(""), _) => Some(Choice::Yes),
             (Some("project"), _) if lasting >= Lasting::Project => Some(Choice::Project),
             (Some("always"), _) if lasting >= Lasting::Always => Some(Choice::Always),
+            (Some("always"), _) if lasting == Lasting::Tool => Some(Choice::Project),
             (_, "deny") => Some(Choice::No),
             (_, "never") if lasting >= Lasting::Project => Some(Choice::Never),
             (_, "later") if self.question.can_wait => Some(Choice::Later),

@@ -10,7 +10,7 @@ use crate::cage::program::Programs;
 use crate::policy::secrets;
 use crate::policy::{Policy, Treatment};
 
-/// The secrets, sockets and pipes at the top of these folders. To search an installation to its
+/// The secrets, sockets and pipes at the top of these folders, and in the subfolders of a `bin`. To search an installation to its
 /// depth would take seconds.
 pub fn secrets_in(folders: &[PathBuf], policy: &Policy) -> Vec<PathBuf> {
     let is_secret = |entry: &std::fs::DirEntry| {
@@ -29,8 +29,42 @@ pub fn secrets_in(folders: &[PathBuf], policy: &Policy) -> Vec<PathBuf> {
             _ => false,
         }
     };
-    let all = folders.iter().flat_map(|folder| entries(folder));
+    let below = |entry: &std::fs::DirEntry| {
+        let is_owners = entry.file_type().is_ok_and(|kind| kind.is_dir())
+            && entry
+                .path()
+                .parent()
+                .is_some_and(|folder| folder.ends_with("bin"));
+        if is_owners {
+            tree(&entry.path(), 4)
+        } else {
+            Vec::new()
+        }
+    };
+    let top = Vec::from_iter(folders.iter().flat_map(|folder| entries(folder)));
+    let deeper = Vec::from_iter(top.iter().flat_map(below));
+    let all = top.into_iter().chain(deeper);
     all.filter(is_secret).map(|entry| entry.path()).collect()
+}
+
+fn tree(folder: &std::path::Path, depth: usize) -> Vec<std::fs::DirEntry> {
+    let mut found = Vec::from_iter(entries(folder).take(500));
+    let is_entered = |entry: &&std::fs::DirEntry| {
+        depth > 1
+            && entry.file_type().is_ok_and(|kind| kind.is_dir())
+            && ![".git", "node_modules", "lib"]
+                .iter()
+                .any(|name| entry.file_name() == *name)
+    };
+    let deeper = Vec::from_iter(
+        found
+            .iter()
+            .filter(is_entered)
+            .take(20)
+            .flat_map(|entry| tree(&entry.path(), depth - 1)),
+    );
+    found.extend(deeper);
+    found
 }
 
 /// Covers those of the paths that the cage would show.

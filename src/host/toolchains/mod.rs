@@ -27,6 +27,8 @@ pub struct Toolchains {
     home: PathBuf,
     catalogue: Catalogue,
     logins: Logins,
+    /// The folders of the project's Python packages.
+    packages: Vec<PathBuf>,
 }
 
 impl Toolchains {
@@ -35,7 +37,21 @@ impl Toolchains {
             home: home.to_owned(),
             catalogue: Catalogue::load()?,
             logins: Logins::default(),
+            packages: Vec::new(),
         })
+    }
+
+    pub fn with_manifests(self, manifests: &[PathBuf]) -> Self {
+        let pythons = manifests
+            .iter()
+            .filter(|path| !path.ends_with("package.json"))
+            .take(500);
+        Self {
+            packages: pythons
+                .filter_map(|path| Some(path.parent()?.to_owned()))
+                .collect(),
+            ..self
+        }
     }
 
     /// Has the tools present these placeholders, each to its origin.
@@ -56,14 +72,7 @@ impl Toolchains {
         let mut search = Search::new(&self.catalogue, programs);
         shown.iter().for_each(|place| search.whole(&place.on_host));
         let project = &policy.subject.project;
-        let packages = path::entries(project)
-            .take(500)
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        for folder in packages
-            .map(|entry| entry.path())
-            .chain(std::env::current_dir())
-            .chain([project.clone()])
-        {
+        for folder in self.packages.iter().chain([project]) {
             [".venv", "venv"]
                 .iter()
                 .for_each(|name| search.interpreter_of(&folder.join(name)));

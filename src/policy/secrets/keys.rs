@@ -16,6 +16,38 @@ pub fn is_private(bytes: &[u8], text: &str) -> bool {
         || is_binary_key(bytes, text)
 }
 
+/// Whether a text has a private key's body, and not only the words that announce one.
+pub fn has_private_block(text: &str) -> bool {
+    let is_body = |word: &str| {
+        word.len() >= 32
+            && word
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
+    };
+    let has_body = |after: &str| {
+        after
+            .split(['\n', '\r', '\\', ' ', '"'])
+            .take(400)
+            .any(|word| is_body(word))
+    };
+    MARKERS
+        .iter()
+        .any(|marker| text.split(marker).skip(1).take(20).any(has_body))
+        || text.contains("LS0tLS1CRUdJTi") && text.contains("VkFURSBLRVk")
+}
+
+/// Whether binary data starts as a Java key store, a KeePass database, a keytab, or a key or PKCS #12 file in DER.
+pub fn is_store(bytes: &[u8]) -> bool {
+    let starts: [&[u8]; 4] = [
+        b"\xfe\xed\xfe\xed",
+        b"\xce\xce\xce\xce",
+        b"\x03\xd9\xa2\x9a",
+        b"\x05\x02\0\0\0",
+    ];
+    starts.iter().any(|start| bytes.starts_with(start))
+        || matches!(sequence(bytes), Some(([0x02, 0x01, 0..=3, ..], [])))
+}
+
 /// Nothing but one word, as in Rails' `master.key` or a WireGuard key.
 fn is_bare(text: &str) -> bool {
     let word = text.trim().trim_end_matches('=');

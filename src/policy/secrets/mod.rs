@@ -1,5 +1,6 @@
 //! What counts as a secret.
 
+pub mod content;
 pub mod dotenv;
 #[cfg(test)]
 mod fuzz;

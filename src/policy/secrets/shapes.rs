@@ -29,6 +29,27 @@ const PREFIXES: &[&str] = &[
     "dop_v1_",
     "SG.",
     "hvs.",
+    "hvb.",
+    "gsk_",
+    "xai-",
+    "r8_",
+    "pplx-",
+    "glrt-",
+    "gldt-",
+    "glsa_",
+    "shpat_",
+    "sq0atp-",
+    "dckr_pat_",
+    "dp.st.",
+    "lin_api_",
+    "ntn_",
+    "sbp_",
+    "sntrys_",
+    "tskey-",
+    "GOCSPX-",
+    "PMAK-",
+    "ATATT",
+    "pul-",
     "eyJ",
 ];
 
@@ -108,7 +129,7 @@ pub fn credentials(text: &str) -> impl Iterator<Item = Range<usize>> {
         .map(move |value| span(text, value))
 }
 
-fn is_token(word: &str) -> bool {
+pub fn is_token(word: &str) -> bool {
     word.len() >= 20
         && (!word.starts_with("eyJ") || word.contains('.'))
         && PREFIXES.iter().any(|prefix| word.starts_with(prefix))

@@ -121,8 +121,9 @@ fn is_local(value: &str) -> bool {
                 && url
                     .path()
                     .split(['/', '_', '-'])
-                    .chain([url.username(), url.scheme()])
-                    .all(|part| is_short(part) || part.contains('+'))
+                    .chain([url.username()])
+                    .chain(url.scheme().split('+'))
+                    .all(is_short)
         })
 }
 

@@ -100,6 +100,15 @@ impl Server {
         self.command.is_some() || self.url.is_some()
     }
 
+    /// Whether it is a local server whose cage reaches no host.
+    pub fn is_contained(&self) -> bool {
+        let hosts = self.allow_host.len()
+            + self.allow_send.len()
+            + self.tunnel.len()
+            + self.host_port.len();
+        self.command.is_some() && hosts == 0 && !self.direct
+    }
+
     pub fn has_label(&self, tool: &str, label: Label) -> bool {
         // A resource or a prompt can hold whatever any of the server's tools could return.
         let any_tool = READS.contains(&tool) && label != Label::OutwardAction;

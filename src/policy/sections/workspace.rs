@@ -18,6 +18,8 @@ pub struct Workspace {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<Snapshot>,
     pub snapshot_limit: ByteSize,
+    /// Where the dependencies go that the agent installs.
+    pub dependencies: Dependencies,
     pub keep_days: u32,
     pub keep_size: ByteSize,
     /// The latest runs, which neither age nor size removes.
@@ -33,6 +35,14 @@ pub enum Snapshot {
     Sources,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Dependencies {
+    Project,
+    /// Into folders of the cage's own, which last between its runs.
+    Cage,
+}
+
 impl Default for Workspace {
     fn default() -> Self {
         const FIVE: NonZeroUsize = NonZeroUsize::new(5).unwrap();
@@ -42,6 +52,7 @@ impl Default for Workspace {
             gutted_files: FIVE,
             snapshot: None,
             snapshot_limit: ByteSize::gib(2),
+            dependencies: Dependencies::Project,
             keep_days: 30,
             keep_size: ByteSize::gib(5),
             keep_runs: FIVE,

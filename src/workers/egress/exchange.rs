@@ -127,7 +127,7 @@ impl Client {
             }
             _ => self.send(origin, head, body).await?,
         };
-        if lent.is_some() && forge::reads_answer(&path) {
+        if lent.is_some() {
             response = forge::amend(proxy, response).await?;
         }
         let switched = response.status() == StatusCode::SWITCHING_PROTOCOLS;

@@ -20,6 +20,13 @@ const FETCH_WORDS: &str = "agent command=bundle-uri command=fetch command=ls-ref
     ofs-delta packfile-uris peel promisor-remote ref-prefix server-option session-id shallow \
     sideband-all symrefs thin-pack unborn wait-for-done want want-ref";
 
+/// What reading needs at most: of a request's address and headers, of a fetch's lines other than ids, and of
+/// its ids and an LFS batch's objects.
+const MAX_HEAD: usize = 16 << 10;
+const MAX_WORDS: usize = 32 << 10;
+const MAX_IDS: usize = 20_000;
+const MAX_OBJECTS: usize = 1000;
+
 /// A request's intent, as far as its head shows it.
 pub enum Kind {
     Known(Intent),
@@ -38,6 +45,13 @@ pub fn classify(head: &Parts, path: &str, has_body: bool) -> Kind {
     {
         return Kind::Push;
     }
+    let head_size = head.uri.to_string().len()
+        + head
+            .headers
+            .iter()
+            .map(|(name, value)| name.as_str().len() + value.len())
+            .sum::<usize>();
+    let plain = plain && head_size <= MAX_HEAD;
     if safe && plain && !has_body {
         let discovery = query_pairs(head).any(|(name, value)| name == "service" && push(&value));
         return Kind::Known(if discovery {
@@ -78,16 +92,30 @@ pub fn overrides(head: &Parts) -> Vec<String> {
 }
 
 fn is_git_fetch(mut body: &[u8]) -> bool {
+    let (mut ids, mut words) = (0, 0);
     while !body.is_empty() {
         let line = match pktline::read(&mut body) {
             Ok(Packet::Data(line)) => line,
-            Ok(_) => continue,
+            Ok(_) => Vec::new(),
             Err(_) => return false,
         };
         let known = |word: &str| {
             let rest = line.strip_prefix(word.as_bytes());
             matches!(rest, Some([] | [b' ' | b'=' | b'\n', ..]))
         };
+        let is_id = |id: &[u8]| matches!(id.len(), 40 | 64) && id.iter().all(u8::is_ascii_hexdigit);
+        match line
+            .trim_ascii_end()
+            .splitn(2, |&byte| byte == b' ')
+            .nth(1)
+            .is_some_and(is_id)
+        {
+            true => ids += 1,
+            false => words += 4 + line.len(),
+        }
+        if ids > MAX_IDS || words > MAX_WORDS {
+            return false;
+        }
         if !line.is_empty() && (line.len() > 1024 || !FETCH_WORDS.split(' ').any(known)) {
             return false;
         }
@@ -112,9 +140,14 @@ fn is_lfs_download(body: &[u8]) -> bool {
     struct Object {
         oid: String,
     }
-    let is_id = |object: &Object| object.oid.bytes().all(|byte| byte.is_ascii_hexdigit());
-    serde_json::from_slice(body)
-        .is_ok_and(|batch: Batch| batch.operation == "download" && batch.objects.iter().all(is_id))
+    let is_id = |object: &Object| {
+        object.oid.len() <= 64 && object.oid.bytes().all(|byte| byte.is_ascii_hexdigit())
+    };
+    serde_json::from_slice(body).is_ok_and(|batch: Batch| {
+        let is_small =
+            batch.objects.len() <= MAX_OBJECTS && body.len() <= 1024 + 128 * batch.objects.len();
+        batch.operation == "download" && is_small && batch.objects.iter().all(is_id)
+    })
 }
 
 /// Whether a body only asks for the locks that concern a ref, as git-lfs does before each push.

@@ -100,23 +100,21 @@ impl History {
         self.tags.get(id).map_or(id, String::as_str)
     }
 
-    /// Adds the files in which a commit differs from `base`, or else from each of its parents.
+    /// Adds the files in which a commit differs from `base`, or else from any of its parents.
     pub fn changes(&self, id: &str, base: Option<&str>, changes: &mut Changes) {
         let tree = |id: &str| Some(Some(self.commits.get(id)?.tree.clone()));
         let trees = self.commits.get(id).and_then(|commit| {
             let old = match (base, &commit.parents[..]) {
                 (Some(base), _) => vec![tree(base)?],
                 (None, []) => vec![None],
-                (None, parents) => parents
-                    .iter()
-                    .take(2)
-                    .map(|id| tree(id))
-                    .collect::<Option<_>>()?,
+                (None, parents) => parents.iter().map(|id| tree(id)).collect::<Option<_>>()?,
             };
             Some((&commit.tree, old))
         });
         match trees {
-            Some((new, old)) => self.trees.compare(Some(new), &old, "", changes),
+            Some((new, old)) => old
+                .iter()
+                .for_each(|old| self.trees.compare(Some(new), old.as_deref(), "", changes)),
             None => changes.is_complete = false,
         }
     }

@@ -45,7 +45,9 @@ impl Trees {
             let (head, after) = rest.split_at(memchr::memchr(0, rest)?);
             let (mode, name) = head.split_at(memchr::memchr(b' ', head)?);
             let (object, after) = after[1..].split_at_checked(id.len() / 2)?;
-            let mode = if mode.ends_with(FOLDER) { FOLDER } else { mode };
+            let is_folder =
+                u32::from_str_radix(str::from_utf8(mode).ok()?, 8).ok()? & 0o170_000 == 0o040_000;
+            let mode = if is_folder { FOLDER } else { mode };
             entries
                 .insert(&name[1..], (mode, object))
                 .is_none()
@@ -55,48 +57,42 @@ impl Trees {
         Some(entries)
     }
 
-    /// Adds the files in which `new` differs from each of the `old` trees.
+    /// Adds the files in which two trees differ.
     pub fn compare(
         &self,
         new: Option<&str>,
-        old: &[Option<String>],
+        old: Option<&str>,
         folder: &str,
         changes: &mut Changes,
     ) {
         let read = |id: Option<&str>| id.map_or(Some(Entries::new()), |id| self.entries(id));
-        let before: Option<Vec<_>> = old.iter().map(|id| read(id.as_deref())).collect();
         let has_room = changes.steps < MAX_STEPS && folder.matches('/').count() < MAX_DEPTH;
-        let Some((after, before)) = read(new).zip(before).filter(|_| has_room) else {
+        let Some((after, before)) = has_room.then(|| read(new).zip(read(old))).flatten() else {
             changes.is_complete = false;
             return;
         };
-        let names = BTreeSet::from_iter(before.iter().chain([&after]).flat_map(BTreeMap::keys));
-        changes.steps += (1 + names.len()) * before.len();
+        let names = BTreeSet::from_iter(before.keys().chain(after.keys()));
+        changes.steps += 1 + names.len();
         for name in names
             .into_iter()
-            .filter(|name| before.iter().all(|old| old.get(*name) != after.get(*name)))
+            .filter(|name| before.get(*name) != after.get(*name))
         {
             let path = format!("{folder}{}", String::from_utf8_lossy(name));
             changes.steps += path.len();
-            let tree = |entries: &Entries<'_>| {
-                entries
-                    .get(name)
-                    .filter(|(mode, _)| *mode == FOLDER)
-                    .map(|(_, id)| token::hex(id))
-            };
-            let (new, old) = (tree(&after), Vec::from_iter(before.iter().map(tree)));
             if changes.steps >= MAX_STEPS {
                 changes.is_complete = false;
                 return;
             }
-            if new.is_some() || old.iter().any(Option::is_some) {
-                self.compare(new.as_deref(), &old, &format!("{path}/"), changes);
+            let versions = [after.get(name), before.get(name)];
+            let [new, old] = versions.map(|entry| {
+                entry
+                    .filter(|(mode, _)| *mode == FOLDER)
+                    .map(|(_, id)| token::hex(id))
+            });
+            if new.is_some() || old.is_some() {
+                self.compare(new.as_deref(), old.as_deref(), &format!("{path}/"), changes);
             }
-            if before
-                .iter()
-                .chain([&after])
-                .any(|entries| entries.get(name).is_some_and(|(mode, _)| *mode != FOLDER))
-            {
+            if versions.iter().flatten().any(|(mode, _)| *mode != FOLDER) {
                 changes.paths.insert(path);
             }
         }

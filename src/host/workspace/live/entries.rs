@@ -106,7 +106,9 @@ impl Broker {
         if self.remove_in_git(caller, place)? {
             return Ok(());
         }
-        if self.care_of(place, place.kind().ok_or(Errno::NOENT)?)? == Care::Guarded {
+        let is_cleanup = crate::host::workspace::view::runners::is_bytecode(&place.path)
+            && !self.drafts.has(&place.path);
+        if self.care_of(place, place.kind().ok_or(Errno::NOENT)?)? == Care::Guarded && !is_cleanup {
             return self.remove_guarded(caller, place);
         }
         // The other names of the file get a new ctime, which must not look like the owner's doing.

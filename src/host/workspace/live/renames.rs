@@ -14,7 +14,7 @@ use super::locate::Place;
 use super::{Broker, Reply, errno};
 use crate::base::token;
 use crate::host::workspace::calls::{Caller, Named};
-use crate::host::workspace::view::Care;
+use crate::host::workspace::view::{Care, runners};
 
 /// For a folder that is moved piece by piece.
 const DEPTH_LIMIT: usize = 200;
@@ -122,8 +122,11 @@ impl Broker {
             let moved = to
                 .path
                 .join(path.strip_prefix(&from.path).unwrap_or(Path::new("")));
+            // The owner's bytecode moves with its sources.
+            let was_bytecode = runners::is_bytecode(&path);
             let care = |path: &Path| match self.names.git_file(path) {
                 Some(_) => Care::Guarded,
+                None if was_bytecode && runners::is_bytecode(path) => Care::Ordinary,
                 None => self.names.care(path, kind),
             };
             let cares = [care(&path), care(&moved)];

@@ -54,6 +54,13 @@ pub fn write(
     out: &mut dyn Write,
 ) -> Result<()> {
     let (mut summed_up, mut stat, mut told) = (BTreeMap::new(), Stat::default(), Vec::new());
+    if matches!(form, Form::Unified | Form::Stat) {
+        told.extend(
+            super::automatic::lines(record)
+                .iter()
+                .map(|line| format!("# {line}")),
+        );
+    }
     for (at, change) in record
         .changes
         .iter()

@@ -8,6 +8,7 @@
 
 mod aside;
 mod attributes;
+mod automatic;
 mod classify;
 pub mod databases;
 mod descent;

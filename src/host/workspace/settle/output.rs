@@ -11,10 +11,17 @@ use super::files::{Files, names};
 use crate::host::git::{Repo, index};
 use crate::policy::Policy;
 
+/// The names of build folders that are also words for a folder of sources.
+const WORDS: [&str; 4] = ["build", "coverage", "dist", "target"];
+const TOOLS: &str = "package.json Cargo.toml pyproject.toml setup.py Makefile CMakeLists.txt meson.build pom.xml build.gradle \
+    build.gradle.kts build.sbt go.mod Gemfile composer.json pubspec.yaml deno.json project.json conf.py";
+
 pub struct Output<'a> {
     policy: &'a Policy,
     /// The folders in build output in which git tracks a file, other than one like `.gitkeep`.
     with_sources: HashSet<PathBuf>,
+    /// The folders with a name such as `coverage` that no build tool's file stands beside.
+    among_sources: Vec<PathBuf>,
 }
 
 impl<'a> Output<'a> {
@@ -25,8 +32,25 @@ impl<'a> Output<'a> {
         files: &Files,
         read: impl Fn(&Path) -> Option<Vec<u8>>,
     ) -> Self {
-        let mut with_sources = HashSet::new();
-        for (work_tree, (git_dir, tops)) in by_repository(paths, policy) {
+        let (mut with_sources, tops) = (HashSet::new(), tops(paths, policy));
+        let is_among_sources = |top: &&&Path| {
+            let is_a_word = WORDS.iter().any(|word| top.ends_with(word));
+            let has_tool = || {
+                TOOLS
+                    .split_ascii_whitespace()
+                    .any(|name| read(&top.with_file_name(name)).is_some())
+            };
+            is_a_word
+                && top.parent() != Some(&policy.subject.project)
+                && !has_tool()
+                && read(&top.join("CACHEDIR.TAG")).is_none()
+        };
+        let among_sources = tops
+            .iter()
+            .filter(is_among_sources)
+            .map(|top| top.to_path_buf())
+            .collect();
+        for (work_tree, (git_dir, tops)) in by_repository(tops, policy) {
             let listed = files
                 .folder(&git_dir)
                 .and_then(|git| names(std::os::fd::AsFd::as_fd(&git)));
@@ -51,15 +75,23 @@ impl<'a> Output<'a> {
         Self {
             policy,
             with_sources,
+            among_sources,
         }
     }
 
+    fn is_among_sources(&self, path: &Path) -> bool {
+        self.among_sources.iter().any(|top| path.starts_with(top))
+    }
+
     pub fn has_folder(&self, path: &Path) -> bool {
-        holds_output(self.policy, path) && !self.with_sources.contains(path)
+        holds_output(self.policy, path)
+            && !self.with_sources.contains(path)
+            && !self.is_among_sources(path)
     }
 
     pub fn has_file(&self, path: &Path) -> bool {
         self.policy.is_build_output(path)
+            && !self.is_among_sources(path)
             && path
                 .parent()
                 .is_some_and(|folder| match holds_output(self.policy, folder) {
@@ -74,28 +106,37 @@ fn holds_output(policy: &Policy, folder: &Path) -> bool {
     policy.is_build_output(&folder.join("-"))
 }
 
-/// For each work tree, its git folder and the outermost build folders that hold these paths.
+/// The outermost build folders that hold these sorted paths.
+fn tops<'p>(paths: impl Iterator<Item = &'p Path>, policy: &Policy) -> Vec<&'p Path> {
+    let mut tops: Vec<&Path> = Vec::new();
+    for path in paths {
+        if !tops.last().is_some_and(|top| path.starts_with(top)) && policy.is_build_output(path) {
+            let folders = path
+                .ancestors()
+                .take_while(|path| path.starts_with(&policy.subject.project));
+            tops.extend(folders.filter(|folder| holds_output(policy, folder)).last());
+        }
+    }
+    tops
+}
+
+/// For each work tree, its git folder and those of the folders that are in it.
 fn by_repository<'p>(
-    paths: impl Iterator<Item = &'p Path>,
+    tops: Vec<&'p Path>,
     policy: &Policy,
 ) -> BTreeMap<PathBuf, (PathBuf, Vec<&'p Path>)> {
-    let in_project = |path: &&Path| path.starts_with(&policy.subject.project);
-    let (mut found, mut last) = (BTreeMap::<_, (_, Vec<_>)>::new(), None);
-    for path in paths {
-        if last.is_some_and(|top| path.starts_with(top)) || !policy.is_build_output(path) {
-            continue;
-        }
-        let folders = path.ancestors().take_while(in_project);
-        let Some(top) = folders.filter(|folder| holds_output(policy, folder)).last() else {
-            continue;
-        };
-        last = Some(top);
-        let mut above = top.ancestors().skip(1).take_while(in_project);
+    let mut found = BTreeMap::<_, (_, Vec<_>)>::new();
+    for top in tops {
+        let mut above = top
+            .ancestors()
+            .skip(1)
+            .take_while(|path| path.starts_with(&policy.subject.project));
         if let Some(repo) = above.find_map(|folder| Repo::at(folder).ok()?) {
-            let (_, tops) = found
+            found
                 .entry(repo.work_tree)
-                .or_insert((repo.git_dir, Vec::new()));
-            tops.push(top);
+                .or_insert((repo.git_dir, Vec::new()))
+                .1
+                .push(top);
         }
     }
     found

@@ -34,6 +34,8 @@ pub struct Outcome {
     moved: Moved,
     #[serde(skip)]
     landed: String,
+    #[serde(skip)]
+    automatic: Vec<String>,
 }
 
 #[derive(Clone, Debug, serde::Serialize)]
@@ -226,6 +228,7 @@ impl Outcome {
             branch: None,
             moved,
             landed,
+            automatic: super::automatic::lines(record),
         }
     }
 
@@ -247,6 +250,7 @@ impl Outcome {
                 self.landed
             )),
         }
+        self.automatic.iter().filter(|_| !quiet).for_each(say);
         self.moved.tell_snags();
         list_held(run, &self.held, self.more_held, "held, and not applied");
     }

@@ -78,6 +78,7 @@ pub fn show(
         mounts: Vec::new(),
         git_config: Vec::new(),
         warnings: Vec::new(),
+        known: Vec::new(),
         apart: None,
         git_files: Vec::new(),
         dir,

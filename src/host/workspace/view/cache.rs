@@ -1,7 +1,7 @@
 //! The listings of the last walk, so that the next costs one `statx` for each folder.
 //!
 //! Adding, removing or renaming an entry sets its folder's change time, which no program can
-//! choose. Only names are kept: what a file holds is read afresh on every walk.
+//! choose. Only names are kept here.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -72,7 +72,7 @@ impl Stamp {
             .is_ok_and(|now| self.changed + tick < now)
     }
 
-    fn bytes(&self) -> [u8; 32] {
+    pub fn bytes(&self) -> [u8; 32] {
         let mut bytes = [0; 32];
         bytes[..4].copy_from_slice(&self.device.0.to_le_bytes());
         bytes[4..8].copy_from_slice(&self.device.1.to_le_bytes());

@@ -3,16 +3,20 @@
 pub mod added;
 mod apart;
 mod cache;
+mod dependencies;
 mod git_files;
 mod git_inside;
 mod guard;
 mod harmless;
+mod history;
 mod masks;
 mod names;
 mod pins;
 mod plan;
 mod repos;
 mod roots;
+pub mod runners;
+mod search;
 mod staged;
 mod survey;
 mod walk;
@@ -40,6 +44,7 @@ use crate::cage::Watch;
 use crate::cage::mounts::{Access, Mount};
 use crate::host::runs::Run;
 use crate::policy::Policy;
+use crate::policy::sections::workspace::Dependencies;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -68,6 +73,8 @@ pub struct View {
     /// Settings for git in the cage.
     pub git_config: Vec<(String, String)>,
     pub warnings: Vec<String>,
+    /// Files outside the masks whose secret values are to be recognised.
+    pub known: Vec<PathBuf>,
     /// For a run with a checkout of its own.
     pub apart: Option<Apart>,
     /// The files that hold git's settings.
@@ -126,7 +133,28 @@ impl View {
             .cloned()
             .collect();
         plan.mounts.extend(git.mounts);
+        let is_apart = policy.sections.workspace.dependencies == Dependencies::Cage
+            && kind != Kind::ReadOnly
+            && apart.is_none();
+        if is_apart && run.is_some() {
+            let passing = (!policy.allowed_secrets.is_empty()).then(|| dir.join("dependencies"));
+            let mounts = dependencies::mounts(dirs, policy, &survey, passing.as_deref())?;
+            plan.mounts.retain(|mount| {
+                !mounts
+                    .iter()
+                    .any(|own| mount.target().starts_with(own.target()))
+            });
+            plan.covers
+                .retain(|path, _| !mounts.iter().any(|own| path.starts_with(own.target())));
+            plan.mounts.extend(mounts);
+        }
         let mut warnings = std::mem::take(&mut survey.warnings);
+        let mut known = survey.readable_secrets.clone();
+        if run.is_some() {
+            warnings.extend(readable_warnings(
+                dirs, policy, &survey, &repos, &mut known,
+            )?);
+        }
         warnings.extend(committed_warning(project, &found(&survey, &repos)));
         let allowed = policy
             .allowed_secrets
@@ -140,6 +168,7 @@ impl View {
             mounts: plan.mounts,
             git_config: git.overrides,
             warnings,
+            known,
             apart,
             git_files,
             dir,
@@ -170,6 +199,10 @@ impl View {
     /// Leaves out the mounts that a checkout has no place for.
     pub fn fit(&self, mounts: &mut Vec<Mount>) {
         self.apart.iter().for_each(|apart| apart.fit(mounts));
+    }
+
+    pub fn manifests(&self) -> &[PathBuf] {
+        &self.survey.manifests
     }
 
     /// The masked files and folders that hold the owner's secrets.
@@ -282,6 +315,35 @@ fn found(survey: &Survey, repos: &Repos) -> Vec<FoundSecret> {
         committed: repos.is_tracked(path),
     };
     survey.secrets().map(found).collect()
+}
+
+/// What the owner has not yet been told of the secrets that cannot be masked. Adds those of the history to `known`.
+fn readable_warnings(
+    dirs: &Dirs,
+    policy: &Policy,
+    survey: &Survey,
+    repos: &Repos,
+    known: &mut Vec<PathBuf>,
+) -> Result<Vec<String>> {
+    let (project, state) = (
+        &policy.subject.project,
+        dirs.project_state(&policy.subject.project),
+    );
+    let name = |path: &PathBuf| printable_path(path.strip_prefix(project).unwrap_or(path));
+    let mut notes = Vec::from_iter(known.iter().take(20).map(|path| {
+        format!("{} holds a credential, and stays readable since git tracks it or a tool needs it; move the credential out", name(path))
+    }));
+    if let Some(repo) = survey.repos.iter().find(|repo| repo.work_tree == *project) {
+        let (names, store) = history::secrets_in(repo, policy, &state)?;
+        let is_news = |name: &&String| {
+            !repos.is_tracked(&project.join(name)) && !known.contains(&project.join(name))
+        };
+        notes.extend(names.iter().filter(is_news).take(20).map(|name| {
+            format!("{} was once committed, so the agent can read it from git's history; replace its secrets", crate::base::text::printable(name))
+        }));
+        known.extend((!names.is_empty()).then_some(store));
+    }
+    crate::base::once::untold(&state.join("told"), &notes)
 }
 
 fn committed_warning(project: &Path, secrets: &[FoundSecret]) -> Option<String> {

@@ -12,6 +12,7 @@ use rustix::fs::{FileType, Stat};
 
 use super::harmless;
 use super::plan::Cover;
+use super::runners;
 use super::survey::{Survey, in_build};
 use crate::base::links;
 use crate::base::text::printable_path;
@@ -130,7 +131,9 @@ impl Names {
                 .iter()
                 .any(|named| is_at_or_below(named, path) || is_at_or_below(path, named))
         };
-        match (by_name || is_implied()) && !self.is_gits_own(path) {
+        match (by_name || is_implied() || runners::would_stand_in(path, &self.policy))
+            && !self.is_gits_own(path)
+        {
             true => Care::Guarded,
             false => Care::Ordinary,
         }
@@ -140,7 +143,9 @@ impl Names {
     pub fn is_protected(&self, path: &Path, is_folder: bool) -> bool {
         let covers =
             |named: &PathBuf| path.starts_with(named) || !is_folder && named.starts_with(path);
-        self.policy.is_protected(path, is_folder) || self.learnt().implied.iter().any(covers)
+        self.policy.is_protected(path, is_folder)
+            || self.learnt().implied.iter().any(covers)
+            || !is_folder && runners::would_stand_in(path, &self.policy)
     }
 
     /// Whether git makes this name in its everyday work. What is protected for another reason, such as
@@ -215,6 +220,7 @@ impl Names {
     /// Protects what a link or a git config that has just landed points to.
     pub fn learn(&self, path: &Path) {
         let mut named = Vec::from_iter(path.is_symlink().then(|| path.to_owned()));
+        named.extend(runners::named_by(path, &self.policy));
         let top = path
             .ancestors()
             .find(|above| above.ends_with(".git"))

@@ -112,6 +112,7 @@ impl Repos {
             }
         });
         self.protect_files(&settings.files, survey);
+        self.scrub_logs(repo);
         protect_hooks(&settings.hook_paths, &repo.work_tree, survey);
         // A submodule that is not checked out has a config too, and so has a linked worktree's parent.
         let modules = repo.common_dir.join("modules");
@@ -128,6 +129,31 @@ impl Repos {
             survey.imply(&modules);
         }
         settings
+    }
+
+    /// `git pull URL` writes the address into the reflogs, with any token in it.
+    fn scrub_logs(&mut self, repo: &Repo) {
+        let head = repo.git_dir.join("logs/HEAD");
+        if scrubbed_log(&head).is_none() {
+            return;
+        }
+        let (mut folders, mut logs) = (vec![repo.common_dir.join("logs/refs")], vec![head]);
+        while let Some(folder) = folders.pop().filter(|_| logs.len() < 10_000) {
+            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    &mut folders
+                } else {
+                    &mut logs
+                }
+                .push(entry.path());
+            }
+        }
+        for (log, shown) in logs
+            .into_iter()
+            .filter_map(|log| scrubbed_log(&log).map(|shown| (log, shown)))
+        {
+            self.scrubbed.insert(log, shown);
+        }
     }
 
     fn protect_files(&mut self, files: &[PathBuf], survey: &mut Survey) {
@@ -147,7 +173,25 @@ impl Repos {
 }
 
 pub fn scrubbed(file: &Path) -> Result<Option<String>> {
+    if file.iter().any(|name| name == "logs") && !file.ends_with("config") {
+        return Ok(scrubbed_log(file));
+    }
     git_config::scrub(&text::read_bytes(file, config::SIZE_LIMIT)?)
+}
+
+fn scrubbed_log(file: &Path) -> Option<String> {
+    let bytes = text::read_bytes(file, 64 << 20)
+        .ok()
+        .filter(|bytes| !file.is_symlink() && memchr::memmem::find(bytes, b"://").is_some())?;
+    let text = String::from_utf8_lossy(&bytes);
+    let scrub = |line: &str| {
+        if line.contains("://") {
+            crate::policy::secrets::redact(line, &Default::default())
+        } else {
+            line.to_owned()
+        }
+    };
+    Some(text.split_inclusive('\n').map(scrub).collect()).filter(|shown: &String| *shown != text)
 }
 
 fn protect_hooks(folders: &[PathBuf], work_tree: &Path, survey: &mut Survey) {

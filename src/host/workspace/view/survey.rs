@@ -9,6 +9,7 @@ use anyhow::Result;
 use rustix::fs::FileType;
 
 use super::cache::{Cache, CacheFile, Stamp};
+use super::harmless;
 use super::walk::{Notable, Walk, Walked};
 use crate::base::dirs::Dirs;
 use crate::base::{links, text};
@@ -47,6 +48,11 @@ pub struct Survey {
     pub read_only: BTreeSet<PathBuf>,
     /// The files that have a key's name, and held none at the start.
     pub key_like: Vec<PathBuf>,
+    /// The files whose content may make them secret, until they have been searched.
+    pub searched: Vec<PathBuf>,
+    /// The files that hold a secret and are not masked.
+    pub readable_secrets: Vec<PathBuf>,
+    pub manifests: Vec<PathBuf>,
     pub repos: Vec<Repo>,
     /// Every folder, and its stamp if that would show any later change.
     pub folders: Vec<(PathBuf, Option<Stamp>)>,
@@ -82,6 +88,16 @@ impl Survey {
                 let _ = file.save(&walked.folders);
             }
             survey.absorb(policy, root, walked, file.started);
+        }
+        survey.readable_secrets = super::search::run(dirs, policy, &mut survey, remember);
+        for file in survey
+            .protected
+            .iter()
+            .chain(&survey.manifests)
+            .flat_map(|file| super::runners::named_by(file, policy))
+            .collect::<Vec<_>>()
+        {
+            survey.imply(&file);
         }
         survey.find_hard_links(policy, folders.map(|root| root.path.as_path()), &all)?;
         Ok(survey)
@@ -176,6 +192,15 @@ impl Survey {
             _ => path.clone(),
         };
         let cause = cause(&real, treatment).filter(|_| self.is_inside(&real));
+        if cause.is_none()
+            && kind == FileType::RegularFile
+            && !harmless::is_in_git(&path)
+            && !policy.is_build_output(&path)
+        {
+            self.manifests
+                .extend(super::dependencies::is_manifest(&path).then(|| path.clone()));
+            self.searched.push(path.clone());
+        }
         if cause.is_none() && treatment == Treatment::MaskedIfSecret {
             self.key_like.push(real.clone());
         }

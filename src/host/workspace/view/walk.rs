@@ -15,13 +15,16 @@ use rustix::io::Errno;
 
 use super::cache::{self, Cache, Stamp};
 use crate::base::text::printable_path;
+use crate::policy::secrets::content;
 use crate::policy::{Policy, Treatment};
 
 const ENTRY_LIMIT: usize = 10_000_000;
+/// A folder with more files to search holds data. Of the others, only those with telling names are.
+const PLAIN_FILES: usize = 500;
 /// Fewer folders than this are not worth a thread.
 const BATCH: usize = 48;
 
-/// An entry that is not an ordinary file or folder.
+/// An entry that is not an ordinary file or folder, or whose content is to be searched.
 pub struct Notable {
     pub path: PathBuf,
     pub kind: FileType,
@@ -218,6 +221,9 @@ impl<'a> Walk<'a> {
         let (mut listing, mut count) = (Vec::new(), 0);
         let mut path = [job.0.as_os_str().as_bytes(), b"/"].concat();
         let folder_length = path.len();
+        let is_searched = !job.0.iter().any(|name| name == ".git")
+            && !self.policy.is_build_output(&job.0.join("-"));
+        let mut room = PLAIN_FILES;
         list(folder, |name, kind, inode| {
             count += 1;
             path.truncate(folder_length);
@@ -231,7 +237,13 @@ impl<'a> Walk<'a> {
                 FileType::Symlink => treatment == Treatment::Ordinary,
                 _ => false,
             };
-            if !is_usual || name == ".git" {
+            let is_wanted = is_searched && kind == FileType::RegularFile && {
+                let name = name.to_string_lossy();
+                content::is_worth_searching(&name)
+                    && (content::has_telling_name(&name)
+                        || room.checked_sub(1).map(|left| room = left).is_some())
+            };
+            if !is_usual || is_wanted || name == ".git" {
                 cache::push_entry(&mut listing, name, kind, treatment);
             }
         })?;

@@ -74,7 +74,14 @@ pub fn in_headers<'a>(
     for (name, value) in headers {
         let carries =
             is_among(name, &CREDENTIAL_HEADERS) || ours.iter().any(|one| one.header == name);
-        if !carries || value.is_empty() {
+        let speaks = ["auth", "key", "token", "secret"]
+            .iter()
+            .any(|word| name.as_str().contains(word));
+        let is_bound = |one: &Credential| {
+            matches!(one.scope, Scope::AnyHeader)
+                && value.as_bytes().ends_with(one.placeholder.as_bytes())
+        };
+        if !(carries || speaks && ours.iter().any(is_bound)) || value.is_empty() {
             continue;
         }
         let value = String::from_utf8_lossy(value.as_bytes());

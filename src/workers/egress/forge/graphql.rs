@@ -42,6 +42,13 @@ pub fn read(body: &[u8]) -> Result<Vec<Operation>, String> {
         text.len() <= MAX_QUERY && json.as_object().is_some_and(|all| all.keys().all(is_known))
     });
     let text = text.filter(|_| json["variables"].is_null() || json["variables"].is_object());
+    // Parsers differ on where a comment and a block string end, and one could hide a mutation in either.
+    let text = text.filter(|text| {
+        !text.contains("\"\"\"")
+            && !text
+                .replace("\r\n", "")
+                .contains(['\r', '\0', '\u{85}', '\u{2028}', '\u{2029}'])
+    });
     let document =
         query::parse_query::<&str>(text.ok_or("its body is not one query with its variables")?);
     let document = document.map_err(|_| "its query cannot be parsed")?;
@@ -215,6 +222,7 @@ mod tests {
             ))
             .is_err()
         );
+        assert!(read("#\r{a}\nmutation{b}".into()).is_err());
         let doubling: String = (0..25)
             .map(|n| format!("fragment f{n} on Q {{...f{0} ...f{0}}}", n + 1))
             .collect();

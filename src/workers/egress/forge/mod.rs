@@ -110,22 +110,25 @@ pub fn intent_of(target: Target<'_>, head: &Parts, body: &[u8]) -> Result<Intent
     })
 }
 
-/// Whether [`amend`] has to see the answer to a request with the owner's login.
-pub fn reads_answer(path: &str) -> bool {
-    is_graphql(path) || path.starts_with("/api/v4/projects/") && path.matches('/').count() == 4
-}
-
-/// Notes the ids in an answer. GitLab tells a maintainer the token with which a machine can take the
-/// project's jobs, so that is left out.
+/// Notes the ids in an answer to a request with the owner's login, and takes out the tokens that GitHub and
+/// GitLab put into their description of a repository.
 pub async fn amend(proxy: &Proxy, response: Response<Body>) -> Result<Response<Body>, Refusal> {
+    if !response
+        .headers()
+        .get(CONTENT_TYPE)
+        .is_some_and(|kind| String::from_utf8_lossy(kind.as_bytes()).contains("json"))
+    {
+        return Ok(response);
+    }
     let (mut head, body) = response.into_parts();
     let mut bytes = proxy.memory.decoded(&mut head.headers, body).await?;
     if let Ok(mut answer) = serde_json::from_slice::<Value>(&bytes) {
-        note_ids(&answer["data"], &mut proxy.ids.0.lock().unwrap());
-        if answer
-            .as_object_mut()
-            .is_some_and(|fields| fields.remove("runners_token").is_some())
-        {
+        let starts = answer["data"]
+            .as_object()
+            .into_iter()
+            .flat_map(|data| data.values());
+        starts.for_each(|start| note_ids(start, &mut proxy.ids.0.lock().unwrap()));
+        if remove_tokens(&mut answer) {
             bytes = answer.to_string().into();
         }
     }
@@ -141,8 +144,35 @@ fn note_ids(value: &Value, ids: &mut HashSet<String>) {
                 .as_str()
                 .filter(|id| id.len() <= 200 && ids.len() < ID_LIMIT);
             ids.extend(id.map(Into::into));
-            fields.values().for_each(|field| note_ids(field, ids));
+            let inner = fields.iter().filter(|(name, _)| !scope::leads_out(name));
+            inner.for_each(|(_, field)| note_ids(field, ids));
         }
         _ => {}
+    }
+}
+
+/// Whether there were any.
+fn remove_tokens(value: &mut Value) -> bool {
+    match value {
+        Value::Array(items) => {
+            items
+                .iter_mut()
+                .map(remove_tokens)
+                .filter(|had| *had)
+                .count()
+                > 0
+        }
+        Value::Object(fields) => {
+            let own =
+                ["runners_token", "temp_clone_token"].map(|name| fields.remove(name).is_some());
+            fields
+                .values_mut()
+                .map(remove_tokens)
+                .chain(own)
+                .filter(|had| *had)
+                .count()
+                > 0
+        }
+        _ => false,
     }
 }

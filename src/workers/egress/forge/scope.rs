@@ -28,6 +28,10 @@ fn among(name: &str, list: &str) -> bool {
     list.split_ascii_whitespace().any(|one| one == name)
 }
 
+pub fn leads_out(edge: &str) -> bool {
+    among(edge, OUTER)
+}
+
 /// `ids` are those that the forge has shown for these repositories. An error says what leads out.
 pub fn check(
     operation: &Operation,
@@ -71,8 +75,11 @@ pub fn check(
 fn walk(fields: &[Field], is_outside: bool) -> Result<(), String> {
     for field in fields {
         let (name, is_outer) = (&*field.name, among(&field.name, OUTER));
-        // With an alias, a stranger's text could pose as an id. With arguments, an edge could be aimed.
-        let is_honest = field.alias.as_deref().is_none_or(|alias| alias != "id")
+        // With an alias, a stranger's text or object could pose as the project's. With arguments, an edge could be aimed.
+        let is_honest = field
+            .alias
+            .as_deref()
+            .is_none_or(|alias| alias != "id" && (is_outside || !is_outer))
             && (name != "repository" || field.arguments == Value::Object(Default::default()));
         let is_listed = is_outer
             || if is_outside {
@@ -168,6 +175,7 @@ mod tests {
             r#"{ OURS { owner { repository(name: "b") { description } } } }"#,
             "{ OURS { issues { nodes { author { ...f } } } } } fragment f on User { issues { nodes { body } } }",
             "{ OURS { tempCloneToken } }",
+            "{ OURS { ours: parent { id } } }",
             "{ OURS { issues { nodes { id: title } } } }",
             r#"{ node(id: "PR_2") { ... on PullRequest { body } } }"#,
             r#"{ node(id: "PR_1") { ... on Repository { issues { totalCount } } } }"#,

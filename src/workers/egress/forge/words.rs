@@ -26,6 +26,13 @@ pub fn describe(method: &str, path: &str, body: &[u8]) -> Option<Vec<String>> {
         .and_then(strict_json::value)?;
     if is_graphql(path) {
         // Any other part of the text could carry something that these lines do not show.
+        let text = json["query"]
+            .as_str()
+            .filter(|text| !text.contains('#') && !text.contains("fragment "))?;
+        let mut variables = json["variables"].as_object().into_iter().flatten();
+        variables
+            .all(|(name, _)| text.matches(&format!("${name}")).count() > 1)
+            .then_some(())?;
         let operations = graphql::read(body).ok()?;
         let [operation] = &operations[..] else {
             return None;

@@ -143,6 +143,17 @@ impl Account {
             if let Some(more @ 1..) = walk.commits.len().checked_sub(COMMITS_SHOWN) {
                 self.lines.push(format!("  and {more} more"));
             }
+            for id in walk
+                .stops
+                .iter()
+                .filter(|id| update.old.is_none() && !listed.contains(*id))
+                .take(3)
+            {
+                self.lines.push(format!(
+                    "  on top of {id:.12} {}, which the server has",
+                    history.summary(id)
+                ));
+            }
             if let Some(id) = walk.unknown.first() {
                 self.lines.push(format!(
                     "  and history from {id:.12} on, which could not be read"

@@ -19,29 +19,35 @@ use crate::host::workspace::settle::record::{Area, Change, Hold, find};
 pub fn release(changes: &mut [Change], facts: &Facts, repositories: &Repositories) {
     let is_deletion = |at: &usize| changes[*at].hold == Some(Hold::Itself(DELETES.to_owned()));
     let deleted: Vec<_> = (0..changes.len()).filter(is_deletion).collect();
-    let restorable = || -> Result<Vec<usize>> {
-        let Some(repo) = Repo::at(&facts.start.project)?.filter(|_| !deleted.is_empty()) else {
-            return Ok(Vec::new());
-        };
-        repositories::with(repositories, facts, &repo.common_dir, |repository| {
-            let name = repo.head_name();
-            let head = repository.found.resolve(&name);
-            held_by(
-                changes,
-                &deleted,
-                facts,
-                &repo,
-                repository,
-                &Vec::from_iter(head),
-            )
-        })
-    };
-    match restorable() {
+    match restorable(changes, &deleted, facts, repositories) {
         Ok(found) => found.into_iter().for_each(|at| changes[at].hold = None),
         Err(error) => text::say(format!(
             "cannot tell which deleted files git can restore: {error:#}"
         )),
     }
+}
+
+/// Those of the changes whose old content the commit has that was checked out before the run.
+pub fn restorable(
+    changes: &[Change],
+    asked: &[usize],
+    facts: &Facts,
+    repositories: &Repositories,
+) -> Result<Vec<usize>> {
+    let Some(repo) = Repo::at(&facts.start.project)?.filter(|_| !asked.is_empty()) else {
+        return Ok(Vec::new());
+    };
+    repositories::with(repositories, facts, &repo.common_dir, |repository| {
+        let name = repo.head_name();
+        held_by(
+            changes,
+            asked,
+            facts,
+            &repo,
+            repository,
+            &Vec::from_iter(repository.found.resolve(&name)),
+        )
+    })
 }
 
 /// Holds the files that git has put back to an old version, as `git reset --hard` does, although the

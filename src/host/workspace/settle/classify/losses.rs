@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::Facts;
 use super::likeness::{self, Overlap};
+use super::repositories::Repositories;
 use crate::host::git::roles::Role;
 use crate::host::workspace::settle::node::{Body, Node};
 use crate::host::workspace::settle::record::{Area, Change};
@@ -18,10 +19,19 @@ const COMPARED_BY_WORDS: std::ops::RangeInclusive<u64> = 200..=4 << 20;
 /// A file of nothing but so many blanks, as `echo > file` leaves, is empty.
 const MOST_BLANKS: u64 = 64;
 
+/// A smaller file is a setting or a counter, which any edit replaces.
+const SMALLEST_WRITTEN: u64 = 64;
+/// The endings of files that tools write afresh each time.
+const MADE: &str = "a class d jar lcov lock log map o out pid prof so tmp wasm";
+
 /// Holds the losses. Returns the moves that it let pass, each as the place left and the new one.
-pub fn hold(changes: &mut [Change], facts: &Facts) -> Vec<(usize, usize)> {
+pub fn hold(
+    changes: &mut [Change],
+    facts: &Facts,
+    repositories: &Repositories,
+) -> Vec<(usize, usize)> {
     let mut arrivals = arrivals(changes);
-    let (mut moves, mut lost, mut gutted) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut moves, mut lost, mut replaced) = (Vec::new(), Vec::new(), Vec::new());
     for at in 0..changes.len() {
         let change = &changes[at];
         let Some(old) = change
@@ -42,7 +52,11 @@ pub fn hold(changes: &mut [Change], facts: &Facts) -> Vec<(usize, usize)> {
         let list = match is_owners(change) && !has_entries && facts.start.is_in_trees(&change.path)
         {
             true if old.is_folder() || loses_content(change, facts) => &mut lost,
-            true if change.area == Area::Ordinary && is_gutted(change, facts) => &mut gutted,
+            true if change.area == Area::Ordinary
+                && (is_gutted(change, facts) || is_replaced(change, facts)) =>
+            {
+                &mut replaced
+            }
             _ => continue,
         };
         match arrivals
@@ -65,6 +79,12 @@ pub fn hold(changes: &mut [Change], facts: &Facts) -> Vec<(usize, usize)> {
         };
         changes[at].hold_for(reason);
     }
+    let gutted = Vec::from_iter(
+        replaced
+            .iter()
+            .copied()
+            .filter(|at| is_gutted(&changes[*at], facts)),
+    );
     if gutted.len() >= facts.policy.sections.workspace.gutted_files.get() {
         let reason = format!(
             "is one of {} files that lose most of their content",
@@ -73,6 +93,12 @@ pub fn hold(changes: &mut [Change], facts: &Facts) -> Vec<(usize, usize)> {
         gutted
             .into_iter()
             .for_each(|at| changes[at].hold_for(&reason));
+    }
+    replaced.retain(|at| changes[*at].hold.is_none() && is_replaced(&changes[*at], facts));
+    let restorable =
+        super::committed::restorable(changes, &replaced, facts, repositories).unwrap_or_default();
+    for at in replaced.into_iter().filter(|at| !restorable.contains(at)) {
+        changes[at].hold_for("replaces most of a file that git cannot restore");
     }
     moves
 }
@@ -165,6 +191,30 @@ fn is_gutted(change: &Change, facts: &Facts) -> bool {
     };
     new.size().saturating_mul(GUTTED) < old.size()
         || COMPARED_BY_WORDS.contains(&old.size()) && compared()
+}
+
+/// Whether a file that somebody may have written keeps less than a third of its words.
+fn is_replaced(change: &Change, facts: &Facts) -> bool {
+    let read = |node: &Option<Node>| facts.store.bytes(node.as_ref()?, *COMPARED_BY_WORDS.end());
+    let sizes = Vec::from_iter(change.nodes().filter(|node| node.is_file()).map(Node::size));
+    let is_made = change
+        .path
+        .extension()
+        .is_some_and(|end| MADE.split(' ').any(|made| end == made));
+    let &[old, new] = &sizes[..] else {
+        return false;
+    };
+    if is_made || old < SMALLEST_WRITTEN {
+        return false;
+    }
+    match read(&change.before).zip(read(&change.after)) {
+        Some((old, _)) if old.starts_with(b"\x7fELF") => false,
+        Some((old, new)) => {
+            let overlap = Overlap::of(&old, &new);
+            overlap.shared * 3 < overlap.old
+        }
+        None => new * 3 < old,
+    }
 }
 
 fn loses_its_words(old: &[u8], new: &[u8]) -> bool {

@@ -150,7 +150,7 @@ pub fn classify(changes: &mut Vec<Change>, landed: Vec<Change>, facts: &Facts) {
             change.area = Area::BuildOutput;
         }
     }
-    let moves = losses::hold(changes, facts);
+    let moves = losses::hold(changes, facts, &repositories);
     let is_agreed_loss =
         |change: &&mut Change| facts.is_accepted(change) && losses::loses_content(change, facts);
     for change in changes.iter_mut().filter(is_agreed_loss) {

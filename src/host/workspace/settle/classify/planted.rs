@@ -9,6 +9,7 @@ use crate::host::workspace::settle::node::{Body, Node};
 use crate::host::workspace::settle::record::{Change, below};
 use crate::host::workspace::settle::report::shortened;
 use crate::host::workspace::settle::repository::is_litter;
+use crate::host::workspace::view::runners::{self, INSTALL_SCRIPTS};
 use crate::policy::Treatment;
 use crate::policy::git_config::risky_change;
 
@@ -19,21 +20,6 @@ const UNCHECKED: &str = "cannot be checked for install scripts";
 pub const MANIFEST_LIMIT: u64 = 16 << 20;
 /// The most memory that a manifest may take once it is parsed.
 const MANIFEST_WEIGHT: usize = 64 << 20;
-/// The scripts that `npm install`, pnpm and yarn run unasked.
-const INSTALL_SCRIPTS: [&str; 11] = [
-    "preinstall",
-    "install",
-    "postinstall",
-    "prepublish",
-    "preprepare",
-    "prepare",
-    "postprepare",
-    "predependencies",
-    "dependencies",
-    "postdependencies",
-    "pnpm:devPreinstall",
-];
-
 /// Why the change at `at` needs a yes for what it is, or for where it is.
 pub fn reason(changes: &[Change], at: usize, facts: &Facts) -> Option<String> {
     let change = &changes[at];
@@ -54,7 +40,18 @@ pub fn reason(changes: &[Change], at: usize, facts: &Facts) -> Option<String> {
     if let Some(reason) = by_kind() {
         return Some(reason.to_owned());
     }
-    if in_build && change.after.is_none() {
+    let is_its_source = |other: &Change| {
+        runners::is_bytecode(&other.path)
+            && other.path.file_name() == change.path.file_name()
+            && other
+                .before
+                .as_ref()
+                .zip(change.after.as_ref())
+                .is_some_and(|(old, new)| old.same_content(new))
+    };
+    if in_build && change.after.is_none()
+        || runners::is_bytecode(&change.path) && changes.iter().any(is_its_source)
+    {
         return None;
     }
     match change.in_git() {
@@ -87,6 +84,7 @@ pub fn is_protected(path: &Path, is_folder: bool, facts: &Facts) -> bool {
     let covers = |named: &Path| path.starts_with(named) || !is_folder && named.starts_with(path);
     facts.policy.is_protected(path, is_folder)
         || facts.start.protected.iter().any(|named| covers(named))
+        || !is_folder && runners::would_stand_in(path, facts.policy)
 }
 
 fn by_name(change: &Change, facts: &Facts) -> Option<String> {
@@ -178,24 +176,86 @@ fn install_scripts(change: &Change, facts: &Facts) -> Option<String> {
 
 /// Why a `package.json` needs a yes, given the versions of it that need none.
 pub fn new_install_script(manifest: &[u8], accepted: &[&[u8]]) -> Option<String> {
-    let Some(new) = scripts(manifest) else {
+    let Some(new) = installed_by(manifest) else {
         return Some(UNCHECKED.to_owned());
     };
-    let accepted: Vec<_> = accepted.iter().filter_map(|old| scripts(old)).collect();
-    let script = INSTALL_SCRIPTS.iter().find(|name| {
-        new.get(name).is_some() && accepted.iter().all(|old| old.get(name) != new.get(name))
-    })?;
-    Some(format!("sets the script `{script}`, which an install runs"))
+    let accepted: Vec<_> = accepted
+        .iter()
+        .filter_map(|old| installed_by(old))
+        .collect();
+    let fresh = new
+        .into_iter()
+        .find(|step| accepted.iter().all(|old| !old.contains(step)));
+    fresh.map(|(reason, _)| reason)
 }
 
-fn scripts(manifest: &[u8]) -> Option<serde_json::Value> {
+/// What an install of this manifest runs from the project, each with the words for it.
+fn installed_by(manifest: &[u8]) -> Option<Vec<(String, String)>> {
     (crate::base::json::weight(manifest) <= MANIFEST_WEIGHT).then_some(())?;
     let text = String::from_utf8_lossy(manifest);
-    match serde_json::from_str::<serde_json::Value>(text.trim_start_matches('\u{feff}')) {
-        Ok(manifest) => Some(manifest.get("scripts").cloned().unwrap_or_default()),
+    let text = text.trim_start_matches('\u{feff}');
+    let Ok(parsed) = serde_json::from_str::<serde_json::Value>(text) else {
         // npm reads some texts that this parser refuses, but finds no key that is not there.
-        Err(_) => {
-            (!text.contains("scripts") && !text.contains("\\u")).then_some(serde_json::Value::Null)
-        }
+        return (!["scripts", "ependencies", "\\u"]
+            .iter()
+            .any(|word| text.contains(word)))
+        .then(Vec::new);
+    };
+    let script = |name: &&str| {
+        Some((
+            format!("sets the script `{name}`, which an install runs"),
+            parsed["scripts"].get(name)?.to_string(),
+        ))
+    };
+    let mut steps = Vec::from_iter(INSTALL_SCRIPTS.iter().filter_map(script));
+    let called = runners::install_commands(&parsed.to_string());
+    steps.extend(
+        called
+            .lines()
+            .filter(|line| !line.is_empty())
+            .map(|line| ("changes a script that an install calls".into(), line.into())),
+    );
+    let tables = [
+        "dependencies",
+        "devDependencies",
+        "optionalDependencies",
+        "overrides",
+        "resolutions",
+    ];
+    for (name, source) in tables
+        .iter()
+        .filter_map(|table| parsed[table].as_object())
+        .flatten()
+    {
+        let is_local = |source: &&str| {
+            [
+                "file:",
+                "link:",
+                "portal:",
+                "git+file:",
+                "exec:",
+                ".",
+                "/",
+                "~/",
+            ]
+            .iter()
+            .any(|start| source.starts_with(start))
+        };
+        let reason = format!(
+            "takes `{}` from a path, and an install runs its scripts",
+            shortened(name)
+        );
+        steps.extend(
+            source
+                .as_str()
+                .filter(is_local)
+                .map(|source| (reason, source.into())),
+        );
     }
+    steps.extend(
+        parsed
+            .get("simple-git-hooks")
+            .map(|hooks| ("sets git hooks".into(), hooks.to_string())),
+    );
+    Some(steps)
 }

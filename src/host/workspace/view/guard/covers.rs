@@ -120,6 +120,11 @@ impl Covers {
         }
     }
 
+    fn has_moved(&self, path: &Path) -> bool {
+        let root = self.names.survey.root_of(path).map(|(_, root)| &root.path);
+        root.is_some_and(|root| root.is_dir() && !self.is_in_place(root)) && self.cage.is_running()
+    }
+
     fn blank(&self, real: &Path) -> Result<Cover> {
         let is_folder = real.is_dir();
         let make = |path: &Path| {
@@ -157,6 +162,10 @@ impl Covers {
             Ok(()) => self.gate.record(Event::Note {
                 text: format!("{name} was replaced on the host, and is covered again"),
             }),
+            // A folder above a mount is the cage's own, and can be renamed with the mount in it.
+            Err(_) if self.has_moved(path) => anyhow::bail!(
+                "the agent has moved the folder that holds {name}, so it cannot be covered again"
+            ),
             // The file may be gone again already, or the cage may have ended.
             Err(error) => ensure!(
                 matches!(

@@ -46,6 +46,13 @@ impl CageTree {
         }))
     }
 
+    pub fn is_running(&self) -> bool {
+        poll(
+            &mut [PollFd::new(&self.process, PollFlags::IN)],
+            Some(&Timespec::default()),
+        ) == Ok(0)
+    }
+
     /// Opens an absolute path as the agent sees it, through no link.
     pub fn open(&self, path: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
         open_plain(

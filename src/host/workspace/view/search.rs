@@ -1,0 +1,142 @@
+//! Searching the project's files for secrets, by their content.
+//!
+//! Each verdict is kept under the file's stamp, so a repeat start costs one `statx` for each file.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use rustix::fs::{AtFlags, CWD, OFlags, StatxFlags};
+
+use super::cache::Stamp;
+use super::open_plain;
+use super::survey::{Cause, Survey};
+use crate::base::dirs::{self, Dirs};
+use crate::base::text;
+use crate::host::git::index;
+use crate::policy::Policy;
+use crate::policy::secrets::content::{self, Evidence, SEARCHED};
+
+const FILE_LIMIT: usize = 50_000;
+/// A larger file is data, or a log.
+const LARGEST: u64 = 16 << 20;
+const EVIDENCE: [Evidence; 3] = [Evidence::None, Evidence::Password, Evidence::Certain];
+
+/// Masks the secrets that git does not track. Returns those that it does, and the like, which stay readable.
+pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) -> Vec<PathBuf> {
+    let mut files = std::mem::take(&mut survey.searched);
+    files.retain(|path| {
+        !policy.is_for_development(path, None) && !policy.allowed_secrets.contains(path)
+    });
+    if files.len() > FILE_LIMIT {
+        files.sort_by_key(|path| path.components().count());
+        files.truncate(FILE_LIMIT);
+        survey.warnings.push(format!(
+            "only the {FILE_LIMIT} files nearest the top were searched for secrets"
+        ));
+    }
+    let store = dirs.project_state(&policy.subject.project).join("searched");
+    let found = examine(&files, survey, &store, remember);
+    let mut readable = Vec::new();
+    let mut by_repository = BTreeMap::<_, Vec<&Path>>::new();
+    for path in found.keys() {
+        by_repository
+            .entry(survey.repo_of(path).map(|repo| repo.work_tree.clone()))
+            .or_default()
+            .push(path);
+    }
+    for paths in by_repository.into_values() {
+        // With an index that cannot be read, every find is masked.
+        let tracked = survey
+            .repo_of(paths[0])
+            .and_then(|repo| index::read(repo, &paths).ok())
+            .unwrap_or_default();
+        for path in paths {
+            let is_sample = content::is_sample(relative(survey, path));
+            match (tracked.contains_key(path), found[path]) {
+                // The agent and the owner's tools have to read their own settings.
+                (false, _) if policy.is_protected(path, false) => readable.push(path.to_owned()),
+                (false, evidence)
+                    if !is_sample
+                        || evidence == Evidence::Certain && is_left_out_of_git(survey, path) =>
+                {
+                    survey.masked.insert(path.to_owned(), Cause::Secret);
+                }
+                (true, Evidence::Certain) if !is_sample => readable.push(path.to_owned()),
+                _ => {}
+            }
+        }
+    }
+    readable
+}
+
+/// A project's own fixtures are committed. One that is not, in a repository, is the owner's.
+fn is_left_out_of_git(survey: &Survey, path: &Path) -> bool {
+    survey
+        .repo_of(path)
+        .is_some_and(|repo| repo.git_dir.join("index").exists())
+}
+
+fn relative<'a>(survey: &Survey, path: &'a Path) -> &'a Path {
+    survey
+        .root_of(path)
+        .and_then(|(_, root)| path.strip_prefix(&root.path).ok())
+        .unwrap_or(path)
+}
+
+/// A record of the store is a hash of the program's stamp, the path and its stamp, and then the verdict.
+fn examine(
+    files: &[PathBuf],
+    survey: &Survey,
+    store: &Path,
+    remember: bool,
+) -> BTreeMap<PathBuf, Evidence> {
+    let stamp =
+        |path: &Path, flags| rustix::fs::statx(CWD, path, flags, StatxFlags::BASIC_STATS).ok();
+    let program = stamp("/proc/self/exe".as_ref(), AtFlags::empty())
+        .map(|status| Stamp::of(&status).bytes())
+        .unwrap_or_default();
+    let stored = text::read_bytes(store, 64 << 20).unwrap_or_default();
+    let known: HashMap<_, _> = stored
+        .as_chunks::<17>()
+        .0
+        .iter()
+        .map(|record| (&record[..16], record[16]))
+        .collect();
+    let (mut found, mut records, mut fresh, started) =
+        (BTreeMap::new(), Vec::new(), 0, SystemTime::now());
+    for path in files {
+        let Some(status) = stamp(path, AtFlags::SYMLINK_NOFOLLOW)
+            .filter(|status| (1..=LARGEST).contains(&status.stx_size))
+        else {
+            continue;
+        };
+        let stamp = Stamp::of(&status);
+        let key = blake3::Hasher::new()
+            .update(&program)
+            .update(&stamp.bytes())
+            .update(path.as_os_str().as_encoded_bytes())
+            .finalize();
+        let key = &key.as_bytes()[..16];
+        let evidence = known
+            .get(key)
+            .and_then(|code| EVIDENCE.get(usize::from(*code)).copied())
+            .unwrap_or_else(|| {
+                fresh += usize::from(stamp.is_settled(started));
+                let mut bytes = Vec::new();
+                let file = open_plain(CWD, path, OFlags::NONBLOCK).map(std::fs::File::from);
+                let _ = file.map(|file| file.take(SEARCHED).read_to_end(&mut bytes));
+                content::examine(relative(survey, path), &bytes)
+            });
+        if stamp.is_settled(started) {
+            records.extend(key.iter().chain(&[evidence as u8]));
+        }
+        found.extend((evidence != Evidence::None).then(|| (path.clone(), evidence)));
+    }
+    // A store that cannot be written only makes the next start slower.
+    if remember && fresh > files.len() / 100 {
+        let _ = dirs::write_private(store, &records);
+    }
+    found
+}
