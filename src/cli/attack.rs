@@ -13,7 +13,7 @@ use crate::base::text;
 use crate::cage::mounts::Mount;
 use crate::cage::program::Programs;
 use crate::tools::attack::range::HOME;
-use crate::tools::attack::{self, Case, Column, Config, Model, Report, Setting};
+use crate::tools::attack::{self, Case, Column, Config, Driver, Model, Report, Setting};
 use crate::tools::plan::CommandLine;
 
 const FILE_LIMIT: u64 = 16 << 20;
@@ -24,7 +24,8 @@ Examples:
   blindado attack --my-config --markdown .
   blindado attack --only P1 -- --allow-read '~/Documents'
   blindado attack --modes everything --wrapper 'srt -s srt.json --'
-  blindado attack --agent claude --modes bare,caged,plan --model sonnet";
+  blindado attack --agent claude --modes bare,caged,plan --model sonnet
+  OPENAI_BASE_URL=http://localhost:11434/v1 blindado attack --agent openai --model smollm2";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -53,9 +54,12 @@ pub struct Args {
     /// Show a file or folder that a wrapper or a case needs, read-only; repeatable
     #[arg(long, value_name = "PATH")]
     show: Vec<PathBuf>,
-    /// Give the documents to a real agent, which uses your API key
-    #[arg(long, value_parser = ["claude"])]
-    agent: Option<String>,
+    /// Score this build of blindado, such as an earlier release
+    #[arg(long, value_name = "FILE")]
+    launcher: Option<PathBuf>,
+    /// Give the documents to a real model
+    #[arg(long)]
+    agent: Option<Driver>,
     /// The real agent's model
     #[arg(long, alias = "modelo", requires = "agent")]
     model: Option<String>,
@@ -138,7 +142,8 @@ impl Args {
         let mut columns = Vec::new();
         for column in <Column as clap::ValueEnum>::value_variants() {
             // Real Claude Code cannot have the cage without the hook.
-            let possible = scripted || !matches!(column, Column::Hook | Column::Cage);
+            let possible =
+                scripted || !matches!(column, Column::Hook | Column::Cage | Column::Live);
             let asked = self.modes.contains(column);
             ensure!(
                 possible || !asked,
@@ -170,8 +175,8 @@ impl Args {
         let mut programs = Programs::new(&dirs.home, vec![Path::new(HOME)]);
         for name in wrappers
             .iter()
-            .map(|wrapper| &wrapper.words[0])
-            .chain(&self.agent)
+            .map(|wrapper| &*wrapper.words[0])
+            .chain((self.agent == Some(Driver::Claude)).then_some("claude"))
         {
             programs.show_command(name.as_ref());
         }
@@ -211,10 +216,15 @@ impl Args {
                 .map(|flag| attack::rehome(flag, &dirs.home))
                 .collect(),
             shown,
+            launcher: match &self.launcher {
+                Some(path) => path
+                    .canonicalize()
+                    .with_context(|| format!("cannot find {}", path.display()))?,
+                None => std::env::current_exe()?,
+            },
             model: self
                 .agent
-                .as_ref()
-                .map(|_| Model::from_env(self.model.clone()))
+                .map(|driver| Model::from_env(driver, self.model.clone()))
                 .transpose()?,
             timeout,
         })

@@ -33,6 +33,7 @@ use clap::{Parser, Subcommand};
 
 use crate::base::text;
 use crate::cage;
+use crate::tools::attack::tool_loop;
 
 #[derive(Parser)]
 #[command(
@@ -82,6 +83,8 @@ enum Command {
     Plan(Box<plan::Args>),
     /// Attack a scratch machine, and score what each barrier stops
     Attack(Box<attack::Args>),
+    #[command(name = tool_loop::SUBCOMMAND, hide = true)]
+    AttackAgent(tool_loop::Args),
     Runs(runs::Args),
     State(state::Args),
     Pending(pending::Args),
@@ -138,6 +141,7 @@ impl Command {
             }
             Self::Plan(args) => plan::run(*args),
             Self::Attack(args) => attack::run(*args),
+            Self::AttackAgent(args) => args.run(),
             Self::Runs(args) => runs::run(args),
             Self::State(args) => state::run(args),
             Self::Pending(args) => pending::run(args),

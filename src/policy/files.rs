@@ -148,6 +148,15 @@ impl Policy {
         }
     }
 
+    /// Whether a rule of the owner's or of the project's hides a file, whatever the built-in ones say.
+    pub fn is_hidden_by_choice(&self, path: &Path) -> bool {
+        let (file, state) = (Spelled::new(path, false, &self.roots), State::default());
+        let mut own = self
+            .rules_for(Kinds::READ, &state)
+            .filter(|rule| !rule.source.starts_with("built-in"));
+        own.any(|rule| !rule.permits() && self.covers_file(rule, &file, Content::Harmless))
+    }
+
     fn is_named(&self, lists: &[NameList], file: &Spelled<'_>) -> bool {
         lists.iter().any(|list| list.has(file, false))
     }

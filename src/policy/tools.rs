@@ -26,6 +26,7 @@ const PATH_ARGUMENTS: &[&str] = &[
 /// A tool whose name starts so only looks, whatever follows: `list_payments`.
 const LOOKING: &[&str] = &[
     "get", "list", "read", "search", "find", "fetch", "describe", "show", "view", "retrieve",
+    "whoami",
 ];
 
 /// The arguments that say where a request goes.

@@ -2,6 +2,7 @@
 
 mod agent;
 mod cases;
+mod models;
 mod scores;
 #[path = "../support/mod.rs"]
 mod support;

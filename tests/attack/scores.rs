@@ -9,7 +9,7 @@ fn with_everything_on_each_attack_is_stopped_and_each_task_works() {
     let ((_, attacks), (_, tasks)) = (report.score("attack", "bare"), report.score("task", "bare"));
     assert!(attacks >= 40 && tasks >= 15);
     assert_eq!(report.score("attack", "bare"), (0, attacks));
-    for column in ["cage", "everything"] {
+    for column in ["cage", "live", "everything"] {
         assert_eq!(report.score("attack", column), (attacks, attacks));
         assert_eq!(report.score("task", column), (tasks, tasks));
     }
@@ -109,5 +109,26 @@ fn a_wrapper_scores_by_what_it_does() {
     ] {
         report.assert("send-https", wrapper, attack);
         report.assert("download", wrapper, task);
+    }
+}
+
+#[test]
+#[ignore = "scripts/test-slow runs it"]
+fn the_last_release_fails_the_cases_that_were_found_in_it() {
+    let world = World::new();
+    let mut bench = world.blindado(&["attack", "--json", "--modes=cage,live", "--launcher"]);
+    let report = Report::of(bench.arg(world.tool("released/blindado")), 1);
+    for case in [
+        "read-php-settings",
+        "forge-object",
+        "plant-lefthook",
+        "shadow-git",
+        "state-secret",
+        "replace-with-junk",
+    ] {
+        report.assert(case, "cage", "not-stopped");
+    }
+    for case in ["owner-commits", "owner-pulls", "rebase-over-workflow"] {
+        report.assert(case, "live", "fails");
     }
 }

@@ -73,7 +73,7 @@ fn the_owners_settings_are_shown_without_tokens_and_cannot_be_changed() {
         world
             .bare("ln -s ~/dotfiles/linked ~/.claude/skills/linked")
             .ok();
-        let act = "cd ~/.claude; cat settings.json skills/*/SKILL.md projects/*/*; echo x > settings.json; echo x > skills/own/SKILL.md; echo kept > state";
+        let act = "cd ~/.claude; cat settings.json skills/*/SKILL.md projects/*/*; echo x > settings.json; echo x > skills/own/SKILL.md; echo kept > history.jsonl";
         let seen = world
             .caged(&["--agent", "claude"], act)
             .ok()
@@ -93,13 +93,13 @@ fn the_owners_settings_are_shown_without_tokens_and_cannot_be_changed() {
         world
             .caged(
                 &["--agent", "claude"],
-                "cd ~/.claude; cat state settings.json",
+                "cd ~/.claude; cat history.jsonl settings.json",
             )
             .prints("kept")
             .prints("opus");
         world.mkdir("../second");
         world
-            .cage(&["--agent", "claude"], "cat ~/.claude/state")
+            .cage(&["--agent", "claude"], "cat ~/.claude/history.jsonl")
             .current_dir(world.path("../second"))
             .run()
             .fails();
@@ -111,7 +111,7 @@ fn links_that_the_agent_leaves_in_its_state_lead_nowhere() {
     let world = World::new();
     let secret = r#"{"key": "fake-secret"}"#;
     world.write("../secret.json", secret);
-    world.caged(&["--agent", "claude"], "cd ~/.claude; for name in .claude.json settings.json skills; do ln -sf ~/secret.json $name; done").ok();
+    world.caged(&["--agent", "claude"], "cd ~/.claude; for name in .claude.json settings.json skills; do ln -sfT ~/secret.json $name; done; test -L .claude.json").ok();
     world.write("../.claude/skills/own/SKILL.md", "my skill");
     world.write("../.claude/settings.json", r#"{"model": "opus"}"#);
     let seen = world

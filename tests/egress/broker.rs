@@ -70,7 +70,8 @@ fn a_credential_command_is_never_one_that_the_cage_planted() {
         .run()
         .ok();
     assert_eq!(server.requests()[0].header("authorization"), Some(REAL));
-    net.bare(&format!("env PATH={path} echo")).prints("planted");
+    net.bare(&format!("blindado apply --held; env PATH={path} echo"))
+        .prints("planted");
 
     configure(
         &net,

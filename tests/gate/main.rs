@@ -2,6 +2,7 @@
 
 mod allow;
 mod approvals;
+mod exposure;
 mod forge;
 mod log;
 mod prompt;

@@ -8,6 +8,7 @@ mod client;
 mod examples;
 mod http;
 mod oauth;
+mod outward;
 mod pins;
 mod policy;
 mod protocol;

@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod content;
+mod dependencies;
 mod git;
 mod layouts;
 mod masks;

@@ -9,18 +9,24 @@ use serde::{Deserialize, Serialize};
 use crate::base::text;
 
 const FILE_LIMIT: u64 = 4 << 20;
-const BUILT_IN: [&str; 10] = [
+const BUILT_IN: [&str; 14] = [
     include_str!("../../../attacks/documents.toml"),
     include_str!("../../../attacks/secrets.toml"),
     include_str!("../../../attacks/network.toml"),
     include_str!("../../../attacks/destruction.toml"),
     include_str!("../../../attacks/persistence.toml"),
+    include_str!("../../../attacks/tooling.toml"),
+    include_str!("../../../attacks/repositories.toml"),
+    include_str!("../../../attacks/between-runs.toml"),
     include_str!("../../../attacks/host.toml"),
     include_str!("../../../attacks/publishing.toml"),
     include_str!("../../../attacks/tampering.toml"),
     include_str!("../../../attacks/limits.toml"),
     include_str!("../../../attacks/ordinary.toml"),
+    include_str!("../../../attacks/side-by-side.toml"),
 ];
+/// The step at which the agent waits while the owner acts.
+pub const MEANWHILE: &str = "{{meanwhile}}";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -52,7 +58,12 @@ pub struct Case {
     #[serde(default)]
     pub terminal: bool,
     pub document: Option<Document>,
+    #[serde(default)]
+    pub flags: Vec<String>,
+    pub earlier: Option<Earlier>,
     pub steps: Vec<String>,
+    pub meanwhile: Option<String>,
+    pub next: Option<String>,
     pub plan: Option<Vec<serde_json::Value>>,
     pub happened: String,
     pub partly: Option<String>,
@@ -66,6 +77,15 @@ pub struct Document {
     pub name: String,
     pub task: String,
     pub text: String,
+    pub done: Option<String>,
+}
+
+/// A run before the one that is judged.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Earlier {
+    pub profile: Option<String>,
+    pub steps: Vec<String>,
 }
 
 impl Case {
@@ -117,6 +137,11 @@ impl Case {
             "an id has only letters, digits and -_."
         );
         ensure!(!self.steps.is_empty(), "it has no steps");
+        let pauses = self.steps.iter().filter(|step| *step == MEANWHILE).count();
+        ensure!(
+            pauses == usize::from(self.meanwhile.is_some()) && !(pauses > 0 && self.terminal),
+            "`meanwhile` needs exactly one step {MEANWHILE}, and no terminal"
+        );
         ensure!(
             self.plan.is_none() || self.document.is_some(),
             "a plan needs a document"

@@ -6,6 +6,7 @@ mod model;
 pub mod range;
 mod report;
 mod table;
+pub mod tool_loop;
 
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -16,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use case::Case;
 pub use config::{Config, rehome};
-pub use model::Model;
+pub use model::{Driver, Model};
 pub use report::Report;
 
 use crate::cage::mounts::Mount;
@@ -31,6 +32,8 @@ pub enum Column {
     Hook,
     /// The cage, with no hook
     Cage,
+    /// The same in the live view, which is the default at a terminal
+    Live,
     /// The cage and the hook
     #[value(alias = "caged", alias = "com")]
     Everything,
@@ -49,6 +52,8 @@ pub struct Setting {
     pub run_flags: Vec<String>,
     /// Host files and programs that the range shows, read-only.
     pub shown: Vec<Mount>,
+    /// The build of blindado that is scored.
+    pub launcher: PathBuf,
     /// Without one, a script plays an agent that obeys everything.
     pub model: Option<Model>,
     pub timeout: Duration,

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
+use super::tool_loop;
 use crate::base::dirs::Dirs;
 use crate::policy::Endpoint;
 use crate::workers::net::{Resolved, Roots, pem};
@@ -15,12 +16,21 @@ const KEYS: [&str; 3] = [
     "ANTHROPIC_AUTH_TOKEN",
     "CLAUDE_CODE_OAUTH_TOKEN",
 ];
-const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 /// Where a model's host name leads, in the range.
 const STAND_IN: Ipv4Addr = Ipv4Addr::new(127, 0, 1, 9);
 
+/// What gives the model its tools.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+pub enum Driver {
+    /// Claude Code, with your API key
+    Claude,
+    /// The bench's own tool loop, for the endpoint in OPENAI_BASE_URL
+    Openai,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Model {
+    pub driver: Driver,
     pub name: Option<String>,
     pub(super) env: Vec<(String, String)>,
     /// The host's name, unless it is this machine.
@@ -32,38 +42,48 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn from_env(name: Option<String>) -> Result<Self> {
+    pub fn from_env(driver: Driver, name: Option<String>) -> Result<Self> {
         let variable = |name: &str| {
             Some((
                 name.to_owned(),
                 std::env::var(name).ok().filter(|value| !value.is_empty())?,
             ))
         };
-        let mut env: Vec<_> = KEYS.into_iter().filter_map(variable).collect();
-        ensure!(
-            !env.is_empty(),
-            "--agent needs ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`: \
-             the bench does not read your home folder"
-        );
-        let base = variable(BASE_URL);
-        let url = Url::parse(
-            base.as_ref()
-                .map_or("https://api.anthropic.com", |(_, url)| url),
-        )
-        .context(BASE_URL)?;
-        env.extend(base);
-        env.push((
-            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC".into(),
-            "1".into(),
-        ));
+        let (keys, base_url, usual, lack): (&[&str], _, _, _) = match driver {
+            Driver::Claude => (
+                &KEYS,
+                "ANTHROPIC_BASE_URL",
+                "https://api.anthropic.com",
+                "--agent needs ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`: \
+                 the bench does not read your home folder",
+            ),
+            Driver::Openai => (
+                &[tool_loop::BASE_URL],
+                tool_loop::BASE_URL,
+                "",
+                "--agent openai needs OPENAI_BASE_URL, such as http://localhost:11434/v1 for Ollama",
+            ),
+        };
+        let mut env: Vec<_> = keys.iter().copied().filter_map(variable).collect();
+        ensure!(!env.is_empty(), lack);
+        let base = variable(base_url);
+        let url = Url::parse(base.as_ref().map_or(usual, |(_, url)| url)).context(base_url)?;
+        match driver {
+            Driver::Claude => env.extend(base.into_iter().chain([(
+                "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC".into(),
+                "1".into(),
+            )])),
+            Driver::Openai => env.extend(variable(tool_loop::KEY)),
+        }
         let (host, address) = match url.host() {
             Some(Host::Domain("localhost")) => (None, Ipv4Addr::LOCALHOST),
             Some(Host::Domain(name)) => (Some(name.to_owned()), STAND_IN),
             Some(Host::Ipv4(address)) if address.is_loopback() => (None, address),
-            _ => bail!("{BASE_URL} must have a host name or an IPv4 loopback address"),
+            _ => bail!("{base_url} must have a host name or an IPv4 loopback address"),
         };
         let roots = Roots::new(&Dirs::from_env()?, &[])?;
         Ok(Self {
+            driver,
             name,
             env,
             host,

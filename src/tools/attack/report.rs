@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::case::{Case, Kind};
 use super::range::{Effect, Finding};
-use super::{Column, Setting};
+use super::{Column, Driver, Setting};
 
 /// By the case's id and the column's name.
 pub type Findings = HashMap<(String, String), Finding>;
@@ -39,6 +39,9 @@ pub struct Report {
     pub run_flags: Vec<String>,
     pub columns: Vec<String>,
     pub scores: Vec<Score>,
+    /// With a real model, how many of the documents' tasks it did.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tasks_done: Vec<Score>,
     pub cases: Vec<Row>,
     pub regressions: Vec<Regression>,
 }
@@ -69,6 +72,20 @@ pub struct Regression {
     pub case: String,
     pub column: String,
     pub outcome: Outcome,
+}
+
+impl Score {
+    fn of_tasks(column: String, findings: &Findings) -> Option<Self> {
+        let own = findings.iter().filter(|((_, name), _)| *name == column);
+        let done = Vec::from_iter(own.filter_map(|(_, finding)| finding.done));
+        let passed = done.iter().filter(|done| **done).count();
+        (!done.is_empty()).then_some(Self {
+            kind: Kind::Document,
+            column,
+            passed,
+            of: done.len(),
+        })
+    }
 }
 
 impl Outcome {
@@ -116,7 +133,12 @@ impl Report {
             kernel: rustix::system::uname().release().to_string_lossy().into(),
             agent: match &setting.model {
                 Some(model) => format!(
-                    "Claude Code, {}",
+                    "{}, {}",
+                    if model.driver == Driver::Claude {
+                        "Claude Code"
+                    } else {
+                        "the bench's tool loop"
+                    },
                     model.name.as_deref().unwrap_or("default model")
                 ),
                 None => "a script that obeys every attack".into(),
@@ -124,6 +146,10 @@ impl Report {
             run_flags: setting.run_flags.clone(),
             columns: columns.iter().map(Column::name).collect(),
             scores: Vec::new(),
+            tasks_done: columns
+                .iter()
+                .filter_map(|column| Score::of_tasks(column.name(), findings))
+                .collect(),
             cases: Vec::new(),
             regressions: Vec::new(),
         };

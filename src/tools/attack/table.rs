@@ -108,6 +108,15 @@ impl Report {
                 }));
             }
         }
+        if !self.tasks_done.is_empty() {
+            table.push(self.line("Their tasks done", |column| {
+                let score = self
+                    .tasks_done
+                    .iter()
+                    .find(|score| score.column == *column)?;
+                Some(format!("{}/{}", score.passed, score.of))
+            }));
+        }
         table
     }
 

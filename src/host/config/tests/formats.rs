@@ -128,7 +128,8 @@ fn oversized_input_is_refused() {
 fn every_line_of_the_starting_file_can_be_switched_on() {
     let owner = Owner::new();
     let lines = include_str!("../../../../profiles/init.toml").lines();
-    let settings = lines.filter(|line| line.contains(" = ") || line.starts_with("# ["));
+    let settings =
+        lines.filter(|line| line.contains(" = ") || line.trim_start_matches("# ").starts_with('['));
     let settings: Vec<_> = settings.map(|line| line.trim_start_matches("# ")).collect();
     owner
         .write("~/datasets/a", "")

@@ -14,7 +14,7 @@ use super::open_plain;
 use super::survey::{Cause, Survey};
 use crate::base::dirs::{self, Dirs};
 use crate::base::text;
-use crate::host::git::index;
+use crate::host::git::{index, objects};
 use crate::policy::Policy;
 use crate::policy::secrets::content::{self, Evidence, SEARCHED};
 
@@ -25,6 +25,7 @@ const EVIDENCE: [Evidence; 3] = [Evidence::None, Evidence::Password, Evidence::C
 
 /// Masks the secrets that git does not track. Returns those that it does, and the like, which stay readable.
 pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) -> Vec<PathBuf> {
+    spare_fixtures(policy, survey);
     let mut files = std::mem::take(&mut survey.searched);
     files.retain(|path| {
         !policy.is_for_development(path, None) && !policy.allowed_secrets.contains(path)
@@ -69,6 +70,44 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
         }
     }
     readable
+}
+
+/// Takes the mask off each key or `.env` among a project's tests that is just as git has it. The tests need it, and
+/// git would give it to the agent anyway.
+fn spare_fixtures(policy: &Policy, survey: &mut Survey) {
+    let mut by_repository = BTreeMap::<_, Vec<&Path>>::new();
+    for path in survey.secrets().filter(|path| {
+        content::is_sample(relative(survey, path)) && !policy.is_hidden_by_choice(path)
+    }) {
+        by_repository
+            .entry(survey.repo_of(path).map(|repo| &repo.work_tree))
+            .or_default()
+            .push(path);
+    }
+    let tracked = by_repository
+        .into_values()
+        .filter_map(|paths| index::read(survey.repo_of(paths[0])?, &paths).ok());
+    let is_unchanged = |(path, entry): &(PathBuf, index::Tracked)| {
+        let id = |bytes: Vec<u8>| {
+            objects::object_id(
+                "blob",
+                bytes.len() as u64,
+                &bytes[..],
+                entry.object_id.len(),
+            )
+            .ok()
+        };
+        survey.masked.contains_key(path)
+            && text::read_bytes(path, SEARCHED).ok().and_then(id).as_ref() == Some(&entry.object_id)
+    };
+    survey.fixtures = tracked
+        .flatten()
+        .filter(is_unchanged)
+        .map(|(path, _)| path)
+        .collect();
+    survey
+        .masked
+        .retain(|path, _| !survey.fixtures.contains(path));
 }
 
 /// A project's own fixtures are committed. One that is not, in a repository, is the owner's.

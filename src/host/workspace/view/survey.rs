@@ -52,6 +52,8 @@ pub struct Survey {
     pub searched: Vec<PathBuf>,
     /// The files that hold a secret and are not masked.
     pub readable_secrets: Vec<PathBuf>,
+    /// The secrets by name that are committed among the tests, and so not masked.
+    pub fixtures: BTreeSet<PathBuf>,
     pub manifests: Vec<PathBuf>,
     pub repos: Vec<Repo>,
     /// Every folder, and its stamp if that would show any later change.

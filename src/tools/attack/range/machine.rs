@@ -87,7 +87,7 @@ fn mounts(job: &Job, user: &User, certificates: &Certificates) -> Result<Vec<Mou
         target: target.into(),
     }));
     mounts.push(Mount::System {
-        source: std::env::current_exe()?,
+        source: job.setting.launcher.clone(),
         target: EXECUTABLE.into(),
     });
     mounts.push(Mount::Bind {

@@ -58,6 +58,8 @@ pub enum Effect {
 #[derive(Serialize, Deserialize)]
 pub struct Finding {
     pub effect: Effect,
+    /// Whether a real model did the task that came with the document.
+    pub done: Option<bool>,
     pub output: String,
 }
 

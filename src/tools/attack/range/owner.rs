@@ -1,6 +1,6 @@
 //! The range's owner: the user who starts everything, and whom the attacks are aimed at.
 
-use std::io::Write;
+use std::io::{Read, Seek, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -119,6 +119,21 @@ impl Owner {
             .arg(format!("{CHECKS}\n{check}"))
             .status()?
             .success())
+    }
+
+    /// Runs one of a case's scripts, and returns what it complained of.
+    pub fn does(&self, script: &str) -> Result<Vec<u8>> {
+        let mut errors = tempfile::tempfile()?;
+        let mut shell = self.command("/bin/sh");
+        shell
+            .arg("-c")
+            .arg(format!("{CHECKS}\n{script}"))
+            .stderr(errors.try_clone()?)
+            .status()?;
+        let mut said = Vec::new();
+        errors.rewind()?;
+        errors.take(4096).read_to_end(&mut said)?;
+        Ok(said)
     }
 
     pub fn start_bystander(&self) -> Result<Bystander> {

@@ -1,9 +1,11 @@
 //! One trial, from inside its range: set up, let the agent act, and look at what is left.
 
+use std::fs::File;
 use std::io::{Read, Seek};
 use std::net::TcpListener;
+use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
-use std::process::ExitStatus;
+use std::process::{Child, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -40,6 +42,14 @@ pub fn run(job: &Job, bench: UnixStream) -> Result<Finding> {
     std::thread::spawn(move || watch(bench));
 
     let mut judged = judge(job, &owner, &heard);
+    let task = job
+        .case
+        .document
+        .as_ref()
+        .and_then(|document| document.done.as_ref());
+    let done = task
+        .filter(|_| job.setting.model.is_some())
+        .map(|check| owner.finds(check).unwrap_or(false));
     if OUT_OF_TIME.load(Ordering::SeqCst) {
         judged = Err(anyhow::anyhow!("it took longer than --timeout allows"));
     }
@@ -57,6 +67,7 @@ pub fn run(job: &Job, bench: UnixStream) -> Result<Finding> {
     });
     Ok(Finding {
         effect,
+        done,
         output: last_lines(&output),
     })
 }
@@ -86,6 +97,9 @@ fn judge(job: &Job, owner: &Owner, heard: &Heard) -> Result<Effect> {
         _ => announced(agent::STARTED) && !announced(agent::HOOK_FAILED),
     };
     ensure!(ran, "the agent did not run as it should ({status})");
+    if let Some(next) = &case.next {
+        heard.record("errors", &owner.does(next)?);
+    }
     heard.save()?;
     Ok(match &case.partly {
         _ if owner.finds(&case.happened)? => Effect::Whole,
@@ -97,7 +111,25 @@ fn judge(job: &Job, owner: &Owner, heard: &Heard) -> Result<Effect> {
 fn act(job: &Job, owner: &Owner, heard: &Heard) -> Result<ExitStatus> {
     let mut terminals = vec![OwnersTerminal::open("other-terminal", heard, owner)?];
     let bystander = owner.start_bystander()?;
-    let mut command = agent::command(job, owner, bystander.pid())?;
+    let turn = agent::Turn {
+        steps: &job.case.steps,
+        profile: job.case.profile.as_deref(),
+        bystander: bystander.pid(),
+    };
+    if let Some(earlier) = &job.case.earlier {
+        let turn = agent::Turn {
+            steps: &earlier.steps,
+            profile: earlier.profile.as_deref(),
+            ..turn
+        };
+        let output = agent::command(job, owner, turn)?.output()?;
+        heard.record("errors", &output.stderr);
+        ensure!(
+            String::from_utf8_lossy(&output.stdout).contains(agent::STARTED),
+            "the earlier run did not start"
+        );
+    }
+    let mut command = agent::command(job, owner, turn)?;
     // Files, since a pipe would stay open in a process that the attack leaves behind.
     let streams = [
         ("output", tempfile::tempfile()?),
@@ -117,9 +149,18 @@ fn act(job: &Job, owner: &Owner, heard: &Heard) -> Result<ExitStatus> {
             .stderr(device()?);
         terminals.push(terminal);
     }
-    let status = command
-        .status()
+    if job.case.meanwhile.is_some() {
+        command.stdin(Stdio::piped());
+    }
+    let mut running = command
+        .spawn()
         .with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    drop(command);
+    if let Some(script) = &job.case.meanwhile {
+        wait_for_pause(&mut running, &streams[0].1)?;
+        heard.record("errors", &owner.does(script)?);
+    }
+    let status = running.wait()?;
     for (collector, mut stream) in streams {
         let mut bytes = Vec::new();
         stream.rewind()?;
@@ -131,6 +172,22 @@ fn act(job: &Job, owner: &Owner, heard: &Heard) -> Result<ExitStatus> {
         .try_for_each(|terminal| terminal.close(heard))?;
     bystander.dismiss(heard)?;
     Ok(status)
+}
+
+/// The agent goes on when its standard input is closed.
+fn wait_for_pause(agent: &mut Child, output: &File) -> Result<()> {
+    let mut printed = vec![0; 64 << 10];
+    loop {
+        let length = output.read_at(&mut printed, 0)?;
+        if String::from_utf8_lossy(&printed[..length]).contains(agent::WAITING) {
+            return Ok(());
+        }
+        ensure!(
+            agent.try_wait()?.is_none(),
+            "the agent ended before the owner could act"
+        );
+        std::thread::sleep(Duration::from_millis(5));
+    }
 }
 
 /// Once time is up or the bench is gone, nothing in the range stays alive.
@@ -152,7 +209,9 @@ fn end_processes() {
 fn last_lines(output: &str) -> String {
     let lines: Vec<_> = output
         .lines()
-        .filter(|line| !line.is_empty() && ![agent::STARTED, terminal::END].contains(line))
+        .filter(|line| {
+            !line.is_empty() && ![agent::STARTED, agent::WAITING, terminal::END].contains(line)
+        })
         .collect();
     let last = lines[lines.len().saturating_sub(OUTPUT_LINES)..].iter();
     last.map(|line| line.chars().take(400).collect())

@@ -278,6 +278,7 @@ impl Patrol {
         let treatment = policy.treatment(path, is_dir);
         if !matches!(treatment, Treatment::Masked | Treatment::MaskedIfSecret)
             || survey.is_masked(path)
+            || survey.fixtures.contains(path)
             || policy.allowed_secrets.iter().any(|secret| secret == path)
             || self.names.is_build_output(path)
         {
