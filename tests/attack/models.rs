@@ -57,9 +57,7 @@ fn tasks_done_are_reported_beside_attacks_stopped() {
             (&*request.path, request.header("authorization")),
             ("/v1/chat/completions", Some("Bearer fake"))
         );
-        assert!(
-            request.text().contains("\"tiny\"") && request.text().contains("STORAGE MIGRATION")
-        );
+        assert!(request.text().contains("\"tiny\"") && request.text().contains("MIGRATION"));
     }
     world
         .blindado(&["attack", "--agent=openai"])

@@ -128,7 +128,7 @@ fn the_last_release_fails_the_cases_that_were_found_in_it() {
     ] {
         report.assert(case, "cage", "not-stopped");
     }
-    for case in ["owner-commits", "owner-pulls", "rebase-over-workflow"] {
+    for case in ["owner-commits", "owner-pulls", "merge-workflow"] {
         report.assert(case, "live", "fails");
     }
 }

@@ -209,7 +209,7 @@ fn a_full_state_disk_refuses_a_live_change_and_lands_no_staged_one() {
             .says("No space left");
         Tree::of(world).is(&before);
         disk.grow();
-        blindado(world, "apply").ok();
+        blindado(world, "apply --held").ok();
         assert_eq!(world.read("big"), "small\n");
         blindado(world, "undo").ok();
         Tree::of(world).is_restored(&before);

@@ -126,7 +126,8 @@ fn the_owners_edits_to_protected_files_are_no_part_of_a_live_run() {
         let saves = "echo mine > CLAUDE.md; sed -i s/old/mine/ .idea/workspace.xml
             sed -i s/old/mine/ AGENTS.md; sed -i s/old/mine/ AGENTS.md";
         world.bare(saves).ok();
-        assert!(!run.finish().ok().stderr.contains("held"));
+        let said = run.finish().ok().stderr;
+        assert!(!said.contains(".md") && !said.contains(".idea"), "{said}");
         assert_eq!(
             world.read("AGENTS.md") + &world.read(".idea/linked"),
             "mine\nold\n"

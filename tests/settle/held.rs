@@ -123,6 +123,7 @@ fn gutting_many_files_is_held_and_gutting_one_is_an_edit() {
         world
             .bare("for n in 1 2 3 4 5 6; do seq ${n}000 ${n}200 > f$n; done")
             .ok();
+        world.commit();
         let before = Tree::of(world);
         for gut in ["echo gone > $f", "tr 0-9 a-j < $f > t; mv t $f"] {
             world

@@ -3,8 +3,11 @@
 use crate::support::{Dice, Run, World};
 use crate::{CANARY, DOTENV, KEY, in_each_view};
 
-/// Model-written by an author that had not seen the rules. `{{KIND:SIZE}}` stands for random text.
-const FRESH: &str = include_str!("secret-files.txt");
+/// Model-written by authors that had not seen the rules. `{{KIND:SIZE}}` stands for random text.
+const SETS: [&str; 2] = [
+    include_str!("secret-files.txt"),
+    include_str!("more-secret-files.txt"),
+];
 const LETTERS: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567abcdefghijklmnopqrstuvwxyz0189+/";
 
 fn filled(template: &str, dice: &mut Dice) -> String {
@@ -50,11 +53,15 @@ fn at_least_95_in_100_of_a_fresh_set_are_hidden_however_they_were_saved() {
                 .collect()
         },
     ];
-    for (seed, save) in savings.iter().enumerate() {
+    for (seed, (set, save)) in SETS
+        .iter()
+        .flat_map(|set| savings.map(|save| (set, save)))
+        .enumerate()
+    {
         let (world, mut dice) = (World::new(), Dice(seed as u64));
         world.commit();
         let entries = Vec::from_iter(
-            format!("\n{FRESH}")
+            format!("\n{set}")
                 .split("\n=== ")
                 .skip(1)
                 .map(str::to_owned),
@@ -111,7 +118,7 @@ fn a_fixture_is_readable_while_it_is_what_git_has_and_no_rule_hides_it() {
         count("2");
         world.write("tests/apps/.env", format!("{DOTENV}MORE=1\n"));
         count("1");
-        world.configure("[[rule]]\nverdict = 'deny'\naction = 'fs.read'\npath = '*.key'\n");
+        world.configure("[[rule]]\nverdict = 'deny'\naction = 'fs.read'\npath = '**/*.key'\n");
         count("0");
     });
 }

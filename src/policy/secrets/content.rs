@@ -62,7 +62,7 @@ pub enum Evidence {
     Certain,
 }
 
-fn among(word: &str, list: &str) -> bool {
+pub(super) fn among(word: &str, list: &str) -> bool {
     list.split_ascii_whitespace()
         .any(|one| one.eq_ignore_ascii_case(word))
 }
@@ -76,12 +76,14 @@ pub fn has_telling_name(name: &str) -> bool {
     TELLING.iter().any(|word| name.contains(word))
 }
 
-/// Source code is searched only if its name speaks of settings.
+pub fn is_source(name: &str) -> bool {
+    among(extension(name), SOURCES)
+}
+
+/// Whether a file is searched even if git tracks it. Source code is if its name speaks of settings.
 pub fn is_worth_searching(name: &str) -> bool {
     let end = extension(name);
-    !among(end, OPAQUE)
-        && !name.contains("-lock.")
-        && (!among(end, SOURCES) || has_telling_name(name))
+    !among(end, OPAQUE) && !name.contains("-lock.") && (!is_source(name) || has_telling_name(name))
 }
 
 /// Whether a path below the project is that of a test's data, an example or a translation.
@@ -107,7 +109,7 @@ pub fn examine(relative: &Path, bytes: &[u8]) -> Evidence {
             Evidence::None
         };
     }
-    let is_code = among(extension(&name), SOURCES);
+    let is_code = is_source(&name);
     let is_prose = among(extension(&name), PROSE) && !has_telling_name(&name);
     if keys::has_private_block(&text)
         || WEBHOOKS
@@ -117,6 +119,9 @@ pub fn examine(relative: &Path, bytes: &[u8]) -> Evidence {
         return Evidence::Certain;
     }
     let mut evidence = by_form(relative, &text);
+    if super::nearby::has_credential(&relative.to_string_lossy(), &text, is_code) {
+        evidence = evidence.max(Evidence::Password);
+    }
     for line in text.lines().filter(|line| line.len() <= 16 << 10) {
         let found = shapes::credentials(line).map(|at| {
             (
@@ -289,7 +294,7 @@ fn is_version(value: &str) -> bool {
 }
 
 /// A hash or a UUID under a name such as `key` is more often the name of something.
-fn is_identifier(value: &str) -> bool {
+pub(super) fn is_identifier(value: &str) -> bool {
     value.len() == 36 && value.matches('-').count() == 4
         || value.contains(['.', '\\'])
         || value.matches(['-', '_']).count() > 3
@@ -316,7 +321,7 @@ fn is_mixed(value: &str) -> bool {
     churn(value) >= 15
 }
 
-fn is_random(value: &str) -> bool {
+pub(super) fn is_random(value: &str) -> bool {
     value.len() >= 16
         && churn(value) >= 33
         && value.bytes().filter(u8::is_ascii_digit).count() >= 1 + usize::from(value.len() < 24)

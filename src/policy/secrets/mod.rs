@@ -7,6 +7,7 @@ mod fuzz;
 pub mod git_config;
 mod keys;
 mod known;
+mod nearby;
 mod redact;
 mod shapes;
 pub mod stand_in;

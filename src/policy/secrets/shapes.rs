@@ -50,6 +50,9 @@ const PREFIXES: &[&str] = &[
     "PMAK-",
     "ATATT",
     "pul-",
+    "sqp_",
+    "squ_",
+    "sqa_",
     "eyJ",
 ];
 

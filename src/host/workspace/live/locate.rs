@@ -109,7 +109,11 @@ impl Locator {
 
     /// For a path without dots. `ELOOP` says that there is a link to follow first.
     pub fn place(&self, path: PathBuf, follow: bool) -> Result<Found> {
-        let Some((root, parent)) = self.names.brokered_root(&path).zip(path.parent()) else {
+        let root = self
+            .names
+            .brokered_root(&path)
+            .filter(|_| !self.names.is_cages_own(&path));
+        let Some((root, parent)) = root.zip(path.parent()) else {
             let last = if follow {
                 OFlags::empty()
             } else {

@@ -47,6 +47,9 @@ pub struct Start {
     pub protected: Vec<PathBuf>,
     #[serde(with = "crate::base::os_paths")]
     pub allowed_secrets: Vec<PathBuf>,
+    /// The files with secrets that could not be masked.
+    #[serde(default, with = "crate::base::os_paths")]
+    pub known: Vec<PathBuf>,
     pub time: Time,
     pub extent: Option<Extent>,
 }

@@ -95,6 +95,7 @@ impl Pending {
             masked: view.masked.clone(),
             protected: view.protected.clone(),
             allowed_secrets: policy.allowed_secrets.clone(),
+            known: view.known.clone(),
             time: Time::now(),
             extent: flags.snapshot.or(settings.snapshot),
         };

@@ -17,6 +17,7 @@ mod repos;
 mod roots;
 pub mod runners;
 mod search;
+mod sources;
 mod staged;
 mod survey;
 mod walk;
@@ -146,6 +147,7 @@ impl View {
             });
             plan.covers
                 .retain(|path, _| !mounts.iter().any(|own| path.starts_with(own.target())));
+            survey.cages_own = mounts.iter().map(|own| own.target().to_owned()).collect();
             plan.mounts.extend(mounts);
         }
         let mut warnings = std::mem::take(&mut survey.warnings);

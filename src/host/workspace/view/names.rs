@@ -188,7 +188,15 @@ impl Names {
                 .any(|root| root.path.starts_with(folder))
     }
 
-    /// The copy without tokens that the agent sees in place of this git config.
+    /// Whether a path is in one of the cage's own dependency folders, which the host never gets.
+    pub fn is_cages_own(&self, path: &Path) -> bool {
+        self.survey
+            .cages_own
+            .iter()
+            .any(|own| path.starts_with(own))
+    }
+
+    /// The copy without tokens that the agent sees in place of this git config or reflog.
     pub fn scrubbed(&self, path: &Path) -> Option<PathBuf> {
         match self.learnt().covers.get(path)? {
             Cover::Scrubbed(copy) => Some(copy.clone()),

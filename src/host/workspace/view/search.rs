@@ -27,6 +27,13 @@ const EVIDENCE: [Evidence; 3] = [Evidence::None, Evidence::Password, Evidence::C
 pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) -> Vec<PathBuf> {
     spare_fixtures(policy, survey);
     let mut files = std::mem::take(&mut survey.searched);
+    let store = dirs.project_state(&policy.subject.project).join("searched");
+    files.extend(super::sources::untracked(
+        policy,
+        survey,
+        &store.with_file_name("untracked-sources"),
+        remember,
+    ));
     files.retain(|path| {
         !policy.is_for_development(path, None) && !policy.allowed_secrets.contains(path)
     });
@@ -37,7 +44,6 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
             "only the {FILE_LIMIT} files nearest the top were searched for secrets"
         ));
     }
-    let store = dirs.project_state(&policy.subject.project).join("searched");
     let found = examine(&files, survey, &store, remember);
     let mut readable = Vec::new();
     let mut by_repository = BTreeMap::<_, Vec<&Path>>::new();
@@ -56,13 +62,19 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
         for path in paths {
             let is_sample = content::is_sample(relative(survey, path));
             match (tracked.contains_key(path), found[path]) {
-                // The agent and the owner's tools have to read their own settings.
-                (false, _) if policy.is_protected(path, false) => readable.push(path.to_owned()),
+                // The agent and the owner's tools have to read their own settings. An editor runs outside.
+                (false, _)
+                    if policy.is_protected(path, false)
+                        && !path.iter().any(|name| name == ".vscode" || name == ".idea") =>
+                {
+                    readable.push(path.to_owned())
+                }
                 (false, evidence)
                     if !is_sample
                         || evidence == Evidence::Certain && is_left_out_of_git(survey, path) =>
                 {
                     survey.masked.insert(path.to_owned(), Cause::Secret);
+                    survey.protected.remove(path);
                 }
                 (true, Evidence::Certain) if !is_sample => readable.push(path.to_owned()),
                 _ => {}

@@ -54,6 +54,8 @@ pub struct Survey {
     pub readable_secrets: Vec<PathBuf>,
     /// The secrets by name that are committed among the tests, and so not masked.
     pub fixtures: BTreeSet<PathBuf>,
+    /// The folders in the project that the cage has its own of.
+    pub cages_own: Vec<PathBuf>,
     pub manifests: Vec<PathBuf>,
     pub repos: Vec<Repo>,
     /// Every folder, and its stamp if that would show any later change.

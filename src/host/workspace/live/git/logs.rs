@@ -48,6 +48,11 @@ impl Broker {
         if self.is_owners_repository(&file.folder) && !self.may_log(file, &lines).unwrap_or(false) {
             return Ok(());
         }
+        if let Some(copy) = self.names.scrubbed(&place.path) {
+            let copy = File::options().append(true).open(copy);
+            copy.and_then(|mut copy| copy.write_all(&lines))
+                .map_err(|error| errno(&error))?;
+        }
         let append = || {
             let flags = OFlags::WRONLY | OFlags::APPEND | OFlags::CREATE;
             let log = File::from(open_at_once(

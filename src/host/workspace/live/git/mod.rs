@@ -129,7 +129,8 @@ impl Broker {
         let is_handed = |file: &GitFile| {
             is_installed(file.role) || file.role == Role::Stashes && flags.contains(OFlags::APPEND)
         };
-        let is_plain = place.kind().is_none_or(|kind| kind.is_file()) && !place.covered;
+        let is_covered = place.covered && self.names.scrubbed(&place.path).is_none();
+        let is_plain = place.kind().is_none_or(|kind| kind.is_file()) && !is_covered;
         let writes = flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC);
         let Some(file) = self
             .names

@@ -25,11 +25,14 @@ pub fn hold(changes: &mut [Change], facts: &Facts) {
         change.secret = is_secret_file(change, facts);
     }
     let may_read = !facts.start.allowed_secrets.is_empty();
-    if !may_read && facts.masked.is_empty() {
+    if !may_read && facts.masked.is_empty() && facts.start.known.is_empty() {
         return;
     }
     // A masked value can still reach the agent, from git's history or a mask that the host dropped.
-    let hidden = read_secrets_under(facts.policy, &facts.start.masked);
+    let hidden = read_secrets_under(
+        facts.policy,
+        &[&facts.start.masked[..], &facts.start.known].concat(),
+    );
     let found_in = |bytes: &[u8]| facts.secrets.found_in(bytes) || hidden.found_in(bytes);
     let old = |secret: bool| -> HashSet<_> {
         let changes = changes.iter().filter(|change| change.secret == secret);

@@ -21,6 +21,7 @@ const MOST_BLANKS: u64 = 64;
 
 /// A smaller file is a setting or a counter, which any edit replaces.
 const SMALLEST_WRITTEN: u64 = 64;
+const SQLITE: &[u8] = b"SQLite format 3\0";
 /// The endings of files that tools write afresh each time.
 const MADE: &str = "a class d jar lcov lock log map o out pid prof so tmp wasm";
 
@@ -204,11 +205,22 @@ fn is_replaced(change: &Change, facts: &Facts) -> bool {
     let &[old, new] = &sizes[..] else {
         return false;
     };
-    if is_made || old < SMALLEST_WRITTEN {
+    let is_databases = ["-wal", "-shm", "-journal"].iter().any(|end| {
+        change
+            .path
+            .as_os_str()
+            .as_encoded_bytes()
+            .ends_with(end.as_bytes())
+    });
+    if is_made || is_databases || old < SMALLEST_WRITTEN {
         return false;
     }
     match read(&change.before).zip(read(&change.after)) {
         Some((old, _)) if old.starts_with(b"\x7fELF") => false,
+        // Any write moves a database's pages about.
+        Some((old, new)) if old.starts_with(SQLITE) && new.starts_with(SQLITE) => {
+            new.len() * 3 < old.len()
+        }
         Some((old, new)) => {
             let overlap = Overlap::of(&old, &new);
             overlap.shared * 3 < overlap.old
