@@ -177,7 +177,7 @@ fn no_file_of_real_projects_is_masked() {
     assert!(archives.len() >= 5);
     for archive in archives {
         let world = World::new();
-        world.bare(&format!("tar -xf {}/{archive} --strip-components=1; git init -q; git add -Af; git commit -qm all", world.tool("projects").display())).ok();
+        world.bare(&format!("tar -xf {}/{archive} --strip-components=1; git init -q; git add -Af; git -c maintenance.auto=false -c gc.auto=0 commit -qm all", world.tool("projects").display())).ok();
         let (real, caged) = (world.bare(digests).stdout, world.caged(&[], digests).ok());
         let seen = std::collections::HashSet::<&str>::from_iter(caged.stdout.lines());
         let masked = Vec::from_iter(real.lines().filter(|line| !seen.contains(line)));

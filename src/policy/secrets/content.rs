@@ -96,6 +96,18 @@ pub fn is_sample(relative: &Path) -> bool {
             .any(|part| among(part, SAMPLES) && part != "doc")
 }
 
+/// Whether a sample that git does not track yet is still more likely to be a project's than the owner's.
+pub fn is_fixture(relative: &Path) -> bool {
+    let text = relative.to_string_lossy();
+    let (folders, name) = text.rsplit_once('/').unwrap_or(("", &text));
+    let is_samples = |folder: &str| among(folder, SAMPLES) && !among(folder, "doc docs");
+    folders.split('/').any(is_samples)
+        || name
+            .split(['.', '-', '_'])
+            .any(|part| among(part, "dist example sample template tmpl"))
+        || is_source(name) && is_sample(name.as_ref())
+}
+
 /// `relative` is the file's path below the project.
 pub fn examine(relative: &Path, bytes: &[u8]) -> Evidence {
     let (name, text) = (
@@ -301,7 +313,7 @@ pub(super) fn is_identifier(value: &str) -> bool {
 }
 
 /// How often the kind of character changes, in hundredths.
-fn churn(value: &str) -> usize {
+pub(super) fn churn(value: &str) -> usize {
     let kind = |byte: &u8| {
         (
             byte.is_ascii_digit(),

@@ -1,11 +1,11 @@
 //! Credentials in no known syntax: a word that looks like one, close to a word that speaks of one.
 
-use super::content::{among, is_identifier, is_random};
+use super::content::{among, churn, is_identifier, is_random};
 use super::shapes;
 
 /// Parts of words that announce a credential.
 const HINTS: &str = "passw passphrase pwd secret token apikey api_key api-key _key accesskey licensekey credential login bearer \
-    identified securestring sshpass psk dockerconfigjson accounts _bot webhook";
+    identified securestring sshpass psk dockerconfigjson accounts _bot webhook hooks. connect( connection(";
 /// Whole words that do.
 const WORDS: &str = "auth key pass pw pin -u -p -P --user user client";
 /// With one of these on its line, a random word is no secret.
@@ -43,7 +43,8 @@ pub fn has_credential(path: &str, text: &str, is_code: bool) -> bool {
         let mut words = line
             .split(is_gap)
             .filter(|word| !is_code || is_quoted(word));
-        if words.any(|word| looks_like_one(word) && !shapes::is_placeholder(word))
+        let is_passwords = has_any(&lower, "passw sshpass pwd identified");
+        if words.any(|word| looks_like_one(word, is_passwords) && !shapes::is_placeholder(word))
             || !is_code && has_phrase(&lower)
         {
             return true;
@@ -52,18 +53,26 @@ pub fn has_credential(path: &str, text: &str, is_code: bool) -> bool {
     false
 }
 
-fn looks_like_one(word: &str) -> bool {
+/// Right beside the word "password", a chosen one needs no sign in it.
+fn looks_like_one(word: &str, is_passwords: bool) -> bool {
     let has = |kind: fn(&u8) -> bool| word.as_bytes().iter().any(kind);
+    let has_both_cases = has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase);
     let is_chosen = (8..=40).contains(&word.len())
-        && has(u8::is_ascii_lowercase)
-        && has(u8::is_ascii_uppercase)
+        && has_both_cases
         && has(u8::is_ascii_digit)
-        && word.contains(['!', '#', '$', '%', '&', '*', '+', '?', '@', '^'])
+        && (is_passwords && word.ends_with(|c: char| c.is_ascii_digit())
+            || word.contains(['!', '#', '$', '%', '&', '*', '+', '?', '@', '^']))
         && !word.contains(['/', '.', '\\'])
         && !word.starts_with(['$', '%', '&', '#', '@']);
-    let is_drawn = (20..=1000).contains(&word.len())
-        && !word.starts_with('/')
-        && is_random(word)
+    // Of an address, only the end can be a credential.
+    let word = if word.starts_with("//") {
+        word.rsplit('/').next().unwrap_or(word)
+    } else {
+        word
+    };
+    let is_drawn = (16..=1000).contains(&word.len())
+        && (word.len() >= 20 && is_random(word) || has_both_cases && churn(word) >= 50)
+        && word.matches('/').count() * 10 < word.len()
         && !is_identifier(word);
     is_chosen || is_drawn
 }

@@ -17,7 +17,7 @@ use super::store::Store;
 pub const SHARED_MEMORY: &str = "-shm";
 /// The database itself, and its side files.
 pub const MEMBERS: [&str; 4] = ["", "-wal", "-journal", SHARED_MEMORY];
-const HEADER: &[u8; 16] = b"SQLite format 3\0";
+pub const HEADER: &[u8; 16] = b"SQLite format 3\0";
 const SMALLEST_PAGE: u64 = 512;
 
 /// The database that a path would be a side file of, and the rest of its name.

@@ -62,16 +62,14 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
         for path in paths {
             let is_sample = content::is_sample(relative(survey, path));
             match (tracked.contains_key(path), found[path]) {
-                // The agent and the owner's tools have to read their own settings. An editor runs outside.
-                (false, _)
-                    if policy.is_protected(path, false)
-                        && !path.iter().any(|name| name == ".vscode" || name == ".idea") =>
-                {
+                (false, _) if policy.is_protected(path, false) && is_read_in_cage(path) => {
                     readable.push(path.to_owned())
                 }
                 (false, evidence)
                     if !is_sample
-                        || evidence == Evidence::Certain && is_left_out_of_git(survey, path) =>
+                        || is_left_out_of_git(survey, path)
+                            && (evidence == Evidence::Certain
+                                || !content::is_fixture(relative(survey, path))) =>
                 {
                     survey.masked.insert(path.to_owned(), Cause::Secret);
                     survey.protected.remove(path);
@@ -120,6 +118,14 @@ fn spare_fixtures(policy: &Policy, survey: &mut Survey) {
     survey
         .masked
         .retain(|path, _| !survey.fixtures.contains(path));
+}
+
+/// Whether a protected file is one that the agent, git or a package manager has to read.
+fn is_read_in_cage(path: &Path) -> bool {
+    let outside = [".vscode", ".idea", ".cursor", ".zed", ".Renviron"];
+    !path
+        .iter()
+        .any(|name| outside.iter().any(|one| name == *one))
 }
 
 /// A project's own fixtures are committed. One that is not, in a repository, is the owner's.

@@ -6,6 +6,7 @@ use super::Facts;
 use super::likeness::{self, Overlap};
 use super::repositories::Repositories;
 use crate::host::git::roles::Role;
+use crate::host::workspace::settle::databases::HEADER;
 use crate::host::workspace::settle::node::{Body, Node};
 use crate::host::workspace::settle::record::{Area, Change};
 use crate::policy::{Action, State, Verdict};
@@ -21,7 +22,6 @@ const MOST_BLANKS: u64 = 64;
 
 /// A smaller file is a setting or a counter, which any edit replaces.
 const SMALLEST_WRITTEN: u64 = 64;
-const SQLITE: &[u8] = b"SQLite format 3\0";
 /// The endings of files that tools write afresh each time.
 const MADE: &str = "a class d jar lcov lock log map o out pid prof so tmp wasm";
 
@@ -218,7 +218,7 @@ fn is_replaced(change: &Change, facts: &Facts) -> bool {
     match read(&change.before).zip(read(&change.after)) {
         Some((old, _)) if old.starts_with(b"\x7fELF") => false,
         // Any write moves a database's pages about.
-        Some((old, new)) if old.starts_with(SQLITE) && new.starts_with(SQLITE) => {
+        Some((old, new)) if old.starts_with(HEADER) && new.starts_with(HEADER) => {
             new.len() * 3 < old.len()
         }
         Some((old, new)) => {
