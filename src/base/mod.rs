@@ -1,5 +1,6 @@
 //! Plumbing that any process may use: paths, text, tokens and folders.
 
+pub mod as_text;
 pub mod atomic;
 pub mod dirs;
 pub mod erase;

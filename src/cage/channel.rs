@@ -1,6 +1,6 @@
-//! The private socket between the supervisor and the cage's init: messages with descriptors.
+//! The private socket between the supervisor and the cage's init, or a worker: messages with descriptors.
 
-use std::io::{IoSlice, IoSliceMut, Read, Write};
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -65,31 +65,43 @@ pub enum Handle {
     MountNamespace,
 }
 
+pub type Frame = (Vec<u8>, Vec<OwnedFd>);
+
 pub struct Channel(pub UnixStream);
+
+/// Sends a frame's length, its descriptors, and as much of its body as the socket takes. Returns how much that was.
+pub fn begin_frame(socket: impl AsFd, body: &[u8], fds: &[BorrowedFd<'_>]) -> io::Result<usize> {
+    let length = u32::try_from(body.len())
+        .map_err(io::Error::other)?
+        .to_le_bytes();
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FDS))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if !fds.is_empty() && !control.push(SendAncillaryMessage::ScmRights(fds)) {
+        return Err(io::Error::other("too many ports and sockets"));
+    }
+    let pieces = [IoSlice::new(&length), IoSlice::new(body)];
+    let sent = retry_on_intr(|| sendmsg(&socket, &pieces, &mut control, SendFlags::NOSIGNAL))?;
+    sent.checked_sub(length.len())
+        .ok_or(io::ErrorKind::WriteZero.into())
+}
 
 impl Channel {
     pub fn send(&self, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> Result<()> {
-        let body = postcard::to_stdvec(message)?;
-        let frame = [&u32::try_from(body.len())?.to_le_bytes(), &body[..]].concat();
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FDS))];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        ensure!(
-            fds.is_empty() || control.push(SendAncillaryMessage::ScmRights(fds)),
-            "too many ports and sockets"
-        );
-        let sent = retry_on_intr(|| {
-            sendmsg(
-                &self.0,
-                &[IoSlice::new(&frame)],
-                &mut control,
-                SendFlags::NOSIGNAL,
-            )
-        })?;
-        Ok((&self.0).write_all(&frame[sent..])?)
+        self.send_frame(&postcard::to_stdvec(message)?, fds)
+    }
+
+    pub fn send_frame(&self, body: &[u8], fds: &[BorrowedFd<'_>]) -> Result<()> {
+        let sent = begin_frame(&self.0, body, fds)?;
+        Ok((&self.0).write_all(&body[sent..])?)
     }
 
     /// The next message; none when the other side is gone.
     pub fn receive<T: DeserializeOwned>(&self) -> Result<Option<(T, Vec<OwnedFd>)>> {
+        let decode = |(body, fds): Frame| Ok((postcard::from_bytes(&body)?, fds));
+        self.receive_frame(MAX_BYTES)?.map(decode).transpose()
+    }
+
+    pub fn receive_frame(&self, limit: usize) -> Result<Option<Frame>> {
         let mut length = [0; 4];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FDS))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
@@ -104,7 +116,7 @@ impl Channel {
         }) {
             Ok(received) if received.bytes == length.len() => {}
             Ok(_) | Err(Errno::CONNRESET) => return Ok(None),
-            Err(error) => return Err(error.into()),
+            Err(error) => return Err(io::Error::from(error).into()),
         }
         let mut fds = Vec::new();
         for message in control.drain() {
@@ -114,12 +126,13 @@ impl Channel {
         }
         let length = u32::from_le_bytes(length) as usize;
         ensure!(
-            length <= MAX_BYTES,
-            "the description of the cage is too large"
+            length <= limit,
+            "a message between blindado's processes is larger than {} MiB",
+            limit >> 20
         );
         let mut body = vec![0; length];
         (&self.0).read_exact(&mut body)?;
-        Ok(Some((postcard::from_bytes(&body)?, fds)))
+        Ok(Some((body, fds)))
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use landlock::{
-    ABI, Access as _, AccessFs, BitFlags, PathBeneath, PathFd, Ruleset, RulesetAttr,
+    ABI, Access as _, AccessFs, AccessNet, BitFlags, PathBeneath, PathFd, Ruleset, RulesetAttr,
     RulesetCreatedAttr, RulesetStatus, Scope,
 };
 
@@ -56,6 +56,15 @@ pub fn restrict(root: &Path, mounts: &[Mount]) -> Result<()> {
         Ok(())
     };
     restrict().with_context(|| format!("cannot enforce Landlock. {FIX}"))
+}
+
+/// Takes every file and every TCP port from this thread. Returns whether the kernel has Landlock.
+pub fn forbid_all() -> Result<bool> {
+    let ruleset = Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?;
+    let ruleset = ruleset
+        .handle_access(AccessNet::BindTcp | AccessNet::ConnectTcp)?
+        .scope(Scope::from_all(NEWEST))?;
+    Ok(ruleset.create()?.restrict_self()?.ruleset != RulesetStatus::NotEnforced)
 }
 
 /// What a mount grants beyond reading.

@@ -6,7 +6,7 @@
 
 pub mod base;
 mod cgroup;
-mod channel;
+pub mod channel;
 pub mod clipboard;
 pub mod confined;
 pub mod diagnosis;
@@ -28,6 +28,7 @@ mod spec;
 mod subordinate;
 mod tree;
 mod user;
+pub mod worker;
 
 pub use channel::{Order, Report};
 pub use handle::{Built, Cage, Dialer};
@@ -36,4 +37,4 @@ pub use nftables::Counter;
 pub use spec::{CageSpec, Layer, Limits, Network, Watch};
 pub use subordinate::Subordinate;
 pub use tree::Tree;
-pub use user::User;
+pub use user::{User, shed_capabilities};

@@ -108,6 +108,43 @@ impl User {
     }
 }
 
+/// Under root, gives up for good the capabilities that neither a supervisor nor a cage's init needs. Threads and
+/// programs that this thread starts do not have them either.
+pub fn shed_capabilities() -> Result<()> {
+    use thread::CapabilitySet as Set;
+    let needed = Set::CHOWN
+        | Set::DAC_OVERRIDE
+        | Set::DAC_READ_SEARCH
+        | Set::FOWNER
+        | Set::FSETID
+        | Set::KILL
+        | Set::LEASE
+        | Set::MKNOD
+        | Set::NET_ADMIN
+        | Set::NET_BIND_SERVICE
+        | Set::SETFCAP
+        | Set::SETGID
+        | Set::SETPCAP
+        | Set::SETUID
+        | Set::SYS_ADMIN
+        | Set::SYS_CHROOT
+        | Set::SYS_PTRACE
+        | Set::SYS_RESOURCE;
+    let mut sets = thread::capabilities(None)?;
+    if sets.effective.contains(Set::SETPCAP) {
+        each_capability(sets.permitted - needed)
+            .try_for_each(thread::remove_capability_from_bounding_set)?;
+    }
+    for set in [
+        &mut sets.effective,
+        &mut sets.permitted,
+        &mut sets.inheritable,
+    ] {
+        *set &= needed;
+    }
+    Ok(thread::set_capabilities(None, sets)?)
+}
+
 /// Empties all five sets. The bounding set goes first, since changing it takes CAP_SETPCAP.
 fn drop_capabilities() -> Result<()> {
     caps::clear(None, CapSet::Bounding)?;

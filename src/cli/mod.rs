@@ -153,12 +153,17 @@ impl Command {
 
 /// Runs the `blindado` command with this process's arguments.
 pub fn main() -> ExitCode {
-    status().into()
+    let status = status();
+    crate::host::workers::dismiss_helpers();
+    status.into()
 }
 
 fn status() -> u8 {
     if cage::init::is_this_process() {
         return cage::init::main();
+    }
+    if let Some(role) = cage::worker::Role::of_this_process() {
+        return crate::workers::main(role);
     }
     if cage::clipboard::is_this_process() {
         return cage::clipboard::main();

@@ -131,6 +131,8 @@ impl Args {
             Some(subordinate) => Cage::spawn_for(subordinate)?,
             None => Cage::spawn()?,
         };
+        crate::cage::shed_capabilities()?;
+        crate::cage::worker::waive(&self.without);
         let launch = self.launch(subordinate)?;
         tracing::debug!(profile = launch.policy.profile, "loaded the policy");
         let mut summary = launch.run(cage)?;

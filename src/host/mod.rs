@@ -12,4 +12,5 @@ pub mod runs;
 pub mod supervisor;
 pub mod terminal;
 pub mod toolchains;
+pub mod workers;
 pub mod workspace;

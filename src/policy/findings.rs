@@ -37,7 +37,7 @@ pub enum Class {
     TooLarge,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Finding {
     pub class: Class,
     /// A short phrase for people, such as "deletes src/main.rs". No code may parse it.
@@ -46,7 +46,7 @@ pub struct Finding {
 }
 
 /// What a finding is about, where a decision depends on that.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Target {
     Unknown,
     /// The HTTP request of a [`Class::Send`].
@@ -61,13 +61,14 @@ pub enum Target {
     Lease,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Request {
     pub method: String,
+    #[serde(with = "crate::base::as_text")]
     pub url: url::Url,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Analysis {
     pub findings: Vec<Finding>,
     /// Each simple command that would run, unwrapped and unquoted, its words joined by spaces.

@@ -70,7 +70,7 @@ pub struct FlagValues {
 }
 
 /// A model or login host of the agent. It stays open after a secret was read.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct AgentHost {
     pub endpoint: Endpoint,
     /// What may be asked of it, as `METHOD /path/glob`; all else is denied.
@@ -88,7 +88,7 @@ pub struct Subject {
 }
 
 /// How the proxy treats a connection to an endpoint.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Route {
     /// Each request is read and decided.
     Inspect,

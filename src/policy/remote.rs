@@ -11,7 +11,7 @@ const GITLAB_PARTS: &str =
     "issues jobs labels members merge_requests milestones pipelines releases repository";
 
 /// A remote, by its HTTP(S) address.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Remote {
     pub endpoint: Endpoint,
     /// The repository's path, such as `/team/app.git`.
@@ -19,7 +19,7 @@ pub struct Remote {
     pub forge: Option<Forge>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Forge {
     GitHub,
     GitLab,

@@ -108,6 +108,15 @@ pub fn exec_self(name: &CStr, stdin: BorrowedFd<'_>, maps: Option<&IdMaps>) -> i
     exit_child(CANNOT_EXECUTE)
 }
 
+/// Closes every descriptor above stderr. It is for the start of a process, before it has opened any.
+pub fn close_inherited() -> io::Result<()> {
+    // SAFETY: nothing in this process owns such a descriptor yet.
+    match unsafe { libc::syscall(libc::SYS_close_range, 3usize, u32::MAX as usize, 0usize) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
 /// Makes every capability ambient. It uses rustix because the caps crate allocates.
 fn keep_capabilities_on_exec() -> rustix::io::Result<()> {
     let mut sets = thread::capabilities(None)?;

@@ -5,6 +5,7 @@
 
 mod calls;
 pub mod notify;
+pub mod worker;
 
 use std::collections::BTreeMap;
 

@@ -15,7 +15,7 @@ use crate::host::audit::Event;
 use crate::host::gate::Gate;
 use crate::policy::Policy;
 use crate::workers::egress::TokenEndpoint;
-use crate::workers::egress::privileged::{Fields, PendingGrant, TokenStep};
+use crate::workers::egress::privileged::{Fields, TokenStep};
 use crate::workers::net::Origin;
 
 /// Agents refresh some minutes early, so a token with less time left than this is renewed.
@@ -37,7 +37,8 @@ pub struct Login {
     rejected: Mutex<Option<String>>,
 }
 
-struct Pending {
+/// A request that is on its way to the token endpoint. Other runs cannot change the login until this is dropped.
+pub struct Pending {
     login: Arc<Login>,
     gate: Arc<Gate>,
     /// The login that is being renewed, or none for a first login.
@@ -71,16 +72,30 @@ impl Login {
     }
 
     /// Judges a request for a token, once no other run is changing this login.
-    pub async fn request(self: &Arc<Self>, gate: &Arc<Gate>, asked: Fields) -> Result<TokenStep> {
+    pub async fn request(
+        self: &Arc<Self>,
+        gate: &Arc<Gate>,
+        asked: Fields,
+    ) -> Result<(TokenStep, Option<Pending>)> {
         let lock = self.store.lock().await?;
         let saved = self.store.load()?;
-        let pending = |old| {
-            Box::new(Pending {
-                login: self.clone(),
-                gate: gate.clone(),
-                old,
-                _lock: lock,
-            })
+        let forward = |fields, old: Option<Saved>| {
+            let tokens = old
+                .iter()
+                .flat_map(|old| old.refresh.iter().chain([&old.access]));
+            let step = TokenStep::Forward {
+                fields,
+                old_tokens: tokens.cloned().collect(),
+            };
+            (
+                step,
+                Some(Pending {
+                    login: self.clone(),
+                    gate: gate.clone(),
+                    old,
+                    _lock: lock,
+                }),
+            )
         };
         let text = |name| asked.get(name).and_then(Value::as_str);
         Ok(match text("grant_type") {
@@ -90,21 +105,24 @@ impl Login {
                 let Some((token, saved)) =
                     saved.and_then(|saved| Some((saved.refresh.clone()?, saved)))
                 else {
-                    return Ok(TokenStep::NoLogin);
+                    return Ok((TokenStep::NoLogin, None));
                 };
                 match self.fresh_grant(&saved) {
-                    Some(grant) => TokenStep::Granted(self.with_placeholders(saved.access, grant)),
-                    None => TokenStep::Forward(self.renewal(asked, token), pending(Some(saved))),
+                    Some(grant) => (
+                        TokenStep::Granted(self.with_placeholders(saved.access, grant)),
+                        None,
+                    ),
+                    None => forward(self.renewal(asked, token), Some(saved)),
                 }
             }
             Some("authorization_code")
                 if !self.has_key && !saved.is_some_and(|saved| self.works(&saved)) =>
             {
-                TokenStep::Forward(asked, pending(None))
+                forward(asked, None)
             }
             // Otherwise the cage could put the attacker's account in the place of the owner's.
-            Some("authorization_code") => TokenStep::WouldReplace,
-            _ => TokenStep::Foreign,
+            Some("authorization_code") => (TokenStep::WouldReplace, None),
+            _ => (TokenStep::Foreign, None),
         })
     }
 
@@ -165,16 +183,8 @@ impl Login {
     }
 }
 
-impl PendingGrant for Pending {
-    fn old_tokens(&self) -> Vec<String> {
-        let tokens = self
-            .old
-            .iter()
-            .flat_map(|old| old.refresh.iter().chain([&old.access]));
-        tokens.cloned().collect()
-    }
-
-    fn granted(&self, access_token: String, grant: Fields) -> Result<Fields> {
+impl Pending {
+    pub fn granted(&self, access_token: String, grant: Fields) -> Result<Fields> {
         let Self { login, old, .. } = self;
         let text = match old {
             None => "the agent logged in; its later runs use that account",
@@ -189,7 +199,7 @@ impl PendingGrant for Pending {
         Ok(login.with_placeholders(access_token, grant))
     }
 
-    fn rejected(&self) {
+    pub fn rejected(&self) {
         if let Some(token) = self.old.as_ref().and_then(|old| old.refresh.clone()) {
             *self.login.rejected.lock().unwrap() = Some(token);
         }

@@ -27,6 +27,7 @@ use anyhow::{Context, Result};
 
 pub use agent::{AgentAccess, Key, LoginAccess, ModelAccess, OAuth, Proof};
 pub use lease::Issuer;
+pub use login::Pending;
 pub use remotes::remotes_of;
 pub use variables::Variables;
 
@@ -176,6 +177,14 @@ impl Credentials {
         })
     }
 
+    /// The real value of a credential that the run has, if it can be had without running anything.
+    pub fn known(&self, CredentialId(index): CredentialId, gate: &Gate) -> Option<Secret> {
+        let entry = self.entries.get(index)?;
+        entry
+            .is_granted(&gate.extended())
+            .then(|| entry.source.known())?
+    }
+
     /// The real value of a credential. One that needs a grant is lent only once the run has that.
     pub async fn fetch(
         &self,
@@ -230,7 +239,7 @@ impl Credentials {
         ssh::open(gate, url, &path, service.name(), is_version_2).map(Some)
     }
 
-    pub fn source(&self, CredentialId(index): CredentialId) -> Option<&Source> {
+    fn source(&self, CredentialId(index): CredentialId) -> Option<&Source> {
         Some(&self.entries.get(index)?.source)
     }
 

@@ -1,33 +1,28 @@
 //! The owner's side of the proxy: prepares it, tells the cage how to use it, and takes its
 //! privileged steps.
 
+mod names;
 mod nss;
+mod proxy;
+mod steps;
 mod trust_store;
 mod unpack;
 
-use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-pub use crate::workers::egress::Unreachable;
+pub use self::proxy::Unreachable;
 
 use self::trust_store::CageStore;
 use crate::base::dirs::Dirs;
 use crate::cage::mounts::Mount;
-use crate::cage::net::{Listeners, PROXY_PORT, SERVICE};
-use crate::host::audit::Via;
+use crate::cage::net::{PROXY_PORT, SERVICE};
 use crate::host::credentials::branches::OwnBranches;
 use crate::host::credentials::{AgentAccess, Credentials};
-use crate::host::gate::Gate;
-use crate::policy::Policy;
-use crate::workers::egress::privileged::{
-    CredentialId, Fields, Privileged, Secret, Service, TokenStep, Unsigned,
-};
-use crate::workers::egress::{Authority, Setup};
-use crate::workers::git::wire::{Push, Update};
-use crate::workers::monitor::BoxFuture;
+use crate::policy::{AgentHost, Policy};
+use crate::workers::egress::{ModelHost, Root};
 use crate::workers::net::{Connector, Roots};
 
 /// The cage's own loopback, which is reached without the proxy.
@@ -38,7 +33,10 @@ pub struct Egress {
     pub gives_up_on_model: bool,
     /// Settings for git in the cage, such as the HTTPS address of an ssh remote.
     pub git_config: Vec<(String, String)>,
-    setup: Setup,
+    models: Option<Vec<ModelHost>>,
+    unneeded: Vec<AgentHost>,
+    root: Root,
+    connector: Connector,
     store: CageStore,
     credentials: Credentials,
     organisation_file: Option<PathBuf>,
@@ -53,24 +51,18 @@ impl Egress {
         agent: Option<AgentAccess>,
         asks: bool,
     ) -> Result<Self> {
-        let authority = Authority::new()?;
+        let (root, certificate) = Root::new()?;
         let roots = Roots::new(dirs, &policy.sections.network.ca_files)?;
-        let store = CageStore::new(&authority, &roots, policy)?;
+        let store = CageStore::new(certificate, &roots, policy)?;
         let credentials = Credentials::new(dirs, policy, agent.as_ref(), asks)?;
         credentials.lease_now(policy)?;
-        let setup = Setup {
-            unneeded: (agent.iter().flat_map(|agent| agent.unneeded.clone())).collect(),
-            policy: policy.clone(),
-            models: agent.as_ref().map(AgentAccess::model_hosts),
-            credentials: credentials.descriptions(),
-            token_endpoint: credentials.login().map(|login| login.endpoint.clone()),
-            authority,
-            connector: Connector::new(roots),
-        };
         Ok(Self {
             gives_up_on_model: false,
             git_config: credentials.git_config(),
-            setup,
+            models: agent.as_ref().map(AgentAccess::model_hosts),
+            unneeded: (agent.iter().flat_map(|agent| agent.unneeded.clone())).collect(),
+            root,
+            connector: Connector::new(roots),
             store,
             credentials,
             branches: OwnBranches(
@@ -106,98 +98,5 @@ impl Egress {
     /// The origins for which the owner configured a credential, each with its placeholder.
     pub fn placeholders(&self) -> Vec<(String, String)> {
         self.credentials.placeholders()
-    }
-
-    /// Runs the proxy until the future is dropped.
-    pub async fn serve(self, listeners: Listeners, gate: Arc<Gate>) -> Result<()> {
-        let monitor = gate.monitor(Via::Proxy);
-        let steps = Arc::new(PrivilegedSteps {
-            gate,
-            credentials: self.credentials,
-            branches: self.branches,
-            organisation_file: self.organisation_file,
-        });
-        self.setup
-            .serve(listeners, monitor, steps, self.gives_up_on_model)
-            .await
-    }
-}
-
-struct PrivilegedSteps {
-    gate: Arc<Gate>,
-    credentials: Credentials,
-    organisation_file: Option<PathBuf>,
-    branches: OwnBranches,
-}
-
-impl Privileged for PrivilegedSteps {
-    fn fetch(&self, id: CredentialId) -> BoxFuture<'_, Result<Option<Secret>>> {
-        Box::pin(self.credentials.fetch(id, &self.gate))
-    }
-
-    fn ssh<'a>(
-        &'a self,
-        repository: &'a str,
-        service: Service,
-        is_version_2: bool,
-    ) -> BoxFuture<'a, Result<Option<std::os::unix::net::UnixStream>>> {
-        Box::pin(
-            self.credentials
-                .ssh(repository, service, is_version_2, &self.gate),
-        )
-    }
-
-    fn is_on_offer(&self, id: CredentialId) -> bool {
-        self.credentials.is_on_offer(id, &self.gate)
-    }
-
-    fn is_own_branch(&self, repository: &str, update: &Update) -> bool {
-        self.branches.has(repository, update)
-    }
-
-    fn note_push(&self, repository: &str, updates: &[Update]) -> Result<()> {
-        self.branches.note(repository, updates)
-    }
-
-    fn sign(
-        &self,
-        id: CredentialId,
-        request: Unsigned,
-    ) -> BoxFuture<'_, Result<Vec<(String, String)>>> {
-        Box::pin(async move {
-            self.credentials
-                .sign(id, &request, self.gate.policy())
-                .await
-        })
-    }
-
-    fn known(&self, id: CredentialId) -> Option<Secret> {
-        self.credentials.source(id)?.known()
-    }
-
-    fn request_token(&self, fields: Fields) -> BoxFuture<'_, Result<TokenStep>> {
-        Box::pin(async move {
-            let login = self.credentials.login().context("the agent has no login")?;
-            login.request(&self.gate, fields).await
-        })
-    }
-
-    fn keep_organisations(&self, settings: &Fields) -> Result<()> {
-        let keep =
-            |file: &PathBuf| crate::base::dirs::write_private(file, &serde_json::to_vec(settings)?);
-        self.organisation_file.iter().try_for_each(keep)
-    }
-
-    fn spool_file(&self) -> Result<File> {
-        Ok(tempfile::tempfile_in(&self.gate.run().dir)?)
-    }
-
-    fn unpack(&self, push: &Push, pack: &File) -> Result<Vec<u8>> {
-        unpack::unpack(
-            push,
-            pack,
-            &self.gate.policy().subject.project,
-            self.gate.run(),
-        )
     }
 }

@@ -8,7 +8,6 @@ use rustls::pki_types::CertificateDer;
 
 use crate::cage::mounts::Mount;
 use crate::policy::Policy;
-use crate::workers::egress::Authority;
 use crate::workers::net::{Roots, pem, system_bundle};
 
 const BUNDLE: &str = "/run/blindado/ca.pem";
@@ -40,8 +39,8 @@ pub struct CageStore {
 impl CageStore {
     /// Only through a tunnel does the cage see a real certificate. Without one, the run's CA is all
     /// that it needs, and neither we nor its programs spend time on the system's roots.
-    pub fn new(authority: &Authority, roots: &Roots, policy: &Policy) -> Result<Self> {
-        let mut certificates = vec![authority.certificate().clone()];
+    pub fn new(authority: CertificateDer<'static>, roots: &Roots, policy: &Policy) -> Result<Self> {
+        let mut certificates = vec![authority];
         if policy.has_tunnels() {
             certificates.extend(roots.certificates()?);
         }

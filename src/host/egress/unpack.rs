@@ -1,6 +1,7 @@
 //! Has git unpack a push in a cage of its own, beside the objects that the push builds on.
 
-use std::fs::{self, File};
+use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ const OUTPUT_LIMIT: u64 = 256 << 20;
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 
 /// Returns the output of `survey.sh`, unread.
-pub fn unpack(push: &Push, pack: &File, project: &Path, run: &Run) -> Result<Vec<u8>> {
+pub fn unpack(push: &Push, pack: impl Read + Send, project: &Path, run: &Run) -> Result<Vec<u8>> {
     let tips = push.updates.iter().flat_map(|u| u.old.iter().chain(&u.new));
     let moves = push
         .updates

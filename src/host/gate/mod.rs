@@ -23,6 +23,7 @@ use anyhow::Result;
 
 pub use approvals::{Asking, Choice, Hold, Lasting, Question};
 pub use errands::Ticket;
+pub use monitor::Monitoring;
 pub use oversight::UNHOOKED;
 pub use tally::{Denial, Tally};
 
@@ -113,7 +114,7 @@ impl Gate {
     }
 
     /// Whether the DNS stub answers for this name; a no is logged and counted.
-    fn look_up(&self, host: &Host) -> bool {
+    pub fn look_up(&self, host: &Host) -> bool {
         let web = Endpoint {
             host: host.clone(),
             port: 443,

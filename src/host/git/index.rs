@@ -1,19 +1,20 @@
 //! Which files a repository tracks, from its index (versions 2 to 4, split or not).
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::Repo;
 use crate::base::git_config::{self as config, Config};
 use crate::base::{text, token};
+use crate::host::workers;
+use crate::workers::git::index::{Listing, Order, number};
 
 const SIZE_LIMIT: u64 = 1 << 30;
-/// For all the names that are kept. Version 4 can spell a long one in a few bytes.
-pub(super) const NAMES_LIMIT: usize = 256 << 20;
+const HEADER: usize = 12;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tracked {
@@ -60,24 +61,27 @@ pub fn same_entries(one: &[u8], other: &[u8]) -> bool {
 }
 
 struct Search<'a> {
-    id_length: usize,
-    /// Without any, every file is wanted.
-    wanted: Option<HashSet<&'a [u8]>>,
+    order: Order,
     work_tree: &'a Path,
     found: BTreeMap<PathBuf, Tracked>,
-    room: usize,
 }
 
 impl<'a> Search<'a> {
     fn new(id_length: usize, work_tree: &'a Path, paths: Option<&[&'a Path]>) -> Self {
-        let relative =
-            |path: &&'a Path| Some(path.strip_prefix(work_tree).ok()?.as_os_str().as_bytes());
+        let relative = |path: &&Path| {
+            Some(
+                path.strip_prefix(work_tree)
+                    .ok()?
+                    .as_os_str()
+                    .as_bytes()
+                    .to_vec(),
+            )
+        };
+        let wanted = paths.map(|paths| paths.iter().filter_map(relative).collect());
         Self {
-            id_length,
-            wanted: paths.map(|paths| paths.iter().filter_map(relative).collect()),
+            order: Order { id_length, wanted },
             work_tree,
             found: BTreeMap::new(),
-            room: NAMES_LIMIT,
         }
     }
 
@@ -93,7 +97,7 @@ impl<'a> Search<'a> {
         // git writes this extension before the others, but for an optional table of offsets.
         while let (Some(name), Some(length)) = (rest.get(..4), number(rest, 4)) {
             if name == b"link" {
-                return Ok(rest.get(8..8 + self.id_length).map(token::hex));
+                return Ok(rest.get(8..8 + self.order.id_length).map(token::hex));
             }
             rest = rest.get(8 + length as usize..).unwrap_or_default();
         }
@@ -102,37 +106,20 @@ impl<'a> Search<'a> {
 
     /// Returns what follows the entries.
     fn entries<'b>(&mut self, bytes: &'b [u8]) -> Option<&'b [u8]> {
-        let wanted = self.wanted.iter().flatten();
-        let lengths = Vec::from_iter(HashSet::<_>::from_iter(wanted.map(|path| path.len())));
-        let id_length = self.id_length;
-        Entries { id_length }.each(bytes, |name, entry| {
-            match self.wanted.is_none()
-                || lengths.iter().any(|&length| self.is_wanted(name, length))
-            {
-                true => self.keep(name, entry),
-                false => Some(()),
-            }
+        let (id_length, wanted) = (self.order.id_length, self.order.wanted.clone());
+        each_entry(&Order { id_length, wanted }, bytes, |name, entry| {
+            self.keep(name, entry)
         })
-    }
-
-    /// Whether the first `length` bytes of `name` are a wanted file or folder.
-    fn is_wanted(&self, name: &[u8], length: usize) -> bool {
-        (name.len() == length || name.get(length) == Some(&b'/'))
-            && self
-                .wanted
-                .as_ref()
-                .is_some_and(|wanted| wanted.contains(&name[..length]))
     }
 
     fn keep(&mut self, name: &[u8], entry: &[u8]) -> Option<()> {
         // A forged index must not lead whoever uses these paths out of the work tree.
         let climbs = name.split(|&byte| byte == b'/').any(|part| part == b"..");
         (!climbs && !name.starts_with(b"/")).then_some(())?;
-        self.room = self.room.checked_sub(name.len())?;
         let tracked = Tracked {
             mode: number(entry, 24)?,
             size: number(entry, 36)?,
-            object_id: token::hex(&entry[40..40 + self.id_length]),
+            object_id: token::hex(&entry[40..40 + self.order.id_length]),
         };
         let path = self.work_tree.join(OsStr::from_bytes(name));
         self.found.entry(path).or_insert(tracked);
@@ -140,65 +127,36 @@ impl<'a> Search<'a> {
     }
 }
 
-/// Reads the entries of an index whose ids have this many bytes.
-pub(super) struct Entries {
-    pub id_length: usize,
-}
-
-impl Entries {
-    /// Visits each name, with the part of its entry that comes before it. Returns what follows them all.
-    pub fn each<'b>(
-        &self,
-        bytes: &'b [u8],
-        mut visit: impl FnMut(&[u8], &'b [u8]) -> Option<()>,
-    ) -> Option<&'b [u8]> {
-        let (version, count) = (number(bytes, 4)?, number(bytes, 8)?);
-        (bytes.starts_with(b"DIRC") && (2..=4).contains(&version)).then_some(())?;
-        let mut rest = &bytes[12..];
-        let mut name = Vec::new();
-        for _ in 0..count {
-            let entry = rest;
-            let flags = 40 + self.id_length;
-            let stated = u16::from_be_bytes(*entry.get(flags..)?.first_chunk()?) & 0xfff;
-            let extended = entry.get(flags)? & 0x40 != 0;
-            let fixed = rest.split_off(..flags + if extended { 4 } else { 2 })?;
-            let dropped = match version {
-                4 => varint(&mut rest)?,
-                _ => name.len(),
-            };
-            name.truncate(name.len().saturating_sub(dropped));
-            let end = memchr::memchr(0, rest).filter(|end| name.len() + end <= 1 << 16)?;
-            name.extend_from_slice(&rest[..end]);
-            // This also tells the two lengths of an id apart.
-            (name.len().min(0xfff) == usize::from(stated)).then_some(())?;
-            let length = entry.len() - rest.len() + end + 1;
-            rest = entry.get(
-                if version == 4 {
-                    length
-                } else {
-                    length.next_multiple_of(8)
-                }..,
-            )?;
-            visit(&name, fixed)?;
-        }
-        Some(rest)
+/// Has the worker read an index. Visits each name, with the part of its entry that comes before it, and returns what
+/// follows them all. An index that the worker fails on is as good as none.
+pub(super) fn each_entry<'b>(
+    order: &Order,
+    bytes: &'b [u8],
+    mut visit: impl FnMut(&[u8], &'b [u8]) -> Option<()>,
+) -> Option<&'b [u8]> {
+    let mut findings = Vec::new();
+    if bytes.len() <= HEADER || cfg!(any(test, fuzzing)) {
+        // An index with no entries needs no process, and a unit test has none to start.
+        order.carry_out(bytes, &mut findings).ok()?;
+    } else {
+        let read = || workers::INDEX.run(order, bytes, |_| bail!("it has nothing to ask"));
+        // A worker that was killed must not make the owner's index look like junk.
+        findings = read()
+            .or_else(|_| read())
+            .inspect_err(|error| text::warn(format!("{error:#}")))
+            .ok()?;
     }
-}
-
-pub(super) fn number(bytes: &[u8], at: usize) -> Option<u32> {
-    Some(u32::from_be_bytes(*bytes.get(at..)?.first_chunk()?))
-}
-
-fn varint(bytes: &mut &[u8]) -> Option<usize> {
-    let mut value = 0usize;
-    loop {
-        let byte = *bytes.split_off_first()?;
-        value = value.checked_mul(128)? + usize::from(byte & 127);
-        if byte & 128 == 0 {
-            return Some(value);
-        }
-        value = value.checked_add(1)?;
+    let listing = postcard::from_bytes::<Option<Listing>>(&findings).ok()??;
+    let mut rest = listing.names;
+    for (start, length) in listing.entries {
+        let name = rest.split_off(..=memchr::memchr(0, rest)?)?;
+        let entry = bytes
+            .get(start..)?
+            .get(..length.into())
+            .filter(|entry| entry.len() >= 42 + order.id_length)?;
+        visit(&name[..name.len() - 1], entry)?;
     }
+    bytes.get(listing.end..)
 }
 
 #[cfg(test)]

@@ -5,9 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::index::{Entries, number};
+use super::index::each_entry;
 use super::objects::algorithm;
 use crate::base::token;
+use crate::workers::git::index::{Order, number};
 
 const MODES: [u32; 4] = [0o100644, 0o100755, 0o120000, 0o160000];
 const SPARSE_FOLDER: u32 = 0o040000;
@@ -36,12 +37,18 @@ impl<'a> Stage<'a> {
             [] => &b"DIRC\0\0\0\x02\0\0\0\0"[..],
             _ => bytes.get(..bytes.len().checked_sub(id_length)?)?,
         };
-        let (mut all, mut room) = (Vec::new(), super::index::NAMES_LIMIT);
-        let mut rest = Entries { id_length }.each(bytes, |name, entry| {
-            room = room.checked_sub(name.len())?;
-            all.push(((name.to_vec(), (entry[STAT + id_length] >> 4) & 3), entry));
-            Some(())
-        })?;
+        let mut all = Vec::new();
+        let mut rest = each_entry(
+            &Order {
+                id_length,
+                wanted: None,
+            },
+            bytes,
+            |name, entry| {
+                all.push(((name.to_vec(), (entry[STAT + id_length] >> 4) & 3), entry));
+                Some(())
+            },
+        )?;
         let (end, mut extensions) = (bytes.len() - rest.len(), Vec::new());
         while !rest.is_empty() {
             extensions.push(rest.split_off(..8 + number(rest, 4)? as usize)?);

@@ -11,14 +11,14 @@ use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
 use super::claude;
+use super::worker::Worker;
 use crate::base::dirs::Dirs;
-use crate::base::{links, text};
+use crate::base::text;
 use crate::cage::mounts::Mount;
-use crate::host::audit::{Event, Via};
+use crate::host::audit::Event;
 use crate::host::gate::Gate;
-use crate::policy::{Policy, Treatment};
-use crate::workers::mcp::editor::Link;
-use crate::workers::mcp::{Catalog, Pin, PinStore, Pins, Service};
+use crate::policy::Policy;
+use crate::workers::mcp::worker::{Purpose, Setup, Transport};
 
 const MAX_CONNECTIONS: usize = 8;
 
@@ -105,40 +105,22 @@ impl Editor {
     }
 
     async fn link(self: Arc<Self>, agent: TcpStream, gate: Arc<Gate>) -> Result<()> {
-        let policy = gate.extended();
-        // The editor would follow a link that the agent has made, and with the owner's rights.
-        let is_shown = move |path: &Path| {
-            path.starts_with(&policy.subject.project)
-                && links::resolve(path) == path
-                && policy.treatment(path, false) == Treatment::Ordinary
-        };
-        let link = Link {
-            service: Arc::new(Service {
-                name: "ide".into(),
-                reaches_out: false,
-                is_marked: false,
-                catalog: Catalog::new("ide", None, Box::new(Unpinned), "restart the run".into())
-                    .into(),
-            }),
-            monitor: gate.monitor(Via::Mcp),
-            port: self.port,
-            token: self.auth_token.clone(),
-            is_shown: Box::new(is_shown),
+        let setup = Setup {
+            name: "ide".into(),
+            reaches_out: false,
+            pins: None,
+            pin_command: "restart the run".into(),
+            redactor: Default::default(),
+            transport: Transport::Editor {
+                port: self.port,
+                token: self.auth_token.clone(),
+            },
         };
         let editor = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).await?;
-        link.serve(agent, editor).await
-    }
-}
-
-/// An editor's tools are held to their first list, and no pins are kept for them.
-struct Unpinned;
-
-impl PinStore for Unpinned {
-    fn reviewed(&self) -> Option<Pins> {
-        None
-    }
-
-    fn note_seen(&self, _: &str, _: Pin) -> Result<()> {
-        Ok(())
+        let sockets = vec![agent.into_std()?.into(), editor.into_std()?.into()];
+        Worker::start(setup, Some(&gate), None, None)?
+            .session(Purpose::Client, sockets)
+            .await
+            .map(drop)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io::{stdin, stdout};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::path::Path;
@@ -11,8 +12,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use rustix::fs::FileType;
 use serde_json::{Map, json};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::net::unix::pipe;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::task::JoinSet;
 
 use super::inventory::join;
@@ -20,15 +20,16 @@ use super::others::Dialect;
 use super::server::{Server, not_started};
 use super::{Entry, claude};
 use crate::base::dirs::Dirs;
-use crate::base::text;
+use crate::base::{stream, text};
 use crate::cage::mounts::Mount;
 use crate::host::agents::Edit;
 use crate::host::agents::hook::{CAGED_EXECUTABLE, GATEWAYS, Protocol, spelling};
 use crate::host::audit::{Event, Via};
 use crate::host::gate::Gate;
 use crate::policy::Policy;
-use crate::workers::mcp::{MAX_NAME, read_server_name};
 
+/// The most bytes in a server's name.
+const MAX_NAME: usize = 128;
 const MAX_SESSIONS: usize = 64;
 /// Each session starts a cage, which leaves a log. After this many, a run may start one a second.
 const FREE_SESSIONS: u64 = 256;
@@ -38,26 +39,30 @@ pub async fn serve_stdio(dirs: &Dirs, entry: &Entry, gate: Arc<Gate>) -> Result<
     let made = Server::new(dirs, gate.policy(), entry);
     let (server, warnings) = made.with_context(|| not_started(entry))?;
     warnings.iter().for_each(text::say);
-    let input: Box<dyn AsyncRead + Unpin> = match pollable(std::io::stdin())? {
-        Some(stream) => Box::new(pipe::Receiver::from_owned_fd_unchecked(stream)?),
-        None => Box::new(tokio::io::stdin()),
+    // The worker waits only on pipes and sockets, and must not get a terminal. Threads copy any other stream.
+    let input = match pollable(stdin())? {
+        Some(stream) => stream,
+        None => {
+            let (reader, writer) = std::io::pipe()?;
+            std::thread::spawn(move || stream::copy(stdin(), writer));
+            reader.into()
+        }
     };
-    let output: Box<dyn AsyncWrite + Unpin> = match pollable(std::io::stdout())? {
-        Some(stream) => Box::new(pipe::Sender::from_owned_fd_unchecked(stream)?),
-        None => Box::new(tokio::io::stdout()),
-    };
-    server.serve(&gate, input, output).await
+    if let Some(output) = pollable(stdout())? {
+        return server.serve(&gate, [input, output]).await;
+    }
+    let (reader, writer) = std::io::pipe()?;
+    let copying = tokio::task::spawn_blocking(move || stream::copy(reader, stdout()));
+    let ended = server.serve(&gate, [input, writer.into()]).await;
+    ended.and(copying.await?.map_err(Into::into))
 }
 
-/// The stream in non-blocking mode, if it is a pipe or a socket. That avoids tokio's own stdio,
-/// which hands each message to a thread.
 fn pollable(stream: impl AsFd) -> Result<Option<OwnedFd>> {
     let kind = FileType::from_raw_mode(rustix::fs::fstat(&stream)?.st_mode);
-    if !matches!(kind, FileType::Fifo | FileType::Socket) {
-        return Ok(None);
-    }
-    rustix::io::ioctl_fionbio(&stream, true)?;
-    Ok(Some(stream.as_fd().try_clone_to_owned()?))
+    let is_pollable = matches!(kind, FileType::Fifo | FileType::Socket);
+    Ok(is_pollable
+        .then(|| stream.as_fd().try_clone_to_owned())
+        .transpose()?)
 }
 
 /// The servers of one run.
@@ -177,13 +182,16 @@ impl Gateways {
 
     async fn session(
         self: Arc<Self>,
-        stream: tokio::net::UnixStream,
+        mut stream: tokio::net::UnixStream,
         gate: Arc<Gate>,
         in_time: bool,
     ) -> Result<()> {
-        let (input, mut output) = stream.into_split();
-        let mut input = BufReader::new(input);
-        let name = read_server_name(&mut input).await?;
+        // A client first names its server in a line. Nothing after that may be read here.
+        let mut name = String::new();
+        BufReader::with_capacity(1, (&mut stream).take(MAX_NAME as u64 + 1))
+            .read_line(&mut name)
+            .await?;
+        let (name, output) = (name.trim_end_matches('\n').to_owned(), &mut stream);
         if !in_time {
             let refusal = b"servers were started too often in this run; wait a second\n";
             return Ok(output.write_all(refusal).await?);
@@ -194,14 +202,19 @@ impl Gateways {
             return Ok(output.write_all(refusal.as_bytes()).await?);
         };
         output.write_all(b"\n").await?;
-        let ended = server.serve(&gate, input, &mut output).await;
+        let stream = OwnedFd::from(stream.into_std()?);
+        // The client sees the end only once it is logged.
+        let ended = server
+            .serve(&gate, [stream.try_clone()?, stream.try_clone()?])
+            .await;
         ended.inspect_err(|error| {
             let text = format!("{error:#}");
             gate.record(Event::Note { text });
             gate.record(Event::Refusal {
                 via: Via::Mcp,
                 resource: name.clone(),
-                reason: "the server failed; its cage may lack a file or a host".into(),
+                reason: "the server or its gateway failed; its cage may lack a file or a host"
+                    .into(),
                 remediation: Some("`blindado log` shows its last words".into()),
                 count: 1,
             });

@@ -1,13 +1,16 @@
 //! A local server: a child `blindado run`, with only what is listed for the server.
 
+use std::collections::VecDeque;
 use std::ffi::OsString;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
-use tokio::process::{Child, Command};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::process::{Child, ChildStderr, Command};
 use tokio::time::timeout;
 
 use super::Entry;
@@ -21,11 +24,15 @@ use crate::host::gate::Gate;
 use crate::policy::Policy;
 use crate::policy::sections::mcp::{ProjectAccess, Server};
 use crate::workers::mcp::Redactor;
-use crate::workers::mcp::upstream::{Channels, GRACE, stdio};
+use crate::workers::mcp::upstream::GRACE;
+use crate::workers::mcp::worker::Ended;
 
 /// Holds the server's variables as JSON. The child `blindado run` runs on the host, so variables
 /// such as LD_PRELOAD must not be set in its own environment.
 const VARIABLES: &str = "BLINDADO_SERVER_VARIABLES";
+/// How much of its stderr is kept.
+const KEPT_LINES: usize = 12;
+const LINE_BYTES: u64 = 300;
 
 /// In the child: ties its life to the gateway's, and returns the variables to set in the cage.
 pub fn join_gateway() -> Result<Vec<(String, String)>> {
@@ -139,12 +146,13 @@ impl Program {
         })
     }
 
-    pub async fn run(
+    /// `session` gets the server's output and input.
+    pub async fn run<F: Future<Output = Result<Ended>>>(
         &self,
-        channels: Channels,
-        redactor: Arc<Redactor>,
+        session: impl FnOnce(Vec<OwnedFd>) -> F,
+        redactor: &Redactor,
         gate: Option<&Arc<Gate>>,
-    ) -> Result<()> {
+    ) -> Result<Ended> {
         let tag = token::random(8);
         let mut child = self.spawn(&tag)?;
         let _reported = gate.map(|gate| CageLog {
@@ -156,18 +164,26 @@ impl Program {
         });
         let pipes = child.stdin.take().zip(child.stdout.take());
         let ((stdin, stdout), stderr) = pipes.zip(child.stderr.take()).context("no pipes")?;
+        let session = session(vec![stdout.into_owned_fd()?, stdin.into_owned_fd()?]);
         let talk = async {
-            let stubborn = stdio::relay(channels, redactor.clone(), stdin, stdout).await;
-            end(&mut child, stubborn).await
+            let ended = session.await;
+            (
+                end(
+                    &mut child,
+                    ended.as_ref().map_or(true, |ended| ended.is_stubborn),
+                )
+                .await,
+                ended,
+            )
         };
-        let (status, last_words) = tokio::join!(talk, stdio::last_lines(stderr, &redactor));
+        let ((status, ended), last_words) = tokio::join!(talk, last_lines(stderr, redactor));
         match status? {
             Some(status) if !status.success() => bail!(
                 "it failed ({status}). Its cage has only the files and hosts that are listed \
                  under [mcp.servers.{}]. Its last words:\n{last_words}",
                 self.name
             ),
-            _ => Ok(()),
+            _ => ended,
         }
     }
 
@@ -275,6 +291,22 @@ async fn end(child: &mut Child, stubborn: bool) -> Result<Option<ExitStatus>> {
         child.kill().await?;
     }
     Ok(None)
+}
+
+/// Reads a server's stderr to its end, and returns the last lines. It is not passed on, because it
+/// would be written over the agent's screen.
+async fn last_lines(stderr: ChildStderr, redactor: &Redactor) -> String {
+    let (mut stderr, mut lines) = (BufReader::new(stderr), VecDeque::new());
+    loop {
+        let mut line = Vec::new();
+        let mut piece = (&mut stderr).take(LINE_BYTES);
+        if !matches!(piece.read_until(b'\n', &mut line).await, Ok(1..)) {
+            let all = redactor.hide(lines.into_iter().flatten().collect());
+            return text::printable_block(&String::from_utf8_lossy(&all));
+        }
+        lines.push_back(line);
+        lines.drain(..lines.len().saturating_sub(KEPT_LINES));
+    }
 }
 
 #[cfg(test)]

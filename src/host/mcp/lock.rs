@@ -65,6 +65,7 @@ pub struct Found {
 
 /// Where pins are kept. The project's lock can be rewritten by whoever writes the project, so it
 /// counts only for a server of which the owner has no pins of their own.
+#[derive(Clone)]
 pub struct Locks {
     /// The owner's private copy of what they pinned in this project, and the project's lock.
     project: Option<(PathBuf, PathBuf)>,

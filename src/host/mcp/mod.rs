@@ -14,6 +14,7 @@ mod review;
 mod server;
 mod upstream;
 mod variables;
+mod worker;
 
 pub use editor::Editor;
 pub use gateways::{Gateways, serve_stdio};

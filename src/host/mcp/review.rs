@@ -1,7 +1,5 @@
 //! Asks a server what it offers, and sets that beside its pins for the owner to read.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result};
 
 use super::upstream::Upstream;
@@ -9,9 +7,7 @@ use super::{Entry, Locks};
 use crate::base::dirs::Dirs;
 use crate::base::text;
 use crate::policy::Policy;
-use crate::workers::mcp::{Pin, Pins, ask_for_offer};
-
-const TIMEOUT: Duration = Duration::from_secs(120);
+use crate::workers::mcp::{Pin, Pins};
 
 pub struct Review {
     old: Option<Pins>,
@@ -31,13 +27,16 @@ impl Review {
     ) -> Result<Self> {
         let old = locks.find(&entry.name)?;
         let upstream = Upstream::new(dirs, policy, entry)?;
-        let (channels, offer) = ask_for_offer();
-        let (ended, offer) = tokio::join!(
-            upstream.run(channels, None),
-            tokio::time::timeout(TIMEOUT, offer)
-        );
-        let offer = offer.context("it does not answer").flatten();
-        let mut new = offer.or_else(|error| ended.and(Err(error)))?;
+        let worker = upstream.worker(None, None, None, String::new())?;
+        let offer = upstream.run(&worker, Vec::new(), None).await?.offer;
+        let mut new = offer
+            .context("it offers nothing")?
+            .map_err(anyhow::Error::msg)?;
+        // What the owner reads and what is pinned must be the same, whatever the worker says.
+        new.tools
+            .values_mut()
+            .chain(&mut new.instructions)
+            .for_each(|pin| *pin = Pin::of(pin.definition.take()));
         if seen {
             new.tools.extend(locks.seen(&entry.name)?);
         }

@@ -1,23 +1,27 @@
 //! One configured server behind its gateway: its pins, and the start of each session.
 
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use anyhow::Result;
-use tokio::io::{AsyncRead, AsyncWrite};
+use anyhow::{Context, Result};
+use tokio::sync::OnceCell;
 
-use super::inventory::Scope;
 use super::upstream::Upstream;
-use super::{Entry, Locks};
+use super::worker::Worker;
+use super::{Entry, Locks, Scope};
 use crate::base::dirs::Dirs;
 use crate::base::text::shell_word;
-use crate::host::audit::Via;
 use crate::host::gate::Gate;
 use crate::policy::Policy;
-use crate::workers::mcp::{Catalog, Pin, PinStore, Pins, Service};
+use crate::workers::mcp::Pins;
 
 pub struct Server {
-    service: Arc<Service>,
+    name: String,
     upstream: Upstream,
+    locks: Locks,
+    pins: Option<Pins>,
+    pin_command: String,
+    worker: OnceCell<Worker>,
 }
 
 impl Server {
@@ -25,13 +29,8 @@ impl Server {
     pub fn new(dirs: &Dirs, policy: &Policy, entry: &Entry) -> Result<(Self, Vec<String>)> {
         let upstream = Upstream::new(dirs, policy, entry)?;
         let locks = Locks::new(dirs, &policy.subject.project);
-        let (catalog, warning) = load_catalog(entry, locks, policy.sections.mcp.require_pins)?;
-        let service = Arc::new(Service {
-            name: entry.name.clone(),
-            reaches_out: upstream.reaches_out(),
-            is_marked: true,
-            catalog: catalog.into(),
-        });
+        let (pins, pin_command, warning) =
+            load_pins(entry, &locks, policy.sections.mcp.require_pins)?;
         let hidden = upstream.hidden_paths().iter().map(|path| {
             format!(
                 "MCP server `{0}` names {1}, which its cage does not show; list it in `allow_read` or `allow_write` under [mcp.servers.{0}]",
@@ -40,23 +39,44 @@ impl Server {
             )
         });
         let warnings = warning.into_iter().chain(hidden).collect();
-        Ok((Self { service, upstream }, warnings))
+        Ok((
+            Self {
+                name: entry.name.clone(),
+                upstream,
+                locks,
+                pins,
+                pin_command,
+                worker: OnceCell::new(),
+            },
+            warnings,
+        ))
     }
 
     pub fn reaches_out(&self) -> bool {
-        self.service.reaches_out
+        self.upstream.reaches_out()
     }
 
-    /// Starts an instance of the server for one client, and relays until it ends.
-    pub async fn serve(
-        &self,
-        gate: &Arc<Gate>,
-        input: impl AsyncRead + Unpin,
-        output: impl AsyncWrite + Unpin,
-    ) -> Result<()> {
-        let (service, monitor) = (self.service.clone(), gate.monitor(Via::Mcp));
-        let start = |channels| self.upstream.run(channels, Some(gate));
-        service.serve(monitor, input, output, start).await
+    /// Starts an instance of the server for the client with this input and output, and waits until it ends.
+    pub async fn serve(&self, gate: &Arc<Gate>, client: [OwnedFd; 2]) -> Result<()> {
+        let start = async || {
+            self.upstream.worker(
+                Some(gate),
+                Some(self.locks.clone()),
+                self.pins.clone(),
+                self.pin_command.clone(),
+            )
+        };
+        let ended = self
+            .upstream
+            .run(
+                self.worker.get_or_try_init(start).await?,
+                client.into(),
+                Some(gate),
+            )
+            .await;
+        ended
+            .map(drop)
+            .with_context(|| format!("MCP server `{}`", self.name))
     }
 }
 
@@ -64,11 +84,12 @@ pub fn not_started(entry: &Entry) -> String {
     format!("MCP server `{}` is not started", entry.name)
 }
 
-fn load_catalog(
+/// Also returns the command that pins the server, and a warning.
+fn load_pins(
     entry: &Entry,
-    locks: Locks,
+    locks: &Locks,
     require_pins: bool,
-) -> Result<(Catalog, Option<String>)> {
+) -> Result<(Option<Pins>, String, Option<String>)> {
     let server = &entry.name;
     let pin_command = match entry.scope {
         Scope::CommandLine => format!(
@@ -89,25 +110,5 @@ fn load_catalog(
         format!("MCP server `{server}` is not pinned{effect}; review it with `{pin_command}`")
     });
     let pins = (!learning).then(|| found.map(|found| found.pins).unwrap_or_default());
-    let store = Box::new(ServerLocks {
-        locks,
-        server: server.clone(),
-    });
-    Ok((Catalog::new(server, pins, store, pin_command), warning))
-}
-
-struct ServerLocks {
-    locks: Locks,
-    server: String,
-}
-
-impl PinStore for ServerLocks {
-    fn reviewed(&self) -> Option<Pins> {
-        let found = self.locks.find(&self.server).ok()??;
-        found.reviewed.then_some(found.pins)
-    }
-
-    fn note_seen(&self, tool: &str, pin: Pin) -> Result<()> {
-        self.locks.note_seen(&self.server, tool, pin)
-    }
+    Ok((pins, pin_command, warning))
 }

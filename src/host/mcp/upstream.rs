@@ -1,34 +1,43 @@
 //! Starts a server: a program in a cage of its own, or a client for an address.
 
+use std::net::IpAddr;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-
 use url::Url;
 
 use super::oauth::Login;
 use super::variables::Expander;
-use super::{Entry, Launch, local};
+use super::worker::Worker;
+use super::{Entry, Launch, Locks, local};
 use crate::base::dirs::Dirs;
-use crate::base::text::shell_word;
-use crate::host::audit::Via;
 use crate::host::config::{self, Flags};
 use crate::host::gate::Gate;
 use crate::policy::Policy;
-use crate::workers::mcp::Redactor;
-use crate::workers::mcp::upstream::{Channels, Client, remote};
-use crate::workers::monitor::Report;
-use crate::workers::net::{Connector, Origin, Roots};
+use crate::workers::mcp::upstream::Remote;
+use crate::workers::mcp::worker::{self, Ended, Purpose, Setup};
+use crate::workers::mcp::{Pins, Redactor};
+use crate::workers::net::{ConnectError, Connector, Forwarding, Origin, Roots, Stream};
 
 enum Transport {
     Local(Box<local::Program>),
-    Remote(Arc<Client>),
+    Remote(Arc<Address>),
+}
+
+/// Where a remote server is, and the owner's ways in.
+pub struct Address {
+    pub origin: Origin,
+    pub login: Login,
+    remote: Remote,
+    connector: Connector,
+    pinned: Option<IpAddr>,
 }
 
 pub struct Upstream {
     name: String,
     transport: Transport,
-    redactor: Arc<Redactor>,
+    redactor: Redactor,
 }
 
 impl Upstream {
@@ -50,14 +59,14 @@ impl Upstream {
                 Transport::Local(Box::new(program))
             }
             Launch::Remote(url) => {
-                let client = remote_client(dirs, policy, entry, url, &mut expander)?;
-                Transport::Remote(Arc::new(client))
+                let address = Address::new(dirs, policy, entry, url, &mut expander)?;
+                Transport::Remote(Arc::new(address))
             }
         };
         Ok(Self {
             name: entry.name.clone(),
             transport,
-            redactor: Arc::new(expander.0),
+            redactor: expander.0,
         })
     }
 
@@ -77,53 +86,83 @@ impl Upstream {
         }
     }
 
-    /// Starts the server and carries messages, until the server or the session ends.
-    pub async fn run(&self, channels: Channels, gate: Option<&Arc<Gate>>) -> Result<()> {
-        let redactor = self.redactor.clone();
+    /// Starts the worker that reads the server's messages. `pins` is none for a server that is held to what it
+    /// first says.
+    pub fn worker(
+        &self,
+        gate: Option<&Arc<Gate>>,
+        locks: Option<Locks>,
+        pins: Option<Pins>,
+        pin_command: String,
+    ) -> Result<Worker> {
+        let (transport, address) = match &self.transport {
+            Transport::Local(_) => (worker::Transport::Local, None),
+            Transport::Remote(address) => (
+                worker::Transport::Remote(address.remote.clone()),
+                Some(address.clone()),
+            ),
+        };
+        let setup = Setup {
+            name: self.name.clone(),
+            reaches_out: self.reaches_out(),
+            pins,
+            pin_command,
+            redactor: self.redactor.clone(),
+            transport,
+        };
+        Worker::start(setup, gate, locks, address)
+    }
+
+    /// Starts the server for a client with these streams, or for a review without any. Waits until the server or
+    /// the session ends.
+    pub async fn run(
+        &self,
+        worker: &Worker,
+        client: Vec<OwnedFd>,
+        gate: Option<&Arc<Gate>>,
+    ) -> Result<Ended> {
+        let purpose = if client.is_empty() {
+            Purpose::Review
+        } else {
+            Purpose::Client
+        };
+        let session = |server: Vec<OwnedFd>| {
+            worker.session(purpose, client.into_iter().chain(server).collect())
+        };
         match &self.transport {
-            Transport::Local(program) => program.run(channels, redactor, gate).await,
-            Transport::Remote(client) => {
-                let monitor = gate.map(|gate| gate.monitor(Via::Mcp));
-                let _counted = monitor.as_deref().map(|monitor| client.counted_in(monitor));
-                let (told, name) = (monitor.clone(), self.name.clone());
-                let report = move |reason: &str| {
-                    told.iter().for_each(|monitor| {
-                        monitor.report(Report::Refusal {
-                            resource: format!("a request to the MCP server {name}"),
-                            reason: reason
-                                .replace("mcp login", &format!("mcp login {}", shell_word(&name))),
-                            remediation: None,
-                        })
-                    });
-                };
-                remote::run(client.clone(), channels, redactor, Box::new(report)).await
-            }
+            Transport::Local(program) => program.run(session, &self.redactor, gate).await,
+            Transport::Remote(_) => session(Vec::new()).await,
         }
     }
 }
 
-fn remote_client(
-    dirs: &Dirs,
-    policy: &Policy,
-    entry: &Entry,
-    url: &str,
-    expander: &mut Expander,
-) -> Result<Client> {
-    let headers = expander.expand_table(&entry.settings.headers)?;
-    let url = Client::parse_url(&expander.expand(url)?)?;
-    let (origin, pins) = (Origin::of_url(&url)?, pins(dirs, policy, entry, &url)?);
-    let pinned = pins.pinned(&origin.endpoint.host);
-    let connector = Connector::new(Roots::new(dirs, &policy.sections.network.ca_files)?);
-    if let Some(password) = connector.secrets_sent_to(&origin) {
-        expander.0.remember(&password);
+impl Address {
+    fn new(
+        dirs: &Dirs,
+        policy: &Policy,
+        entry: &Entry,
+        url: &str,
+        expander: &mut Expander,
+    ) -> Result<Self> {
+        let headers = expander.expand_table(&entry.settings.headers)?;
+        let url = Remote::parse_url(&expander.expand(url)?)?;
+        let (origin, pins) = (Origin::of_url(&url)?, pins(dirs, policy, entry, &url)?);
+        let connector = Connector::new(Roots::new(dirs, &policy.sections.network.ca_files)?);
+        if let Some(password) = connector.plain_login().filter(|_| !origin.tls) {
+            expander.0.remember(&password);
+        }
+        Ok(Self {
+            pinned: pins.pinned(&origin.endpoint.host),
+            login: Login::new(dirs, pins, &url)?,
+            remote: Remote::new(url, headers, connector.roots())?,
+            origin,
+            connector,
+        })
     }
-    Client::new(
-        connector,
-        &url,
-        pinned,
-        headers,
-        Box::new(Login::new(dirs, pins, &url)?),
-    )
+
+    pub async fn dial(&self) -> Result<(Box<dyn Stream>, Option<Forwarding>), ConnectError> {
+        self.connector.dial(&self.origin, self.pinned).await
+    }
 }
 
 /// The policy whose `resolve` counts for a remote server.
@@ -148,6 +187,6 @@ pub fn login(dirs: &Dirs, policy: &Policy, entry: &Entry) -> Result<Login> {
     let Launch::Remote(url) = &entry.launch else {
         bail!("only a server with a `url` has a login");
     };
-    let url = Client::parse_url(&Expander::default().expand(url)?)?;
+    let url = Remote::parse_url(&Expander::default().expand(url)?)?;
     Login::new(dirs, pins(dirs, policy, entry, &url)?, &url)
 }

@@ -91,9 +91,11 @@ impl Attendance {
         if let Some(client) = self.client {
             tasks.spawn(client.ask(gate.questions()));
         }
+        let (ending, ended) = tokio::sync::watch::channel(false);
         tasks.spawn(self.egress.serve(
             built.listeners.context("the cage has no network")?,
             gate.clone(),
+            ended,
         ));
         tasks.spawn(gate.clone().serve_owner());
         for (service, listener) in self.services.into_iter().zip(built.sockets) {
@@ -124,6 +126,9 @@ impl Attendance {
         debug!("started the command");
         let status = watch(cage, &mut tasks, relay.as_mut(), signals, self.timeout).await;
         cage.reap();
+        // The proxy logs the connections that are still open.
+        ending.send_replace(true);
+        let _ = tokio::time::timeout(GRACE, ending.closed()).await;
         tasks.shutdown().await;
         if let Some(relay) = relay {
             relay.finish().await;

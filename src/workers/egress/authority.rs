@@ -1,12 +1,12 @@
-//! The certificate authority of one run. Its key never leaves the supervisor's memory.
+//! The certificate authority of one run. Its key is only in the memory of the supervisor and the proxy.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
@@ -19,26 +19,47 @@ use crate::workers::net;
 /// A wildcard rule lets the cage ask for any number of names.
 const MAX_CACHED: usize = 512;
 
+/// What the supervisor makes before the cage is built, and gives to the proxy.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct Root {
+    name: String,
+    key: String,
+}
+
 pub struct Authority {
-    issuer: CertifiedIssuer<'static, KeyPair>,
+    issuer: Issuer<'static, KeyPair>,
     servers: Mutex<HashMap<Host, Arc<ServerConfig>>>,
 }
 
-impl Authority {
-    pub fn new() -> Result<Self> {
-        let mut params = CertificateParams::default();
-        let name = format!("blindado run {}", token::random(4));
-        params.distinguished_name.push(DnType::CommonName, name);
-        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        Ok(Self {
-            issuer: CertifiedIssuer::self_signed(params, new_key()?)?,
-            servers: Mutex::default(),
-        })
+impl Root {
+    /// Also returns its certificate.
+    pub fn new() -> Result<(Self, CertificateDer<'static>)> {
+        let key = new_key()?;
+        let root = Self {
+            name: format!("blindado run {}", token::random(4)),
+            key: key.serialize_pem(),
+        };
+        let certificate = root.params().self_signed(&key)?;
+        Ok((root, certificate.into()))
     }
 
-    pub fn certificate(&self) -> &CertificateDer<'static> {
-        self.issuer.der()
+    fn params(&self) -> CertificateParams {
+        let mut params = CertificateParams::default();
+        params
+            .distinguished_name
+            .push(DnType::CommonName, &*self.name);
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+        params
+    }
+}
+
+impl Authority {
+    pub fn new(root: &Root) -> Result<Self> {
+        Ok(Self {
+            issuer: Issuer::new(root.params(), KeyPair::from_pem(&root.key)?),
+            servers: Mutex::default(),
+        })
     }
 
     /// The TLS server that stands in for `host`.

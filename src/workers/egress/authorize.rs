@@ -99,9 +99,8 @@ impl Target<'_> {
             )
             .uncounted());
         }
-        monitor.offer(&action).await;
-        if monitor.preview(&action) != Verdict::Hold {
-            return decide(&action).map(|()| body);
+        if let Some(decision) = monitor.decide_unless_held(&action).await {
+            return Refusal::unless_permitted(decision).map(|()| body);
         }
         let bytes = memory.collect(body).await?;
         let particulars = particulars(head, &bytes);

@@ -19,7 +19,7 @@ const MIB: usize = 1 << 20;
 /// The largest body that is read whole.
 const LIMIT: usize = 64 * MIB;
 /// The most that all such bodies take together.
-const BUDGET: usize = 256 * MIB;
+const BUDGET: usize = 128 * MIB;
 
 pub fn full(bytes: impl Into<Bytes>) -> Body {
     Full::new(bytes.into())

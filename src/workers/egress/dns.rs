@@ -1,9 +1,7 @@
 //! The DNS stub. It answers allowed names with synthetic addresses, and never forwards a query.
 
-use std::collections::HashMap;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr};
-use std::sync::Mutex;
+use std::net::Ipv4Addr;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UdpSocket};
@@ -11,8 +9,6 @@ use tokio::time::timeout;
 
 use super::Proxy;
 use super::listen::PATIENCE;
-use crate::cage::net::SYNTHETIC;
-use crate::policy::Host;
 use crate::workers::monitor::Report;
 
 const HEADER: usize = 12;
@@ -20,38 +16,6 @@ const MAX_QUERY: usize = 1232;
 const MAX_NAME: usize = 255;
 const TYPE_A_CLASS_IN: [u8; 4] = [0, 1, 0, 1];
 const TTL_SECONDS: u32 = 3600;
-
-/// The synthetic addresses given out so far. A name keeps its address for the whole run.
-#[derive(Default)]
-pub struct Names(Mutex<Table>);
-
-#[derive(Default)]
-struct Table {
-    hosts: Vec<Host>,
-    addresses: HashMap<Host, Ipv4Addr>,
-}
-
-impl Names {
-    fn address_of(&self, host: &Host) -> Option<Ipv4Addr> {
-        let mut table = self.0.lock().unwrap();
-        if let Some(address) = table.addresses.get(host) {
-            return Some(*address);
-        }
-        let number = u16::try_from(table.hosts.len() + 1).ok()?;
-        let address = Ipv4Addr::from_bits(SYNTHETIC.to_bits() + u32::from(number));
-        table.hosts.push(host.clone());
-        table.addresses.insert(host.clone(), address);
-        Some(address)
-    }
-
-    pub fn host_at(&self, address: IpAddr) -> Option<Host> {
-        let IpAddr::V4(address) = address.to_canonical() else {
-            return None;
-        };
-        let index = address.to_bits().checked_sub(SYNTHETIC.to_bits() + 1)?;
-        self.0.lock().unwrap().hosts.get(index as usize).cloned()
-    }
-}
 
 #[derive(Clone, Copy)]
 enum Answer {
@@ -100,11 +64,10 @@ fn look_up(proxy: &Proxy, labels: &[&[u8]]) -> Answer {
         proxy.monitor.report(Report::InvalidHostName(name));
         return Answer::NoSuchName;
     };
-    if !proxy.monitor.look_up(&host) {
-        return Answer::NoSuchName;
+    match proxy.privileged.look_up(host) {
+        Ok(address) => address.map_or(Answer::NoSuchName, Answer::Address),
+        Err(_) => Answer::Failure,
     }
-    let address = proxy.names.address_of(&host);
-    address.map_or(Answer::Failure, Answer::Address)
 }
 
 /// The reply to a message, or none if the message is not a query.
@@ -195,19 +158,6 @@ mod tests {
         assert_eq!(ask(b"\xc0\x0c\0\x01\0\x01", FOUND)[3], 0x81);
         let long = [&b"\x01a".repeat(200)[..], b"\0\0\x01\0\x01"].concat();
         assert_eq!(ask(&long, FOUND)[3], 0x81);
-    }
-
-    #[test]
-    fn a_name_keeps_its_address_and_the_range_is_never_left() {
-        let names = Names::default();
-        let host = |number: u32| Host::Name(format!("h{number}.test"));
-        let given: Vec<_> = (0..70_000)
-            .map_while(|n| names.address_of(&host(n)))
-            .collect();
-        assert_eq!(given.last(), Some(&Ipv4Addr::new(127, 78, 255, 255)));
-        assert_eq!(names.address_of(&host(7)), Some(given[7]));
-        assert_eq!(names.host_at(given[7].into()), Some(host(7)));
-        assert_eq!(names.host_at(SYNTHETIC.into()), None);
     }
 
     #[test]

@@ -21,7 +21,6 @@ use super::tips::Tips;
 use super::upstream::Link;
 use super::{Proxy, Scope, forge, guard, head, lfs, repository};
 use crate::base::token;
-use crate::policy::Endpoint;
 use crate::workers::monitor::Report;
 use crate::workers::net::Origin;
 
@@ -51,7 +50,7 @@ impl Client {
         request: Request<Incoming>,
     ) -> Response<Body> {
         let outcome = self.try_exchange(origin, request).await;
-        outcome.unwrap_or_else(|refusal| refusal.answer(&*self.proxy.monitor, &origin.endpoint))
+        outcome.unwrap_or_else(|refusal| refusal.answer(&self.proxy.monitor, &origin.endpoint))
     }
 
     async fn try_exchange(
@@ -66,7 +65,7 @@ impl Client {
         let upgrade = upgrade.filter(|_| head::is_websocket(&head.headers));
         guard::unneeded::check(proxy, &origin.endpoint, &head, &path)?;
         let agent = proxy.agent_origin(&origin.endpoint);
-        let allowed = &proxy.policy.sections.network.provider_features;
+        let allowed = &proxy.setup.provider_features;
         if let Some(expected) = &agent {
             guard::check_transport(expected, origin, &head)?;
             guard::check_route(&path, allowed)?;
@@ -85,7 +84,7 @@ impl Client {
             lent,
         };
         let mut body = target.authorize(&mut head, body).await?;
-        if let Some(endpoint) = &proxy.token_endpoint
+        if let Some(endpoint) = &proxy.setup.token_endpoint
             && endpoint.serves(origin, &path)
         {
             return endpoint.clone().exchange(self.clone(), head, body).await;
@@ -116,7 +115,7 @@ impl Client {
             .broker
             .fill(origin, claims, &mut head.headers, unsigned)
             .await?;
-        secrets.extend(proxy.connector.secrets_sent_to(origin));
+        secrets.extend(proxy.setup.company_login.clone().filter(|_| !origin.tls));
         let scrubber = Scrubber::new(secrets);
         scrubber.prepare(&mut head.headers);
         let tips = Tips::expect(&origin.endpoint, &path, &mut head, &proxy.monitor);
@@ -136,11 +135,7 @@ impl Client {
             let ours =
                 upgrade.ok_or_else(|| Refusal::failure("the server switched protocols unasked"))?;
             let theirs = hyper::upgrade::on(&mut response);
-            let endpoint = origin.endpoint.clone();
-            tokio::spawn(
-                self.clone()
-                    .websocket(endpoint, ours, theirs, scrubber.clone()),
-            );
+            tokio::spawn(self.clone().websocket(ours, theirs, scrubber.clone()));
         }
         head::strip_hop(response.headers_mut(), switched);
         proxy.broker.drop_session(origin, response.headers_mut());
@@ -177,27 +172,16 @@ impl Client {
         Ok(response.map(body::streamed))
     }
 
-    async fn websocket(
-        self: Arc<Self>,
-        endpoint: Endpoint,
-        ours: OnUpgrade,
-        theirs: OnUpgrade,
-        scrubber: Scrubber,
-    ) {
+    /// `self` keeps the connection counted.
+    async fn websocket(self: Arc<Self>, ours: OnUpgrade, theirs: OnUpgrade, scrubber: Scrubber) {
         let Ok((client, server)) = tokio::try_join!(ours, theirs) else {
             return;
         };
         let (from_client, to_client) = split(TokioIo::new(client));
         let (from_server, to_server) = split(TokioIo::new(server));
-        let both = async {
-            tokio::try_join!(
-                pump(from_client, to_server),
-                scrubber.pump(from_server, to_client)
-            )
-        };
-        tokio::select! {
-            _ = both => {}
-            () = self.proxy.monitor.closed(&endpoint) => {}
-        }
+        let _ = tokio::try_join!(
+            pump(from_client, to_server),
+            scrubber.pump(from_server, to_client)
+        );
     }
 }

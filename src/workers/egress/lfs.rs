@@ -67,7 +67,7 @@ impl Lfs {
     }
 
     /// Called when the run ends.
-    pub fn tell_unsent(&self, monitor: &dyn Monitor) {
+    pub fn tell_unsent(&self, monitor: &Monitor) {
         if let count @ 1.. = self.kept.lock().unwrap().len() {
             monitor.report(Report::Refusal {
                 resource: format!("{count} LFS objects"),
@@ -107,7 +107,7 @@ pub async fn keep(target: Target<'_>, body: Incoming) -> Result<Refusal, Refusal
         .acquire()
         .await
         .map_err(Refusal::failure)?;
-    let contents = Spool::receive(body, &*proxy.privileged)
+    let contents = Spool::receive(body, &proxy.privileged)
         .await
         .map_err(|error| Refusal::malformed(format!("the object cannot be read: {error:#}")))?;
     let hashed =

@@ -9,7 +9,6 @@ use anyhow::Result;
 use hyper::body::Incoming;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -18,15 +17,12 @@ use super::exchange::Client;
 use super::refusal::Refusal;
 use super::upstream::Upstream;
 use super::{Listeners, Proxy, dns, inspect, tunnel};
-use crate::policy::{Action, Endpoint, Route, Verdict};
+use crate::policy::{Action, Endpoint, Route};
 use crate::workers::monitor::Particulars;
 use crate::workers::net::{Origin, Stream};
 
 /// How long a client may take over a handshake or its first bytes.
 pub const PATIENCE: Duration = Duration::from_secs(30);
-const MAX_CONNECTIONS: u64 = 2048;
-/// Descriptors that connections leave to the rest of the supervisor.
-const SPARE_DESCRIPTORS: u64 = 128;
 
 #[derive(Clone, Copy)]
 enum Port {
@@ -38,13 +34,10 @@ enum Port {
 pub async fn serve(proxy: Arc<Proxy>, listeners: Listeners) -> Result<()> {
     let adopt = |listener: std::net::TcpListener| {
         listener.set_nonblocking(true)?;
-        // A second listen(2) raises the backlog, for clients that open hundreds of connections at
-        // once.
-        rustix::net::listen(&listener, MAX_CONNECTIONS as i32)?;
         TcpListener::from_std(listener)
     };
     listeners.dns.set_nonblocking(true)?;
-    let permits = Arc::new(Semaphore::new(connection_limit()?));
+    let permits = Arc::new(Semaphore::new(proxy.setup.most_connections));
     tokio::join!(
         accept(&proxy, &permits, Port::Proxy, adopt(listeners.proxy)?),
         accept(
@@ -59,18 +52,6 @@ pub async fn serve(proxy: Arc<Proxy>, listeners: Listeners) -> Result<()> {
     Ok(())
 }
 
-/// Raises RLIMIT_NOFILE, and returns how many connections fit, at two descriptors each.
-fn connection_limit() -> io::Result<usize> {
-    let mut limit = getrlimit(Resource::Nofile);
-    limit.current = limit.maximum;
-    setrlimit(Resource::Nofile, limit)?;
-    let free = limit
-        .current
-        .unwrap_or(u64::MAX)
-        .saturating_sub(SPARE_DESCRIPTORS);
-    Ok((free / 2).clamp(1, MAX_CONNECTIONS) as usize)
-}
-
 async fn accept(proxy: &Arc<Proxy>, permits: &Arc<Semaphore>, port: Port, listener: TcpListener) {
     loop {
         let Ok((stream, _)) = listener.accept().await else {
@@ -81,7 +62,7 @@ async fn accept(proxy: &Arc<Proxy>, permits: &Arc<Semaphore>, port: Port, listen
         match permits.clone().try_acquire_owned() {
             Ok(permit) => drop(tokio::spawn(enter(proxy.clone(), port, stream, permit))),
             Err(_) => Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "too many are open at once")
-                .log(&*proxy.monitor, "a new connection"),
+                .log(&proxy.monitor, "a new connection"),
         }
     }
 }
@@ -100,7 +81,7 @@ async fn enter(
         Port::Proxy => {
             let answer = |request| proxied(client.clone(), request);
             if let Err(refusal) = inspect::serve_http(stream, answer).await {
-                refusal.log(&*client.proxy.monitor, "a request to the proxy");
+                refusal.log(&client.proxy.monitor, "a request to the proxy");
             }
         }
     }
@@ -109,8 +90,12 @@ async fn enter(
 
 async fn transparent(client: Arc<Client>, stream: TcpStream) -> io::Result<()> {
     let (proxy, dialled) = (&client.proxy, stream.local_addr()?);
-    let Some(host) = proxy.names.host_at(dialled.ip()) else {
-        Refusal::forbidden("no allowed name has this address").log(&*proxy.monitor, dialled);
+    let host = match dialled.ip().to_canonical() {
+        std::net::IpAddr::V4(address) => proxy.privileged.host_at(address),
+        std::net::IpAddr::V6(_) => None,
+    };
+    let Some(host) = host else {
+        Refusal::forbidden("no allowed name has this address").log(&proxy.monitor, dialled);
         return Ok(());
     };
     let endpoint = Endpoint {
@@ -119,7 +104,7 @@ async fn transparent(client: Arc<Client>, stream: TcpStream) -> io::Result<()> {
     };
     match admit(proxy, &endpoint).await {
         Ok(tunnel) => carry(client, endpoint, stream, tunnel).await,
-        Err(refusal) => refusal.log(&*proxy.monitor, &endpoint),
+        Err(refusal) => refusal.log(&proxy.monitor, &endpoint),
     }
     Ok(())
 }
@@ -141,7 +126,7 @@ async fn proxied(
         }
         Some(origin) => client.exchange(&origin, request).await,
         None => Refusal::malformed("it names no valid host and port")
-            .answer(&*client.proxy.monitor, "a request to the proxy"),
+            .answer(&client.proxy.monitor, "a request to the proxy"),
     })
 }
 
@@ -153,7 +138,7 @@ async fn connect(
     client.hang_up().await;
     let tunnel = match admit(&client.proxy, &endpoint).await {
         Ok(tunnel) => tunnel,
-        Err(refusal) => return refusal.answer(&*client.proxy.monitor, &endpoint),
+        Err(refusal) => return refusal.answer(&client.proxy.monitor, &endpoint),
     };
     tokio::spawn(async move {
         if let Ok(stream) = hyper::upgrade::on(request).await {
@@ -167,11 +152,15 @@ async fn connect(
 /// nothing leaves until a request has been permitted.
 async fn admit(proxy: &Proxy, endpoint: &Endpoint) -> Result<Option<Upstream>, Refusal> {
     let (monitor, action) = (&proxy.monitor, Action::Connect(endpoint.clone()));
-    let tunnel = monitor.route(endpoint) == Route::Tunnel;
+    let (route, is_refused) = monitor.admission(endpoint);
+    let tunnel = route == Route::Tunnel;
     // Only its requests tell the agent's own errands from its model's wishes.
-    let may_be_unneeded = proxy.unneeded.iter().any(|host| host.endpoint == *endpoint);
-    let is_refused = || monitor.preview(&action) == Verdict::Deny && !monitor.may_offer(endpoint);
-    if tunnel || !may_be_unneeded && is_refused() {
+    let may_be_unneeded = proxy
+        .setup
+        .unneeded
+        .iter()
+        .any(|host| host.endpoint == *endpoint);
+    if tunnel || !may_be_unneeded && is_refused {
         let particulars = Particulars::default();
         Refusal::unless_permitted(monitor.authorize(&action, &particulars).await)?;
     }
@@ -189,10 +178,10 @@ async fn carry(
     tunnel: Option<Upstream>,
 ) {
     let outcome = match tunnel {
-        Some(upstream) => tunnel::carry(&*client.proxy.monitor, &endpoint, stream, upstream).await,
+        Some(upstream) => tunnel::carry(&endpoint, stream, upstream).await,
         None => inspect::carry(&client, &endpoint, stream).await,
     };
     if let Err(refusal) = outcome {
-        refusal.log(&*client.proxy.monitor, &endpoint);
+        refusal.log(&client.proxy.monitor, &endpoint);
     }
 }

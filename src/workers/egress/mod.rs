@@ -28,36 +28,46 @@ mod tips;
 mod tunnel;
 mod upstream;
 
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
-pub use authority::Authority;
+pub use authority::Root;
 pub use broker::{Credential, Scope, TokenEndpoint};
 pub use guard::organisation::merge_with_ours;
-pub use upstream::Unreachable;
 
+use self::authority::Authority;
 use self::privileged::Privileged;
+use super::link::Link;
 use super::monitor::Monitor;
-use super::net::{Connector, Origin};
+use super::net::{Origin, Roots};
 use crate::cage::net::Listeners;
-use crate::policy::{AgentHost, Endpoint, Policy};
+use crate::policy::sections::network::ProviderFeature;
+use crate::policy::{AgentHost, Endpoint, Remote};
 
-/// What the proxy is given at the start of a run. It holds no real credential.
+/// What the proxy is given at its start, beside the cage's listeners. It holds no credential of the owner's
+/// but that of a company proxy.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Setup {
-    /// The policy that the run started with. It is read for settings, never for a verdict.
-    pub policy: Arc<Policy>,
+    pub agent_hosts: Vec<Endpoint>,
     /// The agent's models, or none if the command is not a known agent.
     pub models: Option<Vec<ModelHost>>,
     /// The requests of the agent's own that are answered in silence, unless a rule permits them.
     pub unneeded: Vec<AgentHost>,
+    pub remotes: Vec<Remote>,
+    pub provider_features: Vec<ProviderFeature>,
+    pub force_own_branches: bool,
     pub credentials: Vec<Credential>,
     pub token_endpoint: Option<TokenEndpoint>,
-    pub authority: Authority,
-    pub connector: Connector,
+    pub root: Root,
+    pub roots: Roots,
+    pub company_login: Option<String>,
+    pub most_connections: usize,
 }
 
 /// Where one of the agent's models is.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct ModelHost {
     /// The origin that the cage connects to.
     pub origin: Origin,
@@ -80,16 +90,11 @@ impl ModelHost {
 
 /// What the connections of a run share.
 struct Proxy {
-    monitor: Arc<dyn Monitor>,
-    privileged: Arc<dyn Privileged>,
-    policy: Arc<Policy>,
-    models: Option<Vec<ModelHost>>,
-    unneeded: Vec<AgentHost>,
-    token_endpoint: Option<TokenEndpoint>,
+    monitor: Monitor,
+    privileged: Privileged,
+    setup: Setup,
     authority: Authority,
     broker: broker::Broker,
-    connector: Connector,
-    names: dns::Names,
     connections: Arc<upstream::ConnectionLog>,
     memory: body::Budget,
     first_contact: upstream::FirstContact,
@@ -98,65 +103,59 @@ struct Proxy {
     moves: repository::Moves,
 }
 
-/// Tells what the proxy still holds when it stops serving.
-struct Ending(Arc<Proxy>);
-
-impl Drop for Ending {
-    fn drop(&mut self) {
-        self.0.lfs.tell_unsent(&*self.0.monitor);
+/// Serves until the cage has ended, and then logs the connections that are still open.
+pub(super) async fn serve(link: Arc<Link>, mut setup: Setup, sockets: Vec<OwnedFd>) -> Result<()> {
+    let [proxy, transparent, dns_tcp, dns] = sockets
+        .try_into()
+        .map_err(|_| anyhow!("a listener is missing"))?;
+    let listeners = Listeners {
+        proxy: proxy.into(),
+        transparent: transparent.into(),
+        dns: dns.into(),
+        dns_tcp: dns_tcp.into(),
+    };
+    let (monitor, privileged) = (Monitor(link.clone()), Privileged(link));
+    let proxy = Arc::new(Proxy {
+        broker: broker::Broker::new(
+            setup.agent_hosts.clone(),
+            std::mem::take(&mut setup.credentials),
+            privileged.clone(),
+        ),
+        authority: Authority::new(&setup.root)?,
+        connections: upstream::ConnectionLog::new(monitor.clone()),
+        monitor,
+        privileged,
+        setup,
+        memory: body::Budget::default(),
+        first_contact: upstream::FirstContact::default(),
+        ids: forge::Ids::default(),
+        lfs: lfs::Lfs::default(),
+        moves: repository::Moves::default(),
+    });
+    let giving_up = async {
+        proxy.privileged.give_up(proxy.first_contact.failed().await);
+        std::future::pending().await
+    };
+    tokio::select! {
+        served = listen::serve(proxy.clone(), listeners) => served?,
+        () = giving_up => {}
+        () = proxy.privileged.end() => {}
     }
-}
-
-impl Setup {
-    /// Serves until it is dropped, on a single-threaded runtime. Dropping it logs the connections
-    /// that are still open. With `gives_up_on_model`, it ends with [`Unreachable`] if the model's
-    /// host never answers.
-    pub async fn serve(
-        self,
-        listeners: Listeners,
-        monitor: Arc<dyn Monitor>,
-        privileged: Arc<dyn Privileged>,
-        gives_up_on_model: bool,
-    ) -> Result<()> {
-        let connections = upstream::ConnectionLog::new(monitor.clone());
-        let _closing = connections.closing();
-        let proxy = Arc::new(Proxy {
-            broker: broker::Broker::new(&self.policy, self.credentials, privileged.clone()),
-            monitor,
-            privileged,
-            policy: self.policy,
-            models: self.models,
-            unneeded: self.unneeded,
-            token_endpoint: self.token_endpoint,
-            authority: self.authority,
-            connector: self.connector,
-            names: dns::Names::default(),
-            connections,
-            memory: body::Budget::default(),
-            first_contact: upstream::FirstContact::default(),
-            ids: forge::Ids::default(),
-            lfs: lfs::Lfs::default(),
-            moves: repository::Moves::default(),
-        });
-        let _ending = Ending(proxy.clone());
-        tokio::select! {
-            served = listen::serve(proxy.clone(), listeners) => served,
-            error = proxy.first_contact.failed(), if gives_up_on_model => Err(error.into()),
-        }
-    }
+    proxy.connections.log_all();
+    proxy.lfs.tell_unsent(&proxy.monitor);
+    Ok(())
 }
 
 impl Proxy {
     fn model_at(&self, endpoint: &Endpoint) -> Option<&ModelHost> {
-        let mut models = self.models.iter().flatten();
+        let mut models = self.setup.models.iter().flatten();
         models.find(|model| model.origin.endpoint == *endpoint)
     }
 
     /// The origin that the agent has to use for `endpoint`, if that is its model or login host.
     fn agent_origin(&self, endpoint: &Endpoint) -> Option<Origin> {
-        let hosts = &self.policy.subject.agent_hosts;
-        let listed = hosts.iter().any(|host| host.endpoint == *endpoint);
-        let models = self.models.as_ref().filter(|_| listed)?;
+        let listed = self.setup.agent_hosts.contains(endpoint);
+        let models = self.setup.models.as_ref().filter(|_| listed)?;
         Some(ModelHost::origin_for(models, endpoint))
     }
 

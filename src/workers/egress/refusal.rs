@@ -82,7 +82,7 @@ impl Refusal {
         }
     }
 
-    pub fn log(&self, monitor: &dyn Monitor, resource: impl Display) {
+    pub fn log(&self, monitor: &Monitor, resource: impl Display) {
         match self.kind {
             Kind::Decided | Kind::Answered(..) => {}
             Kind::Checked => monitor.report(Report::Refusal {
@@ -109,7 +109,7 @@ impl Refusal {
     }
 
     /// Logs the refusal, and returns the response for the client.
-    pub fn answer(&self, monitor: &dyn Monitor, resource: impl Display) -> Response<Body> {
+    pub fn answer(&self, monitor: &Monitor, resource: impl Display) -> Response<Body> {
         self.log(monitor, &resource);
         if let Kind::Answered(content_type, reply) = &self.kind {
             let mut response = Response::new(body::full(reply.clone()));

@@ -10,22 +10,30 @@ use tokio::time::timeout;
 use crate::workers::net::MAX_HEAD;
 
 const SMALL: usize = 4 * 1024;
-const LARGE: usize = 256 * 1024;
 /// How long a quiet stream keeps a large buffer.
 const LINGER: Duration = Duration::from_secs(1);
-static LARGE_BUFFERS: Semaphore = Semaphore::const_new(128);
+/// How many streams may have a buffer of each size. All others get [`LEAST`].
+static SIZES: [(Semaphore, usize); 2] = [
+    (Semaphore::const_new(32), 256 << 10),
+    (Semaphore::const_new(192), MAX_HEAD),
+];
+const LEAST: usize = 16 << 10;
 
 /// A stream's allowance for buffering. Large buffers are faster, but only a few streams get one:
 /// otherwise a cage could fill one on every connection, by writing to a server that does not read.
-pub struct Room(Option<SemaphorePermit<'static>>);
+pub struct Room(Option<(SemaphorePermit<'static>, usize)>);
 
 impl Room {
     pub fn take() -> Self {
-        Self(LARGE_BUFFERS.try_acquire().ok())
+        Self(
+            SIZES
+                .iter()
+                .find_map(|(free, bytes)| Some((free.try_acquire().ok()?, *bytes))),
+        )
     }
 
     pub fn bytes(&self) -> usize {
-        if self.0.is_some() { LARGE } else { MAX_HEAD }
+        self.0.as_ref().map_or(LEAST, |(_, bytes)| *bytes)
     }
 }
 

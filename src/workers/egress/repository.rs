@@ -22,7 +22,7 @@ use super::refusal::Refusal;
 use crate::policy::Remote;
 use crate::policy::url_pattern::UrlPath;
 use crate::workers::git::pktline::{self, FLUSH};
-use crate::workers::monitor::{Destination, Report};
+use crate::workers::monitor::Report;
 use crate::workers::net::Origin;
 
 const MAX_ADVERTISEMENT: usize = 64 << 20;
@@ -38,7 +38,7 @@ impl super::Proxy {
         origin: &Origin,
         path: &'a str,
     ) -> Option<(&Remote, &'a str)> {
-        let mut remotes = self.policy.subject.remotes.iter();
+        let mut remotes = self.setup.remotes.iter();
         let remote = remotes.find(|remote| {
             remote.endpoint == origin.endpoint && remote.has_git_path(&UrlPath::new(path))
         })?;
@@ -149,9 +149,7 @@ async fn over_ssh(
         tokio::spawn(async move {
             while let Some(Ok(frame)) = body.frame().await {
                 let data = frame.into_data().unwrap_or_default();
-                if !monitor.may_send(Destination::Endpoint(&endpoint)).await
-                    || to_server.write_all(&data).await.is_err()
-                {
+                if !monitor.may_send(Some(&endpoint)) || to_server.write_all(&data).await.is_err() {
                     break;
                 }
             }

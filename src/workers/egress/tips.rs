@@ -3,8 +3,6 @@
 //! The workspace takes what the remote's default branch holds for the owner's own content. The refs
 //! that git then writes in the cage prove nothing, since the agent could write them too.
 
-use std::sync::Arc;
-
 use http_body_util::BodyExt;
 use hyper::header::ACCEPT_ENCODING;
 use hyper::http::request::Parts;
@@ -20,7 +18,7 @@ const READ_LIMIT: usize = 16 << 20;
 
 pub struct Tips {
     repository: String,
-    monitor: Arc<dyn Monitor>,
+    monitor: Monitor,
     unread: Vec<u8>,
     room: usize,
 }
@@ -31,7 +29,7 @@ impl Tips {
         endpoint: &Endpoint,
         path: &str,
         head: &mut Parts,
-        monitor: &Arc<dyn Monitor>,
+        monitor: &Monitor,
     ) -> Option<Self> {
         let repository = match head.uri.query() {
             Some("service=git-upload-pack") => path.strip_suffix("/info/refs")?,

@@ -10,7 +10,6 @@ use super::refusal::Refusal;
 use super::relay::pump;
 use super::upstream::Upstream;
 use crate::policy::{Endpoint, Host};
-use crate::workers::monitor::Monitor;
 use crate::workers::net::{MAX_HEAD, Stream};
 
 pub const TLS_HANDSHAKE: u8 = 0x16;
@@ -27,7 +26,6 @@ enum Opening {
 }
 
 pub async fn carry(
-    monitor: &dyn Monitor,
     endpoint: &Endpoint,
     client: impl Stream,
     upstream: Upstream,
@@ -38,13 +36,10 @@ pub async fn carry(
         let first = checked_opening(&mut from_client, endpoint).await?;
         pump(first.chain(from_client), to_server).await
     };
-    let both = async { tokio::try_join!(outward, pump(from_server, to_client)) };
-    tokio::select! {
-        outcome = both => match outcome.map_err(io::Error::downcast) {
-            Err(Ok(refusal)) => Err(refusal),
-            _ => Ok(()),
-        },
-        () = monitor.closed(endpoint) => Ok(()),
+    let outcome = tokio::try_join!(outward, pump(from_server, to_client));
+    match outcome.map_err(io::Error::downcast) {
+        Err(Ok(refusal)) => Err(refusal),
+        _ => Ok(()),
     }
 }
 

@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod fuzz;
 pub mod history;
+pub mod index;
 pub mod pktline;
 pub mod trees;
 pub mod wire;

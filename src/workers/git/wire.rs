@@ -14,7 +14,7 @@ const SHALLOW_LIMIT: usize = 50_000;
 const OPTION_LIMIT: usize = 32;
 
 /// One ref's change. An id is lower-case hexadecimal; none stands for a ref that does not exist.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Update {
     pub name: String,
     pub old: Option<String>,
@@ -22,7 +22,7 @@ pub struct Update {
 }
 
 /// All that comes before the pack.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Push {
     /// Empty in the probe that git sends ahead of a large push.
     pub updates: Vec<Update>,

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-const BUDGET: usize = 128 << 20;
+const BUDGET: usize = 48 << 20;
 static TAKEN: AtomicUsize = AtomicUsize::new(0);
 
 /// A part of the budget, given back when it is dropped.

@@ -5,15 +5,17 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::pins::{Pin, PinStore, Pins};
-use crate::workers::monitor::{Monitor, Report};
+use super::pins::{Pin, Pins};
+use super::worker::Step;
+use crate::workers::link::Link;
+use crate::workers::monitor::{Call, Monitor, Report};
 
 /// How much of a server's definitions is remembered or reported in one run.
 const MAX_BYTES: usize = 16 << 20;
 
 pub struct Catalog {
     server: String,
-    store: Box<dyn PinStore>,
+    store: Arc<Link>,
     pins: Pins,
     /// A server without pins is held to the first instructions and list of tools that it gives.
     learning_instructions: bool,
@@ -26,12 +28,7 @@ pub struct Catalog {
 
 impl Catalog {
     /// `pins` is none for a server that is held to what it first says in this run.
-    pub fn new(
-        server: &str,
-        pins: Option<Pins>,
-        store: Box<dyn PinStore>,
-        pin_command: String,
-    ) -> Self {
+    pub fn new(server: &str, pins: Option<Pins>, store: Arc<Link>, pin_command: String) -> Self {
         Self {
             server: server.to_owned(),
             store,
@@ -46,7 +43,12 @@ impl Catalog {
 
     /// Loads what the owner has pinned since the run began.
     pub fn refresh(&mut self) {
-        if let Some(pins) = self.store.reviewed() {
+        if let Some(pins) = self
+            .store
+            .ask(&Call::Own(Step::Reviewed))
+            .ok()
+            .and_then(|answer| answer.value)
+        {
             self.pins = pins;
             (self.learning_instructions, self.learning_tools) = (false, false);
         }
@@ -54,7 +56,7 @@ impl Catalog {
 
     /// Whether the client may see these instructions. It must also be called when the server gives
     /// none.
-    pub fn admits_instructions(&mut self, text: Option<Value>, monitor: &dyn Monitor) -> bool {
+    pub fn admits_instructions(&mut self, text: Option<Value>, monitor: &Monitor) -> bool {
         let pin = text.map(Pin::of);
         if std::mem::take(&mut self.learning_instructions) {
             self.pins.instructions = pin.clone();
@@ -68,12 +70,7 @@ impl Catalog {
     }
 
     /// The definition, if the client may see and call this tool.
-    pub fn admit_tool(
-        &mut self,
-        name: &str,
-        tool: Value,
-        monitor: &dyn Monitor,
-    ) -> Option<Arc<Value>> {
+    pub fn admit_tool(&mut self, name: &str, tool: Value, monitor: &Monitor) -> Option<Arc<Value>> {
         let pin = Pin::of(tool);
         if self.learning_tools && !self.pins.tools.contains_key(name) && self.has_room(&pin) {
             self.pins.tools.insert(name.to_owned(), pin.clone());
@@ -84,7 +81,9 @@ impl Catalog {
         }
         let old = old.cloned();
         if self.report(name, old.as_ref(), &pin, monitor)
-            && let Err(error) = self.store.note_seen(name, pin)
+            && let Err(error) = self
+                .store
+                .ask::<()>(&Call::Own(Step::Seen(name.into(), pin)))
         {
             let text = format!("{error:#}");
             monitor.report(Report::Note(text));
@@ -109,7 +108,7 @@ impl Catalog {
 
     /// Logs a hidden definition once. The diff goes only to the log, because it holds the text that
     /// the model must not read.
-    fn report(&mut self, what: &str, old: Option<&Pin>, new: &Pin, monitor: &dyn Monitor) -> bool {
+    fn report(&mut self, what: &str, old: Option<&Pin>, new: &Pin, monitor: &Monitor) -> bool {
         if self.reported.contains(&new.sha256) || !self.has_room(new) {
             return false;
         }

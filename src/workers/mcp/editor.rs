@@ -1,7 +1,7 @@
 //! The link between Claude Code and an editor, which is MCP over a WebSocket on both sides.
 //!
 //! An editor acts with all the owner's rights. So beside the gateway's checks, only the tools that
-//! show something pass, and only for the files that `is_shown` admits.
+//! show something pass, and only for the files that the supervisor admits.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -19,8 +19,9 @@ use tokio_tungstenite::{WebSocketStream, accept_hdr_async_with_config, client_as
 
 use super::message::{INVALID_REQUEST, Message};
 use super::upstream::stdio;
+use super::worker::Step;
 use super::{Redactor, Service, json};
-use crate::workers::monitor::{Monitor, Report};
+use crate::workers::monitor::{Call, Monitor, Report};
 
 const PROTOCOL: (&str, HeaderValue) = ("sec-websocket-protocol", HeaderValue::from_static("mcp"));
 const MAX_MESSAGE: usize = 16 << 20;
@@ -46,10 +47,9 @@ const PATHS: [&str; 4] = ["old_file_path", "new_file_path", "filePath", "uri"];
 
 pub struct Link {
     pub service: Arc<Service>,
-    pub monitor: Arc<dyn Monitor>,
+    pub monitor: Monitor,
     pub port: u16,
     pub token: String,
-    pub is_shown: Box<dyn Fn(&Path) -> bool + Send + Sync>,
 }
 
 impl Link {
@@ -133,6 +133,12 @@ impl Link {
         Message::parse_clients(whole.to_string().as_bytes()).map_err(|_| None)
     }
 
+    fn is_shown(&self, path: &Path) -> bool {
+        let ask = |path: &str| self.monitor.0.ask(&Call::Own(Step::IsShown(path.into())));
+        path.to_str()
+            .is_some_and(|path| ask(path).is_ok_and(|answer| answer.value))
+    }
+
     fn admits(&self, fields: &Value) -> bool {
         let is_admitted = |key: &str, text: &str| {
             let path = match url::Url::parse(text).ok().filter(|_| key == "uri") {
@@ -141,7 +147,7 @@ impl Link {
                 None => Some(text.into()),
             };
             !text.contains("/../")
-                && path.is_some_and(|path| path.is_absolute() && (self.is_shown)(&path))
+                && path.is_some_and(|path| path.is_absolute() && self.is_shown(&path))
         };
         PATHS.iter().all(|key| {
             fields

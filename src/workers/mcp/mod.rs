@@ -3,7 +3,7 @@
 
 mod budget;
 mod catalog;
-pub mod editor;
+mod editor;
 #[cfg(test)]
 mod fuzz;
 mod json;
@@ -14,26 +14,15 @@ mod redactor;
 mod results;
 mod session;
 pub mod upstream;
+pub mod worker;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
-
-pub use catalog::Catalog;
-pub use offer::ask_for_offer;
-pub use pins::{Pin, PinStore, Pins};
+use catalog::Catalog;
+pub use pins::{Pin, Pins};
 pub use redactor::Redactor;
-pub use session::Service;
-
-/// The most bytes in a server's name.
-pub const MAX_NAME: usize = 128;
-
-/// Reads the first line that a client in the cage sends, which names the server that it wants.
-pub async fn read_server_name(input: impl AsyncBufRead + Unpin) -> std::io::Result<String> {
-    let mut line = String::new();
-    input.take(MAX_NAME as u64 + 1).read_line(&mut line).await?;
-    Ok(line.trim_end_matches('\n').to_owned())
-}
+use session::Service;
+pub(super) use worker::serve;
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -10,6 +10,7 @@ use super::message::{self, Frame, Id, Message};
 use super::pins::{Pin, Pins};
 use super::upstream::{Channels, Outgoing};
 
+const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(120);
 const MAX_TOOLS: usize = 4096;
 const WITH_HANDSHAKE: &str = "2025-11-25";
 const WITHOUT_HANDSHAKE: &str = "2026-07-28";
@@ -22,7 +23,10 @@ pub fn ask_for_offer() -> (Channels, impl Future<Output = Result<Pins>>) {
         from_server,
         params: json!({}),
     };
-    (channels, client.offer())
+    let offer = tokio::time::timeout(TIMEOUT, client.offer());
+    (channels, async {
+        offer.await.context("it does not answer")?
+    })
 }
 
 /// Just enough of a client to list a server's tools.

@@ -3,20 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::token;
-
-/// One server's part of the lock files, which only the host reads and writes.
-pub trait PinStore: Send {
-    /// The pins that the owner has reviewed by now, if any.
-    fn reviewed(&self) -> Option<Pins>;
-
-    /// Keeps the definition of a hidden tool for `mcp pin --seen`.
-    fn note_seen(&self, tool: &str, pin: Pin) -> Result<()>;
-}
 
 /// The definition is kept beside its hash, so that a change can be shown as a diff.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

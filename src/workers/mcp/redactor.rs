@@ -10,8 +10,14 @@ use super::locked;
 const MIN_BYTES: usize = 8;
 
 /// Holds each value as it is spelled inside a JSON string.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Redactor(Mutex<Vec<String>>);
+
+impl Clone for Redactor {
+    fn clone(&self) -> Self {
+        Self(locked(&self.0).clone().into())
+    }
+}
 
 impl Redactor {
     pub fn remember(&self, value: &str) {

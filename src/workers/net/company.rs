@@ -3,7 +3,6 @@
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, bail, ensure};
-use hyper::header::HeaderValue;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -43,6 +42,11 @@ impl Settings {
             https,
             no_proxy: variable("no_proxy").unwrap_or_default(),
         }
+    }
+
+    /// The login that plain requests carry, unless their host is exempt.
+    pub fn plain_login(&self) -> Option<String> {
+        CompanyProxy::parse(self.http.as_ref()?).ok()?.login
     }
 
     pub fn proxy_for(&self, endpoint: &Endpoint, plain_http: bool) -> Result<Option<CompanyProxy>> {
@@ -99,10 +103,6 @@ impl CompanyProxy {
             origin: Origin::of_url(&url)?,
             login: (!url.username().is_empty()).then(|| basic(&decoded(url.username()), &password)),
         })
-    }
-
-    pub fn authorization(&self) -> Option<HeaderValue> {
-        format!("Basic {}", self.login.as_ref()?).try_into().ok()
     }
 
     /// Turns a connection to the proxy into one to `endpoint`.

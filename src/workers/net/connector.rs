@@ -24,8 +24,6 @@ const STEP: Duration = Duration::from_secs(30);
 const STAGGER: Duration = Duration::from_millis(250);
 /// Each look-up takes a thread.
 const MAX_LOOKUPS: usize = 32;
-/// The buffer of a connection that blindado opens for its own requests.
-const BUFFER_SIZE: usize = 256 * 1024;
 
 /// Which addresses a host name may resolve to.
 #[derive(Clone, Copy)]
@@ -44,7 +42,7 @@ pub enum ConnectError {
     NotPublic {
         host: Host,
         address: IpAddr,
-        kind: &'static str,
+        kind: String,
     },
     Failed(anyhow::Error),
 }
@@ -59,6 +57,13 @@ impl fmt::Display for ConnectError {
 }
 
 impl std::error::Error for ConnectError {}
+
+/// What a worker is told of a connection that it asked for.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub enum Dialled {
+    Open(Option<Forwarding>),
+    NotPublic(IpAddr, String),
+}
 
 pub struct Connector {
     company: Settings,
@@ -86,20 +91,25 @@ impl Connector {
         origin: &Origin,
         pinned: Option<IpAddr>,
     ) -> Result<Connection<Full<Bytes>>> {
-        let Origin { endpoint, tls } = origin;
+        let (stream, forwarding) = self.dial(origin, pinned).await?;
+        Connection::start(stream, forwarding, origin, &self.roots).await
+    }
+
+    /// The stream under such a connection.
+    pub async fn dial(
+        &self,
+        origin: &Origin,
+        pinned: Option<IpAddr>,
+    ) -> Result<(Box<dyn Stream>, Option<Forwarding>), ConnectError> {
         let reach = pinned.map_or(Reach::Anywhere, Reach::Pinned);
-        let (stream, forwarding) = if *tls {
-            let stream = self.owners_stream(endpoint, reach).await?;
-            (self.secure(&endpoint.host, stream).await?, None)
-        } else if is_local(&endpoint.host) {
-            (self.owners_stream(endpoint, reach).await?, None)
-        } else {
-            self.plain_http(endpoint, reach).await?
-        };
-        let (connection, driver) =
-            Connection::over(stream, forwarding, origin.clone(), BUFFER_SIZE).await?;
-        tokio::spawn(driver);
-        Ok(connection)
+        match origin.tls || is_local(&origin.endpoint.host) {
+            true => Ok((self.owners_stream(&origin.endpoint, reach).await?, None)),
+            false => self.plain_http(&origin.endpoint, reach).await,
+        }
+    }
+
+    pub fn roots(&self) -> &Roots {
+        &self.roots
     }
 
     /// As `stream`, but the company proxy is never asked for this machine itself.
@@ -124,12 +134,9 @@ impl Connector {
         }
     }
 
-    /// The company proxy's password, if it travels inside requests to `origin` and could come back.
-    pub fn secrets_sent_to(&self, origin: &Origin) -> Option<String> {
-        if origin.tls {
-            return None;
-        }
-        self.company.proxy_for(&origin.endpoint, true).ok()??.login
+    /// The company proxy's password, which travels inside plain requests and could come back.
+    pub fn plain_login(&self) -> Option<String> {
+        self.company.plain_login()
     }
 
     /// A stream of bytes to `endpoint`.
@@ -155,28 +162,10 @@ impl Connector {
         Ok(match self.company_proxy(endpoint, reach, true)? {
             Some(proxy) => (
                 self.dial_proxy(&proxy).await?,
-                Some(Forwarding(proxy.authorization())),
+                Some(Forwarding(proxy.login)),
             ),
             None => (Box::new(self.direct(endpoint, reach).await?), None),
         })
-    }
-
-    pub async fn secure(
-        &self,
-        host: &Host,
-        stream: impl Stream,
-    ) -> Result<Box<dyn Stream>, ConnectError> {
-        let handshake = async {
-            let name = match host {
-                Host::Name(name) => ServerName::try_from(name.clone())?,
-                Host::Address(address) => ServerName::from(*address),
-            };
-            let connecting = TlsConnector::from(self.roots.client()?).connect(name, stream);
-            connecting.await.map_err(|error| {
-                anyhow!("TLS with {host} failed: {error} (a private CA goes in the host's SSL_CERT_FILE)")
-            })
-        };
-        Ok(Box::new(within("the TLS handshake", handshake).await?))
     }
 
     fn company_proxy(
@@ -205,7 +194,7 @@ impl Connector {
         let stream = (self.direct(endpoint, Reach::Anywhere).await)
             .map_err(|cause| ConnectError::Failed(anyhow!("the company proxy: {cause}")))?;
         if proxy.origin.tls {
-            self.secure(&endpoint.host, stream).await
+            secure(&self.roots, &endpoint.host, stream).await
         } else {
             Ok(Box::new(stream))
         }
@@ -236,6 +225,26 @@ impl Connector {
     }
 }
 
+pub async fn secure(
+    roots: &Roots,
+    host: &Host,
+    stream: impl Stream,
+) -> Result<Box<dyn Stream>, ConnectError> {
+    let handshake = async {
+        let name = match host {
+            Host::Name(name) => ServerName::try_from(name.clone())?,
+            Host::Address(address) => ServerName::from(*address),
+        };
+        let connecting = TlsConnector::from(roots.client()?).connect(name, stream);
+        connecting.await.map_err(|error| {
+            anyhow!(
+                "TLS with {host} failed: {error} (a private CA goes in the host's SSL_CERT_FILE)"
+            )
+        })
+    };
+    Ok(Box::new(within("the TLS handshake", handshake).await?))
+}
+
 pub(super) fn is_local(host: &Host) -> bool {
     match host {
         Host::Name(name) => name == "localhost" || name.ends_with(".localhost"),
@@ -255,7 +264,7 @@ fn public(host: &Host, mut addresses: Vec<IpAddr>) -> Result<Vec<IpAddr>, Connec
             Err(ConnectError::NotPublic {
                 host,
                 address,
-                kind,
+                kind: kind.into(),
             })
         }
         _ => Ok(addresses),

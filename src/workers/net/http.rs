@@ -4,6 +4,7 @@ use std::error::Error;
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
+use http_body_util::Full;
 use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
@@ -11,11 +12,12 @@ use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 
 use super::company::WANTS_PASSWORD;
-use super::{MAX_HEAD, Origin, Stream};
+use super::{MAX_HEAD, Origin, Roots, Stream};
 
 /// Says that a stream leads to a company proxy, which forwards each plain HTTP request. Holds the
-/// proxy's `Proxy-Authorization` header, if it needs one.
-pub struct Forwarding(pub(super) Option<HeaderValue>);
+/// user and password for the proxy, as Basic authentication encodes them.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Forwarding(pub(super) Option<String>);
 
 /// One connection to an origin. It follows no redirects, and never sends a request twice.
 pub struct Connection<B> {
@@ -24,13 +26,31 @@ pub struct Connection<B> {
     forwarding: Option<Forwarding>,
 }
 
+impl Connection<Full<Bytes>> {
+    /// Starts TLS if the origin has it, and then HTTP, for requests that blindado makes up itself.
+    pub async fn start(
+        mut stream: Box<dyn Stream>,
+        forwarding: Option<Forwarding>,
+        origin: &Origin,
+        roots: &Roots,
+    ) -> Result<Self> {
+        if origin.tls {
+            stream = super::secure(roots, &origin.endpoint.host, stream).await?;
+        }
+        let (connection, driver) =
+            Self::over(stream, forwarding, origin.clone(), 256 << 10).await?;
+        tokio::spawn(driver);
+        Ok(connection)
+    }
+}
+
 impl<B> Connection<B>
 where
     B: Body<Data = Bytes> + Send + 'static,
     B::Error: Into<Box<dyn Error + Send + Sync>>,
 {
     /// Starts HTTP on an open stream. The caller has to run the returned future, which does the
-    /// reading and writing. `buffer_size` is at least [`MAX_HEAD`].
+    /// reading and writing. `buffer_size` also limits the head of a response.
     pub async fn over(
         stream: Box<dyn Stream>,
         forwarding: Option<Forwarding>,
@@ -70,7 +90,10 @@ where
         }
         if let Some(Forwarding(password)) = &self.forwarding {
             target = format!("{}{target}", self.origin);
-            headers.extend(password.clone().map(|value| (PROXY_AUTHORIZATION, value)));
+            let value = password
+                .as_ref()
+                .map(|login| HeaderValue::try_from(format!("Basic {login}")));
+            headers.extend(value.transpose()?.map(|value| (PROXY_AUTHORIZATION, value)));
         }
         *request.uri_mut() = target.try_into()?;
         let response = self.sender.send_request(request).await?;

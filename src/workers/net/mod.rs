@@ -14,7 +14,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-pub use connector::{ConnectError, Connector, Reach};
+pub use connector::{ConnectError, Connector, Dialled, Reach, secure};
 pub use fetch::Grant;
 pub use http::{Connection, Forwarding};
 pub use origin::Origin;
@@ -24,7 +24,7 @@ pub use roots::{Roots, pem, system_bundle};
 /// The most bytes in the first line and the headers of an HTTP message.
 pub const MAX_HEAD: usize = 64 * 1024;
 
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + std::any::Any {}
 
 impl<S: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for S {}
 

@@ -9,7 +9,7 @@ use url::Url;
 use crate::policy::Endpoint;
 
 /// An endpoint, and whether it is spoken to over TLS.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Origin {
     pub endpoint: Endpoint,
     pub tls: bool,

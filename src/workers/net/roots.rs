@@ -39,6 +39,8 @@ pub struct Roots {
     /// The contents of the owner's CA files. They are read before the cage starts, because the
     /// agent may be able to write one.
     owners: Vec<String>,
+    /// Whether the system's bundle is among them.
+    is_whole: bool,
     #[serde(skip)]
     client: OnceLock<Arc<ClientConfig>>,
 }
@@ -72,13 +74,30 @@ impl Roots {
         }
         Ok(Self {
             owners,
+            is_whole: false,
             client: OnceLock::new(),
         })
     }
 
+    /// The same, for a process that can open no file.
+    pub fn whole(&self) -> Result<Self> {
+        let mut whole = self.clone();
+        whole.owners.extend(self.system()?);
+        whole.is_whole = true;
+        Ok(whole)
+    }
+
+    fn system(&self) -> Result<Option<String>> {
+        (!self.is_whole)
+            .then(system_bundle)
+            .flatten()
+            .map(read_pem)
+            .transpose()
+    }
+
     /// Every root certificate. Private keys in the same files are left out.
     pub fn certificates(&self) -> Result<Vec<CertificateDer<'static>>> {
-        let system = system_bundle().map(read_pem).transpose()?;
+        let system = self.system()?;
         let files = self.owners.iter().chain(&system);
         Ok(files
             .flat_map(|pem| CertificateDer::pem_slice_iter(pem.as_bytes()).flatten())

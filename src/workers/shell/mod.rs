@@ -21,7 +21,7 @@ pub use braces::expand_braces;
 
 use crate::base::links::collapse;
 use crate::policy::findings::{Accesses, Analysis, Class, Finding, Request, Target};
-use crate::policy::{Action, Policy};
+use crate::policy::{Action, Policy, ShellCommand};
 
 /// The longest command, in bytes.
 const SIZE_LIMIT: usize = 2 << 20;
@@ -36,30 +36,28 @@ pub struct Context<'a> {
 }
 
 /// The action, ready for [`Policy::decide`]: a shell command gets its analysis.
-pub fn with_analysis(action: Action, policy: &Policy) -> Action {
-    with_analysis_but(action, policy, &|_| false)
-}
-
-/// The same, where reading the secret files that are `harmless` gives away nothing.
-pub fn with_analysis_but(
-    mut action: Action,
-    policy: &Policy,
-    harmless: &dyn Fn(&Path) -> bool,
-) -> Action {
+pub fn with_analysis(mut action: Action, policy: &Policy) -> Action {
     if let Action::Shell(shell) = &mut action {
         let context = Context {
-            cwd: &collapse(&policy.subject.project, &shell.cwd),
+            cwd: &policy.subject.project,
             home: policy.home(),
             is_disposable: &|path| policy.is_disposable(path),
-            is_secret: &|path| policy.names_secret(path) && !harmless(path),
+            is_secret: &|path| policy.names_secret(path),
         };
-        let mut walk = run(&shell.command, &context);
-        walk.reach(&shell.through_links);
-        let mut analysis = walk.finish();
-        analysis.reads.retain(|path| !harmless(path));
-        shell.analysis = Some(analysis);
+        shell.analysis = Some(analyse_call(shell, &context));
     }
     action
+}
+
+/// The call's folder may be relative to the context's.
+pub fn analyse_call(call: &ShellCommand, context: &Context<'_>) -> Analysis {
+    let context = Context {
+        cwd: &collapse(context.cwd, &call.cwd),
+        ..*context
+    };
+    let mut walk = run(&call.command, &context);
+    walk.reach(&call.through_links);
+    walk.finish()
 }
 
 pub fn analyse(command: &str, context: &Context<'_>) -> Analysis {

@@ -9,10 +9,9 @@ use crate::base::links::{self, collapse};
 use crate::base::text;
 use crate::policy::findings::Accesses;
 use crate::policy::{Action, Endpoint, Intent};
+use crate::workers::hook::ACTION_LIMIT;
 use crate::workers::shell;
 
-/// The most actions of one call.
-pub const ACTION_LIMIT: usize = 256;
 /// The kernel's limit on a path.
 const PATH_LIMIT: usize = 4096;
 /// Of the paths that a command reads, writes or deletes, how many each are searched for links.

@@ -8,6 +8,7 @@ mod failure;
 mod fuzz;
 mod local;
 mod protocol;
+mod reading;
 mod results;
 mod server;
 mod watchdog;

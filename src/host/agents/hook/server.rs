@@ -3,14 +3,13 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Semaphore;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::actions::ACTION_LIMIT;
 use super::failure::Adviser;
 use super::wire::{self, Ask, MESSAGE_LIMIT, Message, Reply, Report};
 use crate::base::links::collapse;
@@ -18,14 +17,11 @@ use crate::host::audit::{Event, Via};
 use crate::host::gate::{Gate, Particulars};
 use crate::policy::sections::network::ProviderFeature;
 use crate::policy::{Action, Decision, Grant, Route, Verdict};
-use crate::workers::shell;
 
 /// Calls served at once; others wait in the socket's queue.
 const CONCURRENT: usize = 16;
-/// Calls that are parsed and analysed at once, which takes many times their size in memory.
-const CONSIDERED: usize = 2;
-/// The most memory that one call may take once it is parsed.
-const WEIGHT_LIMIT: usize = 64 << 20;
+/// A call that is longer waits for its turn before the rest of it is read.
+const SHORT: u64 = 256 << 10;
 /// Over time, one call is accepted per `PACE`, after a burst that is worth `BURST`.
 const PACE: Duration = Duration::from_millis(5);
 const BURST: Duration = Duration::from_secs(5);
@@ -40,7 +36,7 @@ pub async fn serve(listener: std::os::unix::net::UnixListener, gate: Arc<Gate>) 
     let server = Arc::new(Server {
         gate,
         adviser,
-        turns: Semaphore::new(CONSIDERED),
+        turns: Semaphore::new(1),
         started: SystemTime::now(),
     });
     let mut calls = JoinSet::new();
@@ -63,6 +59,7 @@ pub async fn serve(listener: std::os::unix::net::UnixListener, gate: Arc<Gate>) 
 struct Server {
     gate: Arc<Gate>,
     adviser: Mutex<Adviser>,
+    /// For the long calls.
     turns: Semaphore,
     started: SystemTime,
 }
@@ -85,16 +82,20 @@ impl Server {
 
     async fn reply(self: Arc<Self>, stream: &mut UnixStream) -> Result<Reply> {
         let mut line = Vec::new();
-        let mut reader = BufReader::new((&mut *stream).take(MESSAGE_LIMIT));
+        let (mut reader, mut turn) = (BufReader::new((&mut *stream).take(SHORT)), None);
         timeout(TRANSFER, reader.read_until(b'\n', &mut line)).await??;
+        if !line.ends_with(b"\n") {
+            turn = Some(self.turns.acquire().await?);
+            reader.get_mut().set_limit(MESSAGE_LIMIT - SHORT);
+            timeout(TRANSFER, reader.read_until(b'\n', &mut line)).await??;
+        }
         ensure!(
             line.ends_with(b"\n"),
             "a message is one line of at most {MESSAGE_LIMIT} bytes"
         );
-        // A long command must not stall the proxy and the terminal, which share this thread.
+        // A long command must not stall the workers and the terminal, whose calls share this thread.
         let server = Arc::clone(&self);
-        let turn = self.turns.acquire().await?;
-        let step = spawn_blocking(move || server.consider(&line)).await??;
+        let step = spawn_blocking(move || server.consider(line)).await??;
         drop(turn);
         let was_waiting = matches!(step, Step::Offer(..));
         let step = match step {
@@ -127,13 +128,9 @@ impl Server {
         }
     }
 
-    fn consider(&self, line: &[u8]) -> Result<Step> {
-        ensure!(
-            crate::base::json::weight(line) <= WEIGHT_LIMIT,
-            "the call has too many values: they would take more than {} MiB of memory",
-            WEIGHT_LIMIT >> 20
-        );
-        match serde_json::from_slice(line).context("the socket only asks and reports")? {
+    fn consider(&self, line: Vec<u8>) -> Result<Step> {
+        let is_attended = self.gate.asking().terminal && !self.gate.asking().never;
+        match super::reading::read(line, &self.gate.extended(), is_attended)? {
             Message::Ask(ask) => {
                 self.gate.note_hook_call(ask.id.as_deref());
                 match ask.searches_web.then(|| self.refuse_search()).flatten() {
@@ -146,25 +143,7 @@ impl Server {
     }
 
     fn examine(&self, mut ask: Ask) -> Result<Step> {
-        ensure!(
-            ask.actions.len() <= ACTION_LIMIT,
-            "the call touches more than {ACTION_LIMIT} files; split it"
-        );
-        let (policy, is_attended) = (
-            self.gate.extended(),
-            self.gate.asking().terminal && !self.gate.asking().never,
-        );
-        // The cage has a stand-in for such a file, which is there to be read.
-        let is_harmless = |path: &std::path::Path| {
-            policy.has_stand_in(path) && (is_attended || policy.is_for_development(path, None))
-        };
-        let mut actions = std::mem::take(&mut ask.actions);
-        actions.retain(|action| !matches!(action, Action::Read(path) if is_harmless(&collapse(&policy.subject.project, path))));
-        let actions = Vec::from_iter(
-            actions
-                .into_iter()
-                .map(|action| shell::with_analysis_but(action, &policy, &is_harmless)),
-        );
+        let (policy, actions) = (self.gate.extended(), std::mem::take(&mut ask.actions));
         if self.gate.asks_for_grants() && !ask.never_ask {
             let is_missing = |path: &std::path::Path| self.gate.cage_lacks(path);
             let folders = Vec::from_iter(

@@ -16,8 +16,6 @@ pub use flow::Options;
 use crate::base::dirs::{self, Dirs};
 use crate::base::{text, token};
 use crate::policy::{Endpoint, Policy};
-use crate::workers::mcp::upstream;
-use crate::workers::monitor::BoxFuture;
 use crate::workers::net::{Connector, Grant, Roots};
 
 const VERSION: u32 = 1;
@@ -103,7 +101,8 @@ impl Login {
         dirs::save_private(&self.file(), &serde_json::to_vec(saved)?)
     }
 
-    async fn current(&self, rejected: Option<&str>) -> Result<Option<String>> {
+    /// The access token, if the owner has logged in. It is renewed if it has expired, or is `rejected`.
+    pub async fn token(&self, rejected: Option<&str>) -> Result<Option<String>> {
         let is_stale = |saved: &Saved| {
             let is_expiring = saved
                 .expires
@@ -131,11 +130,5 @@ impl Login {
                 }
             }
         }
-    }
-}
-
-impl upstream::Login for Login {
-    fn token<'a>(&'a self, rejected: Option<&'a str>) -> BoxFuture<'a, Result<Option<String>>> {
-        Box::pin(self.current(rejected))
     }
 }

@@ -7,10 +7,12 @@ use crate::policy::{Endpoint, Remote};
 use crate::workers::egress::privileged::CredentialId;
 use crate::workers::net::Origin;
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Credential {
     pub id: CredentialId,
     pub origins: Vec<Origin>,
     pub scope: Scope,
+    #[serde(with = "crate::base::as_text")]
     pub header: HeaderName,
     pub placeholder: String,
     /// A request that carries the placeholder is signed, instead of getting a value.
@@ -18,7 +20,7 @@ pub struct Credential {
 }
 
 /// Where on its hosts a credential may be used.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub enum Scope {
     /// On any path, in its header.
     Host,

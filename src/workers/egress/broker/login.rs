@@ -14,7 +14,7 @@ use url::form_urlencoded;
 use super::Scrubber;
 use crate::workers::egress::body::{self, Body};
 use crate::workers::egress::exchange::Client;
-use crate::workers::egress::privileged::{Fields, PendingGrant, TokenStep};
+use crate::workers::egress::privileged::{Fields, TokenStep};
 use crate::workers::egress::refusal::Refusal;
 use crate::workers::net::Origin;
 
@@ -22,7 +22,7 @@ use crate::workers::net::Origin;
 const EXCHANGE_TIME: Duration = Duration::from_secs(45);
 const MAX_REQUEST: usize = 64 * 1024;
 
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct TokenEndpoint {
     pub origin: Origin,
     pub path: String,
@@ -59,7 +59,8 @@ impl TokenEndpoint {
             .proxy
             .privileged
             .request_token(std::mem::take(&mut asked.fields));
-        match step.await.map_err(Refusal::failure)? {
+        let step = step.await.map_err(Refusal::failure)?;
+        match step.value {
             TokenStep::Granted(grant) => Ok(reply(StatusCode::OK, Value::from(grant).to_string())),
             TokenStep::NoLogin => Ok(reply(
                 StatusCode::BAD_REQUEST,
@@ -72,8 +73,8 @@ impl TokenEndpoint {
             TokenStep::Foreign => Err(Refusal::forbidden(
                 "only the owner's own login can be renewed",
             )),
-            TokenStep::Forward(fields, pending) => {
-                let forwarding = self.forward(client, Asked { fields, ..asked }, &*pending);
+            TokenStep::Forward { fields, old_tokens } => {
+                let forwarding = self.forward(client, Asked { fields, ..asked }, old_tokens);
                 timeout(EXCHANGE_TIME, forwarding)
                     .await
                     .map_err(Refusal::failure)?
@@ -85,7 +86,7 @@ impl TokenEndpoint {
         &self,
         client: &Client,
         asked: Asked,
-        pending: &dyn PendingGrant,
+        mut secrets: Vec<String>,
     ) -> Result<Response<Body>, Refusal> {
         let request = asked.into_request(&self.path).map_err(Refusal::failure)?;
         let (head, body) = request.into_parts();
@@ -95,7 +96,7 @@ impl TokenEndpoint {
         let bytes = memory.decoded(&mut headers, body).await?;
         let answer: Fields = serde_json::from_slice(&bytes).unwrap_or_default();
         let text = |name| answer.get(name).and_then(Value::as_str).map(str::to_owned);
-        let mut secrets = pending.old_tokens();
+        let pending = &client.proxy.privileged;
         secrets.extend(
             ["access_token", "refresh_token"]
                 .into_iter()

@@ -6,8 +6,6 @@ mod credential;
 mod login;
 mod scrub;
 
-use std::sync::Arc;
-
 use hyper::HeaderMap;
 use hyper::header::{COOKIE, HeaderName, HeaderValue, SET_COOKIE};
 use hyper::http::request::Parts;
@@ -19,7 +17,7 @@ pub use scrub::Scrubber;
 use self::claims::{Claim, Form};
 use super::privileged::{Privileged, Secret, Unsigned};
 use super::refusal::Refusal;
-use crate::policy::{Endpoint, Policy};
+use crate::policy::Endpoint;
 use crate::workers::net::Origin;
 
 pub struct Broker {
@@ -27,13 +25,11 @@ pub struct Broker {
     /// The agent's model and login hosts. No foreign credential goes to them, even if the owner has
     /// none for them.
     agent_hosts: Vec<Endpoint>,
-    host: Arc<dyn Privileged>,
+    host: Privileged,
 }
 
 impl Broker {
-    pub fn new(policy: &Policy, credentials: Vec<Credential>, host: Arc<dyn Privileged>) -> Self {
-        let hosts = policy.subject.agent_hosts.iter();
-        let agent_hosts = hosts.map(|host| host.endpoint.clone()).collect();
+    pub fn new(agent_hosts: Vec<Endpoint>, credentials: Vec<Credential>, host: Privileged) -> Self {
         Self {
             credentials,
             agent_hosts,

@@ -57,7 +57,7 @@ fn is_json(head: &Parts) -> bool {
 fn is_forge(target: Target<'_>) -> bool {
     let host = target.origin.endpoint.host.to_string();
     let host = host.strip_prefix("api.").unwrap_or(&host);
-    let mut remotes = target.client.proxy.policy.subject.remotes.iter();
+    let mut remotes = target.client.proxy.setup.remotes.iter();
     ["github.com", "gitlab.com"].contains(&host)
         || remotes.any(|remote| remote.endpoint.host.to_string() == host)
 }

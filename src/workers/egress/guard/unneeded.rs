@@ -16,6 +16,7 @@ pub(in crate::workers::egress) fn check(
     path: &str,
 ) -> Result<(), Refusal> {
     let hosts = proxy
+        .setup
         .unneeded
         .iter()
         .filter(|host| host.endpoint == *endpoint);

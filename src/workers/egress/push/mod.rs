@@ -50,7 +50,7 @@ pub async fn review(target: Target<'_>, head: &mut Parts, body: Incoming) -> Res
         .ok_or_else(|| Refusal::malformed(format!("a push is a POST to REPOSITORY{SERVICE}")))?;
     let review = PushCheck {
         client,
-        monitor: &*client.proxy.monitor,
+        monitor: &client.proxy.monitor,
         origin,
         repository,
     };
@@ -95,7 +95,7 @@ fn unreadable(error: anyhow::Error) -> Refusal {
 
 struct PushCheck<'a> {
     client: &'a Client,
-    monitor: &'a dyn Monitor,
+    monitor: &'a Monitor,
     origin: &'a Origin,
     /// The repository's path on the server.
     repository: &'a str,
@@ -120,10 +120,10 @@ impl PushCheck<'_> {
     async fn receive(&self, head: &mut Parts, body: Incoming) -> Result<(Spool, String, Push)> {
         let gzipped = body::take_gzip(&mut head.headers)?;
         let host = self.client.proxy.privileged.clone();
-        let mut spool = Spool::receive(body, &*host).await?;
+        let mut spool = Spool::receive(body, &host).await?;
         let read = move || {
             if gzipped {
-                spool = spool.gunzipped(&*host)?;
+                spool = spool.gunzipped(&host)?;
             }
             let (digest, push) = (spool.digest()?, Push::read(&mut spool.file)?);
             Ok((spool, digest, push))
@@ -150,7 +150,7 @@ impl PushCheck<'_> {
             .as_ref()
             .map(|name| proxy.lfs.take(name))
             .unwrap_or_default();
-        let remembered = name.filter(|_| proxy.policy.sections.network.force_own_branches);
+        let remembered = name.filter(|_| proxy.setup.force_own_branches);
         let may_ask = self.monitor.would_decide(&plain) == Verdict::Hold;
         let is_own = |update: &&wire::Update| {
             may_ask
@@ -186,11 +186,7 @@ impl PushCheck<'_> {
         let bytes = bytesize::ByteSize(objects.iter().map(|object| object.contents.size).sum());
         let large = (!objects.is_empty())
             .then(|| format!("LFS objects: {}, of {bytes} together", objects.len()));
-        let is_protected = |path: &str| {
-            proxy
-                .policy
-                .is_protected(&proxy.policy.subject.project.join(path), false)
-        };
+        let is_protected = |path: &str| proxy.privileged.is_protected(path);
         let particulars = Particulars {
             lines: [title]
                 .into_iter()

@@ -26,7 +26,7 @@ pub struct Spool {
 }
 
 impl Spool {
-    fn new(host: &dyn Privileged) -> Result<Self> {
+    fn new(host: &Privileged) -> Result<Self> {
         let file = host.spool_file().context("cannot make a file for it")?;
         Ok(Self {
             file,
@@ -35,7 +35,7 @@ impl Spool {
         })
     }
 
-    pub async fn receive(mut body: Incoming, host: &dyn Privileged) -> Result<Self> {
+    pub async fn receive(mut body: Incoming, host: &Privileged) -> Result<Self> {
         let mut spool = Self::new(host)?;
         let stalled = "nothing came for 10 minutes";
         while let Some(frame) = tokio::time::timeout(SILENCE_LIMIT, body.frame())
@@ -51,7 +51,7 @@ impl Spool {
         Ok(spool)
     }
 
-    pub fn gunzipped(self, host: &dyn Privileged) -> Result<Self> {
+    pub fn gunzipped(self, host: &Privileged) -> Result<Self> {
         let mut plain = Self::new(host)?;
         let decoder = flate2::bufread::MultiGzDecoder::new(BufReader::new(self.file));
         let size = io::copy(&mut decoder.take(SIZE_LIMIT + 1), &mut plain.file)?;

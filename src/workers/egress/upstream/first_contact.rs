@@ -12,22 +12,11 @@ use crate::workers::egress::refusal::Refusal;
 const TRIES: u32 = 3;
 const PATIENCE: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Debug)]
-pub struct Unreachable(String);
-
-impl std::fmt::Display for Unreachable {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Unreachable {}
-
 #[derive(Default)]
 pub struct FirstContact {
     /// When the first failed try began, and how many have failed.
     failures: Mutex<Option<(Instant, u32)>>,
-    verdict: SetOnce<Result<(), Unreachable>>,
+    verdict: SetOnce<Result<(), String>>,
 }
 
 impl FirstContact {
@@ -42,14 +31,14 @@ impl FirstContact {
         let (since, count) = failures.get_or_insert((began, 0));
         *count = count.saturating_add(1);
         if *count >= TRIES || since.elapsed() >= PATIENCE {
-            let _ = self.verdict.set(Err(Unreachable(format!(
+            let _ = self.verdict.set(Err(format!(
                 "the run was ended, because the model's host {host} cannot be reached: {cause}"
-            ))));
+            )));
         }
     }
 
     /// Never returns once one of the agent's models has been reached.
-    pub async fn failed(&self) -> Unreachable {
+    pub async fn failed(&self) -> String {
         match self.verdict.wait().await {
             Ok(()) => std::future::pending().await,
             Err(unreachable) => unreachable.clone(),

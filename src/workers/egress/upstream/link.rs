@@ -51,13 +51,9 @@ impl Link {
         let opening =
             Connection::over(stream, forwarding, proxy.outside_name(origin), room.bytes());
         let (connection, driver) = opening.await.map_err(Refusal::failure)?;
-        let (monitor, endpoint) = (proxy.monitor.clone(), origin.endpoint.clone());
         let driver = tokio::spawn(async move {
             let _room = room;
-            tokio::select! {
-                _ = driver => {}
-                () = monitor.closed(&endpoint) => {}
-            }
+            let _ = driver.await;
         });
         Ok(Self {
             origin: origin.clone(),

@@ -10,14 +10,14 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use crate::policy::Endpoint;
-use crate::workers::monitor::{BoxFuture, Destination, Monitor, Report};
+use crate::workers::monitor::{Connected, Monitor, Report};
 use crate::workers::net::Stream;
 
 pub const CLOSED: &str = "a secret was read in this run, so outside hosts are closed";
 
 /// The open connections, each of which is logged once: when it ends, or when the run does.
 pub struct ConnectionLog {
-    monitor: Arc<dyn Monitor>,
+    monitor: Monitor,
     open: Mutex<HashMap<u64, Arc<Meter>>>,
     next: AtomicU64,
 }
@@ -30,11 +30,8 @@ struct Meter {
     received: AtomicU64,
 }
 
-/// Logs all open connections when it is dropped.
-pub struct Closing(Arc<ConnectionLog>);
-
 impl ConnectionLog {
-    pub fn new(monitor: Arc<dyn Monitor>) -> Arc<Self> {
+    pub fn new(monitor: Monitor) -> Arc<Self> {
         Arc::new(Self {
             monitor,
             open: Mutex::default(),
@@ -42,15 +39,16 @@ impl ConnectionLog {
         })
     }
 
-    pub fn closing(self: &Arc<Self>) -> Closing {
-        Closing(self.clone())
+    pub fn log_all(&self) {
+        let open = std::mem::take(&mut *self.open.lock().unwrap());
+        open.values().for_each(|meter| self.log(meter));
     }
 
     pub fn open(
         self: &Arc<Self>,
         endpoint: &Endpoint,
         inspected: bool,
-        stream: Box<dyn Stream>,
+        connected: Connected,
     ) -> Upstream {
         let meter = Arc::new(Meter {
             id: self.next.fetch_add(1, Relaxed),
@@ -61,10 +59,10 @@ impl ConnectionLog {
         });
         self.open.lock().unwrap().insert(meter.id, meter.clone());
         Upstream {
-            stream,
+            stream: connected.stream,
             connections: self.clone(),
             meter,
-            asking: None,
+            _lease: connected.lease,
         }
     }
 
@@ -78,41 +76,11 @@ impl ConnectionLog {
     }
 }
 
-impl Drop for Closing {
-    fn drop(&mut self) {
-        let open = std::mem::take(&mut *self.0.open.lock().unwrap());
-        open.values().for_each(|meter| self.0.log(meter));
-    }
-}
-
 pub struct Upstream {
     stream: Box<dyn Stream>,
     connections: Arc<ConnectionLog>,
     meter: Arc<Meter>,
-    asking: Option<BoxFuture<'static, bool>>,
-}
-
-impl Upstream {
-    /// Asks the gate before each attempt to write. The bytes have already been read from the cage
-    /// by then, so the gate knows of every secret that was opened before they were made.
-    fn poll_monitor(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
-        let asking = self.asking.get_or_insert_with(|| {
-            let (connections, meter) = (self.connections.clone(), self.meter.clone());
-            Box::pin(async move {
-                connections
-                    .monitor
-                    .may_send(Destination::Endpoint(&meter.endpoint))
-                    .await
-            })
-        });
-        let permitted = ready!(asking.as_mut().poll(context));
-        self.asking = None;
-        Poll::Ready(if permitted {
-            Ok(())
-        } else {
-            Err(io::Error::other(CLOSED))
-        })
-    }
+    _lease: Option<std::os::fd::OwnedFd>,
 }
 
 impl AsyncRead for Upstream {
@@ -144,7 +112,15 @@ impl AsyncWrite for Upstream {
         context: &mut Context,
         pieces: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        ready!(self.poll_monitor(context))?;
+        // The bytes have already been read from the cage, so the gate knows of every secret that was
+        // opened before they were made.
+        if !self
+            .connections
+            .monitor
+            .may_send(Some(&self.meter.endpoint))
+        {
+            return Poll::Ready(Err(io::Error::other(CLOSED)));
+        }
         let count = ready!(Pin::new(&mut self.stream).poll_write_vectored(context, pieces))?;
         self.meter.sent.fetch_add(count as u64, Relaxed);
         Poll::Ready(Ok(count))

@@ -6,67 +6,58 @@ mod metered;
 
 use std::time::Instant;
 
-pub use first_contact::{FirstContact, Unreachable};
+pub use first_contact::FirstContact;
 pub use link::Link;
 pub use metered::{ConnectionLog, Upstream};
 
 use super::Proxy;
 use super::refusal::Refusal;
 use crate::policy::Endpoint;
-use crate::workers::monitor::Destination;
-use crate::workers::net::{Forwarding, Origin, Reach, Stream};
+use crate::workers::net::{self, Forwarding, Origin, Stream};
 
 impl Proxy {
     pub(super) async fn dial_tunnel(&self, endpoint: &Endpoint) -> Result<Upstream, Refusal> {
-        let reach = self.reach(endpoint).await?;
-        let stream = self.connector.stream(endpoint, reach).await?;
-        Ok(self.connections.open(endpoint, false, stream))
+        Ok(self.dial(endpoint, false, false).await?.0)
     }
 
     async fn dial_http(
         &self,
         origin: &Origin,
     ) -> Result<(Box<dyn Stream>, Option<Forwarding>), Refusal> {
-        let began = Instant::now();
-        let opened = self.open_http(origin).await;
+        let (began, outside) = (Instant::now(), self.outside_name(origin).endpoint);
+        let opened = async {
+            let (stream, forwarding) = self.dial(&origin.endpoint, true, !origin.tls).await?;
+            Ok(match origin.tls {
+                true => (
+                    net::secure(&self.setup.roots, &outside.host, stream).await?,
+                    None,
+                ),
+                false => (Box::new(stream) as _, forwarding),
+            })
+        };
+        let opened = opened.await;
         if self.model_at(&origin.endpoint).is_some() {
-            let host = self.outside_name(origin).endpoint;
-            self.first_contact.note(&host, began, opened.as_ref().err());
+            self.first_contact
+                .note(&outside, began, opened.as_ref().err());
         }
         opened
     }
 
-    async fn open_http(
+    async fn dial(
         &self,
-        origin: &Origin,
-    ) -> Result<(Box<dyn Stream>, Option<Forwarding>), Refusal> {
-        let endpoint = &origin.endpoint;
-        let reach = self.reach(endpoint).await?;
-        if !origin.tls {
-            let (stream, forwarding) = self.connector.plain_http(endpoint, reach).await?;
-            return Ok((
-                Box::new(self.connections.open(endpoint, true, stream)),
-                forwarding,
-            ));
-        }
-        let stream = self.connector.stream(endpoint, reach).await?;
-        let stream = self.connections.open(endpoint, true, stream);
-        let host = self.outside_name(origin).endpoint.host;
-        Ok((self.connector.secure(&host, stream).await?, None))
-    }
-
-    /// Which addresses `endpoint` may have. The cage chooses the name, so a DNS query can carry
-    /// data out and needs the gate's consent, as a write does.
-    async fn reach(&self, endpoint: &Endpoint) -> Result<Reach, Refusal> {
-        if !self.monitor.may_send(Destination::Endpoint(endpoint)).await {
+        endpoint: &Endpoint,
+        inspected: bool,
+        plain_http: bool,
+    ) -> Result<(Upstream, Option<Forwarding>), Refusal> {
+        // The supervisor checks this too, but its refusal would count as a failure to connect.
+        if !self.monitor.may_send(Some(endpoint)) {
             return Err(Refusal::forbidden(metered::CLOSED));
         }
-        let pinned = self.policy.pinned(&endpoint.host);
-        Ok(match (pinned, self.base_url(endpoint)) {
-            (Some(address), Some(named)) if named != endpoint => Reach::HostItself(address),
-            (Some(address), _) => Reach::Pinned(address),
-            (None, Some(_)) => Reach::Anywhere,
-            (None, None) => Reach::Public,
-        })
+        let mut connected = self.monitor.dial(endpoint, plain_http).await?;
+        let forwarding = connected.forwarding.take();
+        Ok((
+            self.connections.open(endpoint, inspected, connected),
+            forwarding,
+        ))
     }
 }

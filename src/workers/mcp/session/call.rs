@@ -1,7 +1,7 @@
 //! A request as the policy and the owner get to see it, and its refusal.
 
-use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Map, Value, json};
 
 use crate::base::token;
 use crate::policy::Action;
@@ -9,55 +9,78 @@ use crate::workers::mcp::json;
 use crate::workers::mcp::message::{self, Message};
 use crate::workers::monitor::Particulars;
 
-/// A request that the policy decides.
+/// A request that the policy decides. While it waits, it is kept only as its text.
 pub struct Call {
     pub message: Message,
     /// None for the read of a resource or a prompt.
     pub tool: Option<String>,
-    pub action: Action,
-    pub particulars: Particulars,
 }
 
 impl Call {
-    pub fn new(server: &str, message: Message) -> Result<Self> {
+    /// Also returns its action.
+    pub fn new(server: &str, message: Message) -> Result<(Self, Action)> {
         let params = message.params();
         ensure!(
             !params.has_lookalike(&["name", "arguments", "uri"]),
             "a parameter's name is in the wrong case"
         );
-        let raw = message.members.raw("params").context("no `params`")?;
-        let mut all = json::unambiguous(raw).context("cannot read `params`")?;
-        let all = all.as_object_mut().context("`params` is not an object")?;
-        all.remove("_meta");
-        let (tool, arguments) = if message.is("tools/call") {
-            let name = params
+        let name = || {
+            params
                 .get::<String>("name")
-                .filter(|name| name.len() <= 256);
-            let name = name.context("`name` must be a string of at most 256 bytes")?;
-            all.remove("name");
-            let arguments = all.remove("arguments").filter(|given| !given.is_null());
-            (Some(name), arguments.unwrap_or(json!({})))
-        } else {
-            (None, Value::Object(std::mem::take(all)))
+                .filter(|name| name.len() <= 256)
+                .context("`name` must be a string of at most 256 bytes")
         };
-        let arguments_shown = arguments
-            .as_object()
-            .context("`arguments` is not an object")?;
-        let lines = arguments_shown.iter().chain(&*all);
-        Ok(Self {
-            particulars: Particulars {
-                lines: lines
-                    .map(|(key, value)| format!("{key}: {value}"))
-                    .collect(),
-                payload_digest: token::sha256(raw.get().as_bytes()),
-            },
-            action: Action::Tool {
-                server: server.to_owned(),
-                tool: tool.clone().or(message.method.clone()).unwrap_or_default(),
-                arguments,
-            },
-            tool,
+        let call = Self {
+            tool: message.is("tools/call").then(name).transpose()?,
             message,
+        };
+        let action = call.action(server)?;
+        Ok((call, action))
+    }
+
+    /// Its arguments, and its other parameters.
+    fn read(&self) -> Result<(Map<String, Value>, Map<String, Value>)> {
+        let raw = self.message.members.raw("params").context("no `params`")?;
+        let Value::Object(mut all) = json::unambiguous(raw).context("cannot read `params`")? else {
+            bail!("`params` is not an object");
+        };
+        all.remove("_meta");
+        if self.tool.is_none() {
+            return Ok((all, Map::new()));
+        }
+        all.remove("name");
+        match all.remove("arguments") {
+            None | Some(Value::Null) => Ok((Map::new(), all)),
+            Some(Value::Object(arguments)) => Ok((arguments, all)),
+            Some(_) => bail!("`arguments` is not an object"),
+        }
+    }
+
+    pub fn action(&self, server: &str) -> Result<Action> {
+        let tool = self
+            .tool
+            .clone()
+            .or(self.message.method.clone())
+            .unwrap_or_default();
+        Ok(Action::Tool {
+            server: server.to_owned(),
+            tool,
+            arguments: self.read()?.0.into(),
+        })
+    }
+
+    pub fn particulars(&self) -> Result<Particulars> {
+        let ((arguments, others), raw) = (
+            self.read()?,
+            self.message.members.raw("params").context("no `params`")?,
+        );
+        Ok(Particulars {
+            lines: arguments
+                .iter()
+                .chain(&others)
+                .map(|(key, value)| format!("{key}: {value}"))
+                .collect(),
+            payload_digest: token::sha256(raw.get().as_bytes()),
         })
     }
 }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{mpsc, oneshot};
@@ -46,7 +46,7 @@ enum Pending {
 /// What the two directions share.
 struct Session {
     service: Arc<Service>,
-    monitor: Arc<dyn Monitor>,
+    monitor: Monitor,
     to_client: mpsc::Sender<Message>,
     pending: Mutex<HashMap<Id, Pending>>,
     /// The tools that may be called, since the server last announced a change.
@@ -67,7 +67,7 @@ impl Service {
     /// the server and runs its transport.
     pub async fn serve<F: Future<Output = Result<()>>>(
         self: Arc<Self>,
-        monitor: Arc<dyn Monitor>,
+        monitor: Monitor,
         input: impl AsyncRead + Unpin,
         output: impl AsyncWrite + Unpin,
         start: impl FnOnce(Channels) -> F,
@@ -99,6 +99,6 @@ impl Service {
             Some(())
         };
         let (ended, _) = tokio::join!(relay, write);
-        ended.with_context(|| format!("MCP server `{}`", self.name))
+        ended
     }
 }

@@ -108,8 +108,7 @@ impl Replies {
         let mut catalog = locked(&self.session.service.catalog);
         catalog.refresh();
         let has_text = text.is_some();
-        if !(catalog.admits_instructions(text.map(Into::into), &*self.session.monitor) && has_text)
-        {
+        if !(catalog.admits_instructions(text.map(Into::into), &self.session.monitor) && has_text) {
             result.remove("instructions");
         }
     }
@@ -124,8 +123,7 @@ impl Replies {
             let mut shown: Object = serde_json::from_str(raw.get()).ok()?;
             let name: String = shown.get("name")?;
             known.remove(&name);
-            let definition =
-                catalog.admit_tool(&name, json::unambiguous(&raw).ok()?, &**monitor)?;
+            let definition = catalog.admit_tool(&name, json::unambiguous(&raw).ok()?, monitor)?;
             known.insert(name, definition);
             if self.session.text_only.load(Relaxed) {
                 shown.remove("outputSchema");

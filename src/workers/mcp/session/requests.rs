@@ -14,13 +14,13 @@ use tokio::time::timeout;
 
 use super::call::{Call, denial};
 use super::{Pending, Session};
-use crate::policy::Verdict;
 use crate::policy::sections::mcp::READS;
+use crate::policy::{Decision, Verdict};
 use crate::workers::mcp::json::Object;
 use crate::workers::mcp::locked;
 use crate::workers::mcp::message::{self, Id, Invalid, Message};
 use crate::workers::mcp::upstream::{GRACE, Outgoing};
-use crate::workers::monitor::{Destination, Report};
+use crate::workers::monitor::Report;
 
 const MAX_PENDING: usize = 1024;
 /// Calls that wait for the owner or for the list of tools.
@@ -97,12 +97,22 @@ impl Requests {
             return self.forward(message, None).await;
         }
         match Call::new(&self.session.service.name, message) {
-            // This is decided without a task, so that the call keeps its order among the other
-            // messages.
-            Ok(call) if self.needs_no_wait(&call) => self.decide(call).await,
-            Ok(call) => {
+            Ok((call, action)) => {
+                // A call that need not wait is decided without a task, so that it keeps its order among the
+                // other messages.
+                if call
+                    .tool
+                    .as_ref()
+                    .is_none_or(|tool| self.known(tool).is_some())
+                    && let Some(decision) = self.session.monitor.decide_unless_held(&action).await
+                {
+                    drop(action);
+                    return self.conclude(call, decision).await;
+                }
                 let this = self.clone();
-                let task = waiting.tasks.spawn(async move { this.decide(call).await });
+                let task = waiting.tasks.spawn(async move {
+                    this.decide(call).await.expect("the call was read before")
+                });
                 waiting.by_id.insert(id, task);
             }
             Err(error) => {
@@ -128,18 +138,24 @@ impl Requests {
         locked(&self.session.tools).get(tool).cloned()
     }
 
-    fn needs_no_wait(&self, call: &Call) -> bool {
-        call.tool.as_ref().is_none_or(|t| self.known(t).is_some())
-            && self.session.monitor.preview(&call.action) != Verdict::Hold
+    async fn decide(&self, call: Call) -> Result<()> {
+        if self.pinned_or_refused(&call).await.is_err() {
+            return Ok(());
+        }
+        let (monitor, action) = (
+            &self.session.monitor,
+            call.action(&self.session.service.name)?,
+        );
+        let decision = match monitor.decide_unless_held(&action).await {
+            Some(decision) => decision,
+            None => monitor.authorize(&action, &call.particulars()?).await,
+        };
+        drop(action);
+        self.conclude(call, decision).await;
+        Ok(())
     }
 
-    async fn decide(&self, call: Call) {
-        if self.pinned_or_refused(&call).await.is_err() {
-            return;
-        }
-        let monitor = &self.session.monitor;
-        let decision = monitor.authorize(&call.action, &call.particulars);
-        let decision = decision.await;
+    async fn conclude(&self, call: Call, decision: Decision) {
         if decision.verdict == Verdict::Permit {
             // The tool may have changed while the call was held.
             if let Ok(definition) = self.pinned_or_refused(&call).await {
@@ -189,7 +205,7 @@ impl Requests {
         for _ in 0..MAX_PAGES {
             let (id, (answer, answered)) = (Id::random(), oneshot::channel());
             let request = Message::request(Some(&id), "tools/list", &params);
-            self.is_open().await.ok()?;
+            self.is_open().ok()?;
             self.send(request, Some(Pending::Own(answer)), None).await;
             let page: Object = answered.await.ok()?.members.get("result")?;
             match page.get::<String>("nextCursor") {
@@ -200,17 +216,10 @@ impl Requests {
         None
     }
 
-    /// Fails after a secret was read, if this server can reach other hosts. Waits while egress is
-    /// paused.
-    async fn is_open(&self) -> Result<()> {
-        let Session {
-            service, monitor, ..
-        } = &*self.session;
-        let reaches_out = service.reaches_out;
+    /// Fails after a secret was read, if this server can reach other hosts.
+    fn is_open(&self) -> Result<()> {
         ensure!(
-            monitor
-                .may_send(Destination::McpServer { reaches_out })
-                .await,
+            !self.session.service.reaches_out || self.session.monitor.may_send(None),
             "a secret was read in this run, and this server reaches other hosts"
         );
         Ok(())
@@ -218,7 +227,7 @@ impl Requests {
 
     async fn forward(&self, message: Message, tool: Option<Arc<Value>>) {
         let method = message.method.as_deref().filter(|_| message.id.is_some());
-        if let Err(error) = self.is_open().await {
+        if let Err(error) = self.is_open() {
             if let Some(method) = method {
                 self.refuse(&message, method, error, None).await;
             }

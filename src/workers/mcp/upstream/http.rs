@@ -1,8 +1,6 @@
 //! HTTP requests to one address, over connections that are used again.
 
-use std::net::IpAddr;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
@@ -14,47 +12,34 @@ use hyper::header::{
 use hyper::{HeaderMap, Method, Request, Response};
 use url::{Position, Url};
 
+use crate::workers::mcp::worker::Step;
 use crate::workers::mcp::{Redactor, locked};
-use crate::workers::monitor::{BoxFuture, Monitor, Report};
-use crate::workers::net::{Connection, Connector, Origin};
+use crate::workers::monitor::{Call, Monitor};
+use crate::workers::net::{Connection, Origin, Roots};
 
 const MAX_REDIRECTS: usize = 5;
 
-/// The owner's OAuth login at a server. The host keeps it.
-pub trait Login: Send + Sync {
-    /// The access token, if the owner has logged in. It is renewed if it has expired, or is `rejected`.
-    fn token<'a>(&'a self, rejected: Option<&'a str>) -> BoxFuture<'a, Result<Option<String>>>;
+/// A remote server, as its worker is told of it.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct Remote {
+    #[serde(with = "crate::base::as_text")]
+    pub url: Url,
+    /// The owner's own.
+    headers: Vec<(String, String)>,
+    roots: Roots,
 }
 
 pub struct Client {
-    connector: Connector,
-    pinned: Option<IpAddr>,
+    pub(super) monitor: Monitor,
+    roots: Roots,
     origin: Origin,
     /// Where the server is now, which a redirect may have changed.
     url: Mutex<Url>,
-    login: Option<Box<dyn Login>>,
     headers: HeaderMap,
     connections: Mutex<Vec<Connection<Full<Bytes>>>>,
-    sent: AtomicU64,
-    received: AtomicU64,
 }
 
-/// Logs the bytes of the bodies when it is dropped.
-pub struct Counted<'a>(&'a Client, &'a dyn Monitor);
-
-impl Drop for Counted<'_> {
-    fn drop(&mut self) {
-        let Self(client, monitor) = self;
-        monitor.report(Report::Connection {
-            endpoint: client.origin.endpoint.clone(),
-            inspected: true,
-            sent: client.sent.swap(0, Relaxed),
-            received: client.received.swap(0, Relaxed),
-        });
-    }
-}
-
-impl Client {
+impl Remote {
     /// Checks the address of a remote server.
     pub fn parse_url(url: &str) -> Result<Url> {
         let url = Url::parse(url).context("its `url` is not an address")?;
@@ -69,13 +54,24 @@ impl Client {
         Ok(url)
     }
 
-    /// `pinned` is the address that the owner gave for the host, and `given` are their headers.
+    pub fn new(url: Url, headers: Vec<(String, String)>, roots: &Roots) -> Result<Self> {
+        add(&mut HeaderMap::new(), headers.clone())?;
+        Ok(Self {
+            url,
+            headers,
+            roots: roots.whole()?,
+        })
+    }
+}
+
+impl Client {
     pub fn new(
-        connector: Connector,
-        url: &Url,
-        pinned: Option<IpAddr>,
-        given: Vec<(String, String)>,
-        login: Box<dyn Login>,
+        Remote {
+            url,
+            headers: given,
+            roots,
+        }: Remote,
+        monitor: Monitor,
     ) -> Result<Self> {
         let mut headers = HeaderMap::new();
         headers.insert(
@@ -85,22 +81,20 @@ impl Client {
         headers.insert(ACCEPT, "application/json, text/event-stream".parse()?);
         headers.insert(USER_AGENT, "blindado".parse()?);
         add(&mut headers, given)?;
-        let origin = Origin::of_url(url)?;
         Ok(Self {
-            connector,
-            pinned,
-            origin,
-            url: url.clone().into(),
-            login: Some(login).filter(|_| !headers.contains_key(AUTHORIZATION)),
+            monitor,
+            roots,
+            origin: Origin::of_url(&url)?,
+            url: url.into(),
             headers,
             connections: Mutex::default(),
-            sent: AtomicU64::new(0),
-            received: AtomicU64::new(0),
         })
     }
 
-    pub fn counted_in<'a>(&'a self, monitor: &'a dyn Monitor) -> Counted<'a> {
-        Counted(self, monitor)
+    fn count(&self, sent: usize, received: usize) {
+        self.monitor
+            .0
+            .tell(&Call::Own(Step::Count(sent as u64, received as u64)));
     }
 
     /// Sends a request with the owner's credential. Follows the redirects that keep its method and
@@ -119,9 +113,15 @@ impl Client {
         add(&mut all, headers)?;
         let (body, mut url, mut rejected) = (Bytes::from(body), locked(&self.url).clone(), None);
         for _ in 0..=MAX_REDIRECTS {
-            let token = match &self.login {
-                Some(login) => login.token(rejected.as_deref()).await?,
-                None => None,
+            let token: Option<String> = match self.headers.contains_key(AUTHORIZATION) {
+                true => None,
+                false => {
+                    self.monitor
+                        .0
+                        .wait(Call::Own(Step::Token(rejected.clone())))
+                        .await?
+                        .value
+                }
             };
             if let Some(token) = &token {
                 redactor.remember(token);
@@ -132,7 +132,7 @@ impl Client {
             *request.uri_mut() = url[Position::BeforePath..Position::AfterQuery].parse()?;
             *request.headers_mut() = all.clone();
             let mut connection = self.connection().await?;
-            self.sent.fetch_add(body.len() as u64, Relaxed);
+            self.count(body.len(), 0);
             let response = connection.send(request).await?;
             locked(&self.connections).push(connection);
             match (response.status().as_u16(), response.headers().get(LOCATION)) {
@@ -152,7 +152,7 @@ impl Client {
     /// The next piece of a body; none at its end, or when it breaks.
     pub(super) async fn read(&self, body: &mut Incoming) -> Option<Bytes> {
         let piece = body.frame().await?.ok()?.into_data().unwrap_or_default();
-        self.received.fetch_add(piece.len() as u64, Relaxed);
+        self.count(0, piece.len());
         Some(piece)
     }
 
@@ -165,8 +165,22 @@ impl Client {
         if let Some(idle) = idle {
             return Ok(idle);
         }
-        let opened = self.connector.open(&self.origin, self.pinned).await;
-        opened.with_context(|| format!("cannot reach {}", self.origin.endpoint))
+        let opened = async {
+            let connected = self
+                .monitor
+                .dial(&self.origin.endpoint, !self.origin.tls)
+                .await?;
+            Connection::start(
+                connected.stream,
+                connected.forwarding,
+                &self.origin,
+                &self.roots,
+            )
+            .await
+        };
+        opened
+            .await
+            .with_context(|| format!("cannot reach {}", self.origin.endpoint))
     }
 }
 

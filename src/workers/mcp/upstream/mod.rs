@@ -12,7 +12,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-pub use http::{Client, Login};
+pub use http::{Client, Remote};
 
 use super::Redactor;
 use super::message::{Frame, Invalid, Message};

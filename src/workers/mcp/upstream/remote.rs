@@ -15,9 +15,11 @@ use tokio::time::{sleep, timeout};
 use super::http::Client;
 use super::sse::Events;
 use super::{Arrivals, Channels, GRACE, Outgoing, headers};
+use crate::base::text::shell_word;
 use crate::workers::mcp::json::Object;
 use crate::workers::mcp::message::{Buffer, Frame, INTERNAL_ERROR, Id, Message};
 use crate::workers::mcp::{Redactor, locked};
+use crate::workers::monitor::Report;
 
 const SESSION: &str = "mcp-session-id";
 const VERSION: &str = "mcp-protocol-version";
@@ -33,15 +35,14 @@ struct Conversation {
     /// The client's `initialize`, with which a session that has expired is begun again.
     handshake: tokio::sync::Mutex<Option<Vec<u8>>>,
     renewed: Notify,
-    report: Box<dyn Fn(&str) + Send + Sync>,
+    name: String,
 }
 
-/// `report` is told why a request failed.
 pub async fn run(
     client: Arc<Client>,
     channels: Channels,
     redactor: Arc<Redactor>,
-    report: Box<dyn Fn(&str) + Send + Sync>,
+    name: String,
 ) -> Result<()> {
     let (outgoing, arrivals) = channels.split(redactor);
     let conversation = Arc::new(Conversation {
@@ -50,7 +51,7 @@ pub async fn run(
         settled: Mutex::default(),
         handshake: Default::default(),
         renewed: Notify::new(),
-        report,
+        name,
     });
     conversation.send_all(outgoing).await;
     if conversation.session().is_some() {
@@ -185,7 +186,14 @@ impl Conversation {
     async fn fail(&self, id: &Id, reason: &str) {
         let reason = self.arrivals.redactor.hide(reason.into());
         let reason = &String::from_utf8_lossy(&reason);
-        (self.report)(reason);
+        self.client.monitor.report(Report::Refusal {
+            resource: format!("a request to the MCP server {}", self.name),
+            reason: reason.replace(
+                "mcp login",
+                &format!("mcp login {}", shell_word(&self.name)),
+            ),
+            remediation: None,
+        });
         let error = Message::error(Some(id), INTERNAL_ERROR, reason);
         self.arrivals.send(Ok(error)).await;
     }
