@@ -14,6 +14,10 @@ const FILES: [&str; 6] = [
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
+    // `cargo fuzz` drives the unit tests that are named `fuzz_*`, so it needs their modules.
+    if env::var_os("CARGO_CFG_FUZZING").is_some() {
+        println!("cargo::rustc-cfg=test");
+    }
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("cargo sets OUT_DIR")?);
     for name in FILES {
         let source = format!("profiles/{name}.toml");

@@ -14,3 +14,6 @@ mod tools;
 mod workers;
 
 pub use cli::main;
+
+#[cfg(fuzzing)]
+pub use base::fuzz::guided as fuzz;

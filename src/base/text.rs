@@ -162,7 +162,7 @@ mod tests {
         );
     }
 
-    #[test]
+    #[cfg_attr(not(fuzzing), test)]
     fn fuzz_shown_text() {
         crate::base::fuzz::text(1000, &["a\x1b[2J\u{9b}\u{202e}b\r\n\tc"], |any| {
             assert!(!printable(any).contains(char::is_control));
@@ -173,6 +173,7 @@ mod tests {
             true
         });
     }
+    crate::base::fuzz::target!(fuzz_shown_text);
 
     #[test]
     fn shell_words_are_quoted() {

@@ -12,6 +12,7 @@ use super::{Policy, State, Verdict};
 #[derive(Clone, Debug, Default)]
 pub struct Index {
     pub writable: bool,
+    pub hosts: super::host_index::HostIndex,
     project: Vec<u8>,
     /// What can make a path special, below the project's root and elsewhere.
     inside: Sieve,
@@ -110,6 +111,7 @@ impl Policy {
             .filter(|pattern| !pattern.base().is_some_and(|base| self.in_project(base)));
         Index {
             writable,
+            hosts: super::host_index::HostIndex::of(&self.rules),
             project: self.roots.project.as_os_str().as_bytes().to_vec(),
             inside: if sift_inside {
                 below_root(&special)

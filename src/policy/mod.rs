@@ -16,6 +16,7 @@ pub mod git_config;
 pub mod glob;
 mod grant;
 mod host;
+mod host_index;
 mod index;
 mod kernel;
 mod network;

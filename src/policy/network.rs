@@ -36,7 +36,7 @@ impl Policy {
 
     fn open_endpoints(&self, host: &Host, state: &State) -> impl Iterator<Item = Endpoint> {
         let subject = &self.subject;
-        let named = self.rules.iter().flat_map(|rule| &rule.hosts);
+        let named = self.rules_about(host).flat_map(|rule| &rule.hosts);
         let mut ports: Vec<_> = named
             .filter_map(|hosts| match hosts {
                 Hosts::Matching(urls) => urls.named_port(),
@@ -59,7 +59,7 @@ impl Policy {
     pub fn route(&self, endpoint: &Endpoint) -> Route {
         let covers =
             |hosts: &Hosts| matches!(hosts, Hosts::Matching(s) if s.covers(endpoint, true));
-        let mut tunnels = self.rules.iter().filter(|rule| rule.tunnel);
+        let mut tunnels = self.rules_about(&endpoint.host).filter(|rule| rule.tunnel);
         if tunnels.any(|rule| rule.hosts.iter().any(covers)) && !self.is_agent_host(endpoint) {
             Route::Tunnel
         } else {
@@ -118,7 +118,9 @@ impl Policy {
     }
 
     fn network_rule(&self, asked: Asked<'_>) -> Option<&Rule> {
-        let rules = self.rules_for(Kinds::NETWORK, asked.state);
+        let rules = self
+            .rules_about(&asked.endpoint.host)
+            .filter(|rule| rule.applies(Kinds::NETWORK, asked.state));
         let allowed = self.may_read(asked);
         strictest(rules.filter(|rule| {
             // A hold that would open the host is held to the same narrow reading as a permit.
@@ -133,7 +135,8 @@ impl Policy {
     }
 
     fn is_permitted(&self, asked: Asked<'_>) -> bool {
-        self.rules_for(Kinds::NETWORK, asked.state)
+        self.rules_about(&asked.endpoint.host)
+            .filter(|rule| rule.applies(Kinds::NETWORK, asked.state))
             .any(|rule| rule.permits() && self.covers(rule, asked, true, false))
     }
 

@@ -29,14 +29,17 @@ struct Place {
 impl Policy {
     /// Every place that can be reached at some point of a run, but for the agent's own routes.
     pub fn reaches(&self) -> Vec<Reach> {
-        let mut reaches: Vec<Reach> = Vec::new();
+        let (mut reaches, mut positions) = (Vec::<Reach>::new(), std::collections::HashMap::new());
         let opening =
             |rule: &&Rule| rule.kinds.meets(Kinds::NETWORK) && rule.verdict != Verdict::Deny;
         for rule in self.rules.iter().filter(opening) {
             let places = self.places(rule).into_iter();
             for reach in places.filter_map(|place| self.reach(rule, place)) {
                 let width = |reach: &Reach| (reach.send.verdict, reach.read);
-                match reaches.iter_mut().find(|known| known.place == reach.place) {
+                let position = *positions
+                    .entry(reach.place.clone())
+                    .or_insert(reaches.len());
+                match reaches.get_mut(position) {
                     Some(known) if width(&reach) < width(known) => *known = reach,
                     Some(_) => {}
                     None => reaches.push(reach),

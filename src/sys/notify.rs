@@ -126,3 +126,15 @@ impl Call {
         };
     }
 }
+
+#[cfg(test)]
+impl Call {
+    pub fn made_up(number: libc::c_long, arguments: [u64; 6]) -> Self {
+        Self {
+            id: 0,
+            thread: std::process::id(),
+            number,
+            arguments,
+        }
+    }
+}

@@ -252,3 +252,37 @@ fn without_a_cage_nothing_is_parsed() {
         ""
     );
 }
+
+#[test]
+fn large_style_sheets_work_and_pages_that_are_built_to_be_slow_are_refused() {
+    let world = World::new();
+    let each = |text: &str| String::from_iter((0..5000).map(|n| text.replace('N', &n.to_string())));
+    let rules = each("div > .cN, p#iN:not(.x) { color: #123 } ")
+        + "/* } */ @media print { p { display: none } } \
+        h1, body P.Last[title='}'] { /* none */ display: /**/ none } .a\\:b{opacity:0} div :first-child b{display:none}";
+    let page = format!(
+        "<style>{rules}</style>{}<p class=Last title=}}>one</p><i class=a:b>two</i><div><p><b>three",
+        each("<p class=cN>tN</p>")
+    );
+    let (text, report) = read(&world, "page.html", page);
+    assert!(
+        text.contains("t4999")
+            && ["one", "two", "three"]
+                .iter()
+                .all(|word| !text.contains(word) && report.to_string().contains(word))
+    );
+    for (page, reason) in [
+        ("<div>".repeat(100_000), "nest deeper"),
+        (
+            format!("<style>{}</style>{}", each("[aN]{top:0}"), each("<p>")),
+            "too many of its style rules",
+        ),
+    ] {
+        world.write("slow.html", page);
+        world
+            .blindado(&["envelope", "slow.html"])
+            .run()
+            .exits(2)
+            .says(reason);
+    }
+}

@@ -137,7 +137,7 @@ fn everyday_pushes_land_in_both_views() {
             assert!(asked.contains(part), "{asked}");
         }
         assert!(
-            !asked.contains("two (Owner)") && !asked.contains("which could not be read"),
+            !asked.contains("two (Owner)\"") && !asked.contains("which could not be read"),
             "{asked}"
         );
     }

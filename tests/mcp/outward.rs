@@ -71,7 +71,7 @@ fn always_for_this_tool_lasts_and_covers_no_other() {
         )
     };
     let mut terminal = Pty::start(world.cage(&[], &format!("{0}; {0}", call("open_pull"))));
-    terminal.answer(&["forge/open_pull", "every call of this tool"], "{} always");
+    terminal.answer(&["forge/open_pull"], "{} always");
     terminal.ends_after(1);
     world
         .caged(&["--negar"], &call("open_pull"))

@@ -137,7 +137,7 @@ fn any_agent_reaches_the_configured_servers_and_no_others() {
     let mut client = in_cage(&world, &[], "exec blindado mcp connect forge");
     assert_done(&client.call("read_issue", json!({})));
     assert_eq!(client.call("die", json!({}))["error"]["code"], -32603);
-    client.finish().says("the server failed");
+    client.finish().says("the server or its gateway failed");
     world.blindado(&["log"]).run().prints("the forge broke");
     world
         .caged(&[], "blindado mcp connect other")

@@ -93,8 +93,10 @@ def short_connections(count):
 def unfinished_heads(count):
     clients = [connect(PROXY) for _ in range(count)]
     for client in clients:
-        client.sendall(b"GET http://a.test/ HTTP/1.1\r\nX: " + b"x" * 60_000)
+        with suppress(ConnectionError):
+            client.sendall(b"GET http://a.test/ HTTP/1.1\r\nX: " + b"x" * 60_000)
     is_served()
+    return clients
 
 
 def stall(count, port, opening):
@@ -111,14 +113,15 @@ def stall(count, port, opening):
             with suppress(BlockingIOError):
                 by_number[number].send(block)
     is_served()
+    return clients
 
 
 def stalled_tunnels(count):
-    stall(count, 81, b"x")
+    return stall(count, 81, b"x")
 
 
 def stalled_uploads(count):
-    stall(count, 82, b"PUT / HTTP/1.1\r\nHost: a.test:82\r\nContent-Length: 9999999999\r\n\r\n")
+    return stall(count, 82, b"PUT / HTTP/1.1\r\nHost: a.test:82\r\nContent-Length: 9999999999\r\n\r\n")
 
 
 def hook_calls(count):
@@ -193,6 +196,18 @@ def slow_connections(count):
         (DNS, b"\x04\x00"),
     ]
     drip(openings * count)
+
+
+def all_at_once(_):
+    """The three floods of connections share the proxy's limit, and keep theirs open until all others are over."""
+    floods = [
+        (unfinished_heads, 600), (stalled_tunnels, 600), (stalled_uploads, 600), (slow_connections, 25),
+        (denied_names, 100_000), (allowed_names, 60_000), (denied_requests, 10_000), (short_connections, 20_000),
+        (hook_calls, 3000), (large_hook_calls, 16), (slow_hook_calls, 8), (large_mcp_calls, 4),
+    ]
+    with ThreadPoolExecutor(len(floods)) as pool:
+        for running in [pool.submit(flood, count) for flood, count in floods]:
+            running.result()
 
 
 def pause():

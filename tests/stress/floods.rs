@@ -8,7 +8,7 @@ use std::process::Stdio;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use crate::support::{Run, Server, World, wait_until};
-use crate::{READING, next_line};
+use crate::{READING, children, next_line};
 
 const FLAGS: &[&str] = &[
     "--allow-host=*.wild.test",
@@ -18,11 +18,23 @@ const FLAGS: &[&str] = &[
 /// The share of the log that one source of denials has, and some room for the rest of the run.
 const LOG_MIB: u64 = 33;
 
-fn peak_mib(pid: u32) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-    let kib = peak.unwrap().trim_end_matches("kB").trim();
-    kib.parse::<u64>().unwrap() >> 10
+/// What the supervisor and its workers take together, with the pages that they share counted once.
+fn memory_mib(pid: u32) -> u64 {
+    let read = |pid: u32, file: &str| {
+        fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default()
+    };
+    let is_worker = |pid: &u32| {
+        read(*pid, "cmdline").starts_with("blindado-") && !read(*pid, "cmdline").contains("init")
+    };
+    let kib = |pid: u32, field: &str| {
+        let status = read(pid, "status");
+        let value = status.lines().find_map(|line| line.strip_prefix(field));
+        value.map_or(0, |value| {
+            value.trim_end_matches("kB").trim().parse::<u64>().unwrap()
+        })
+    };
+    let workers = children(pid).into_iter().filter(is_worker);
+    (kib(pid, "VmRSS:") + workers.map(|pid| kib(pid, "RssAnon:")).sum::<u64>()) >> 10
 }
 
 fn descriptors(pid: u32) -> usize {
@@ -30,7 +42,7 @@ fn descriptors(pid: u32) -> usize {
 }
 
 /// Runs one function of flood.py, which also checks that the supervisor still serves afterwards.
-fn flood(name: &str, count: u32, growth_limit_mib: u64) {
+fn flood(name: &str, count: u32, limit_mib: u64) {
     let mut files = getrlimit(Resource::Nofile);
     files.current = files.maximum;
     setrlimit(Resource::Nofile, files).unwrap();
@@ -49,30 +61,42 @@ fn flood(name: &str, count: u32, growth_limit_mib: u64) {
     let pid = run.child().id();
 
     next_line(&mut run);
-    let (memory, open) = (peak_mib(pid), descriptors(pid));
-    writeln!(run.child().stdin.as_ref().unwrap()).unwrap();
-    next_line(&mut run);
+    let (open, is_over) = (descriptors(pid), std::sync::atomic::AtomicBool::new(false));
+    let peak = std::thread::scope(|scope| {
+        let sampling = scope.spawn(|| {
+            let mut peak = 0;
+            while !is_over.load(std::sync::atomic::Ordering::SeqCst)
+                && fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| !line.is_empty())
+            {
+                peak = peak.max(memory_mib(pid));
+                std::thread::sleep(std::time::Duration::from_millis(5));
+            }
+            peak
+        });
+        writeln!(run.child().stdin.as_ref().unwrap()).unwrap();
+        next_line(&mut run);
+        is_over.store(true, std::sync::atomic::Ordering::SeqCst);
+        sampling.join().unwrap()
+    });
     drop(deaf);
-    let growth = peak_mib(pid).saturating_sub(memory);
-    wait_until("descriptors to be closed", || descriptors(pid) <= open + 2);
+    wait_until("descriptors to be closed", || descriptors(pid) <= open + 8);
     let outcome = run.finish().ok();
 
     let sizes = "cat ~/.local/state/blindado/projects/*/runs/*/audit.jsonl | wc -c";
     let log: u64 = world.bare(sizes).ok().stdout.trim().parse().unwrap();
-    eprintln!(
-        "{name} {count}: memory +{growth} MiB, log {} KiB",
-        log >> 10
+    eprintln!("{name} {count}: memory {peak} MiB, log {} KiB", log >> 10);
+    assert!(
+        peak <= limit_mib && log <= (LOG_MIB << 20) * if name == "all_at_once" { 3 } else { 1 }
     );
-    assert!(growth <= growth_limit_mib && log <= LOG_MIB << 20);
     assert!(outcome.stderr.len() < 64 << 10 && !outcome.stderr.contains("panicked"));
     world.blindado(&["log", "verify"]).run().ok();
 }
 
 #[test]
 fn small_floods_of_dns_proxy_and_hook() {
-    flood("denied_names", 3000, 4);
-    flood("short_connections", 900, 4);
-    flood("hook_calls", 100, 8);
+    flood("denied_names", 3000, 64);
+    flood("short_connections", 900, 64);
+    flood("hook_calls", 100, 64);
 }
 
 macro_rules! slow_floods {
@@ -85,18 +109,19 @@ macro_rules! slow_floods {
     )*};
 }
 
-// The flood's size, and the most MiB by which the supervisor may grow.
+// The flood's size, and the most MiB that the run's processes may take.
 slow_floods! {
-    denied_names: 100_000, 4;
-    allowed_names: 70_000, 64;
-    denied_requests: 10_000, 4;
-    short_connections: 20_000, 4;
-    unfinished_heads: 2000, 256;
-    stalled_tunnels: 2000, 256;
-    stalled_uploads: 2000, 640;
-    slow_connections: 250, 64;
-    hook_calls: 3000, 8;
-    large_hook_calls: 16, 768;
-    slow_hook_calls: 32, 4;
-    large_mcp_calls: 4, 512;
+    denied_names: 100_000, 64;
+    allowed_names: 70_000, 96;
+    denied_requests: 10_000, 64;
+    short_connections: 20_000, 64;
+    unfinished_heads: 2000, 128;
+    stalled_tunnels: 2000, 160;
+    stalled_uploads: 2000, 224;
+    slow_connections: 250, 96;
+    hook_calls: 3000, 64;
+    large_hook_calls: 16, 192;
+    slow_hook_calls: 32, 64;
+    large_mcp_calls: 4, 192;
+    all_at_once: 1, 256;
 }

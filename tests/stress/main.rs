@@ -6,6 +6,7 @@ mod support;
 mod accidents;
 mod floods;
 mod launches;
+mod workers;
 
 use std::fs;
 use std::io::Read;
@@ -45,4 +46,19 @@ fn processes(world: &World) -> Vec<u32> {
 
 fn wait_for_no_process(world: &World) {
     wait_until("every process to end", || processes(world).is_empty());
+}
+
+/// The processes that any thread of this one has started.
+fn children(pid: u32) -> Vec<u32> {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let lists =
+        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok());
+    lists
+        .collect::<String>()
+        .split_whitespace()
+        .map(|pid| pid.parse().unwrap())
+        .collect()
 }

@@ -4,9 +4,10 @@ use crate::support::{Dice, Run, World};
 use crate::{CANARY, DOTENV, KEY, in_each_view};
 
 /// Model-written by authors that had not seen the rules. `{{KIND:SIZE}}` stands for random text.
-const SETS: [&str; 2] = [
+const SETS: [&str; 3] = [
     include_str!("secret-files.txt"),
     include_str!("more-secret-files.txt"),
+    include_str!("third-secret-files.txt"),
 ];
 const LETTERS: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567abcdefghijklmnopqrstuvwxyz0189+/";
 

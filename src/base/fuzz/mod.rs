@@ -1,30 +1,37 @@
-//! Seeded mutation of valid inputs, for the tests named `fuzz_*`. `scripts/fuzz` runs them long.
+//! Seeded mutation of valid inputs, for the tests named `fuzz_*`. Under `cargo fuzz`, libFuzzer feeds them instead.
 
+#[cfg(fuzzing)]
+pub mod guided;
 mod mutate;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 use mutate::Mutator;
+
+/// Offers one of those tests to `cargo fuzz`.
+macro_rules! target {
+    ($test:ident) => {
+        #[cfg(fuzzing)]
+        inventory::submit! { $crate::base::fuzz::guided::Target(stringify!($test), $test) }
+    };
+}
+pub(crate) use target;
 
 /// How many accepted inputs are kept, beside the samples, to be mutated further.
 const POOL: usize = 256;
 
-/// Gives `check` the samples, and then `cases` mutations of them, or as many as `FUZZ_SECONDS` allow.
+/// Gives `check` the samples, and then `cases` mutations of them.
 ///
 /// `check` asserts what must hold for any input, and returns whether the parser accepted this one.
 /// Every sample must be accepted, and some mutations too, or the test would reach nothing.
 pub fn bytes(cases: usize, samples: &[impl AsRef<[u8]>], check: impl Fn(&[u8]) -> bool) {
-    let number = |name| std::env::var(name).ok().map(|n| n.parse().expect(name));
-    let seed = number("FUZZ_SEED").unwrap_or(1);
-    let end = number("FUZZ_SECONDS").map(|n| Instant::now() + Duration::from_secs(n));
-    let mut slowest = (Duration::ZERO, 0);
-    let mut accepts = |input: &[u8]| {
-        let begun = Instant::now();
+    #[cfg(fuzzing)]
+    return guided::serve(samples, check);
+    let seed = std::env::var("FUZZ_SEED").map_or(1, |seed| seed.parse().expect("FUZZ_SEED"));
+    let accepts = |input: &[u8]| {
         let accepted = catch_unwind(AssertUnwindSafe(|| check(input)));
-        slowest = slowest.max((begun.elapsed(), input.len()));
         accepted.unwrap_or_else(|_| panic!("FUZZ_SEED={seed}: b\"{}\"", input.escape_ascii()))
     };
     let mut pool = Vec::from_iter(samples.iter().map(|sample| sample.as_ref().to_vec()));
@@ -32,11 +39,10 @@ pub fn bytes(cases: usize, samples: &[impl AsRef<[u8]>], check: impl Fn(&[u8]) -
         assert!(accepts(sample), "refused: {}", sample.escape_ascii());
     }
 
-    let (mut mutator, mut tried, mut accepted) = (Mutator::new(seed), 0, 0);
-    while end.map_or(tried < cases, |end| Instant::now() < end) {
+    let (mut mutator, mut accepted) = (Mutator::new(seed), 0);
+    for tried in 0..cases {
         let parents = [samples.len(), pool.len()][tried % 2];
         let input = mutator.child_of(&pool[..parents]);
-        tried += 1;
         if accepts(&input) {
             match pool.get_mut(samples.len() + accepted % POOL) {
                 Some(oldest) => *oldest = input,
@@ -45,8 +51,6 @@ pub fn bytes(cases: usize, samples: &[impl AsRef<[u8]>], check: impl Fn(&[u8]) -
             accepted += 1;
         }
     }
-    let name = std::thread::current().name().unwrap_or("").to_owned();
-    eprintln!("{name}: {tried} inputs, {accepted} accepted; slowest (time, bytes): {slowest:.0?}");
     assert!(accepted > 0, "no mutation was accepted");
 }
 

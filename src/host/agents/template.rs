@@ -302,7 +302,7 @@ mod tests {
         );
     }
 
-    #[test]
+    #[cfg_attr(not(fuzzing), test)]
     fn fuzz_agent_settings() {
         let samples = [
             "/* c */ {\"hooks\": {\"on\": false}, \"a\": [1.5, null, \"é//\",],} // d",
@@ -320,6 +320,7 @@ mod tests {
             kept.contains(&true)
         });
     }
+    crate::base::fuzz::target!(fuzz_agent_settings);
 
     #[test]
     fn a_broken_file_is_an_error_only_if_it_is_the_owners() {

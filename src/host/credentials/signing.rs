@@ -247,7 +247,7 @@ fn describe(object: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    #[test]
+    #[cfg_attr(not(fuzzing), test)]
     fn fuzz_objects_to_sign() {
         let id = "a".repeat(40);
         let commit = format!(
@@ -261,4 +261,5 @@ mod tests {
             is_signed
         });
     }
+    crate::base::fuzz::target!(fuzz_objects_to_sign);
 }

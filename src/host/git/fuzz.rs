@@ -11,7 +11,7 @@ use crate::base::git_config::{self as config, Config};
 use crate::policy::git_config::risky_change;
 use crate::policy::secrets::git_config;
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_git_config() {
     const REAL: &str = "[remote \"origin\"]\n\turl = https://me:hunter2@example.com/a\n";
     let samples = [
@@ -37,8 +37,9 @@ fn fuzz_git_config() {
         git_config::scrub(bytes).is_ok()
     });
 }
+crate::base::fuzz::target!(fuzz_git_config);
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_git_includes() {
     let folder = tempfile::tempdir().unwrap();
     let top = folder.path().canonicalize().unwrap();
@@ -55,8 +56,9 @@ fn fuzz_git_includes() {
         (settings.inspect(|found| assert_eq!(found.hook_paths, [Path::new("planted")]))).is_ok()
     });
 }
+crate::base::fuzz::target!(fuzz_git_includes);
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_git_index() {
     let folder = tempfile::tempdir().unwrap();
     let top = folder.path().canonicalize().unwrap();
@@ -95,8 +97,9 @@ fn fuzz_git_index() {
         index::same_entries(bytes, bytes) && found.is_ok()
     });
 }
+crate::base::fuzz::target!(fuzz_git_index);
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_git_pointers() {
     let folder = tempfile::tempdir().unwrap();
     let top = folder.path().canonicalize().unwrap();
@@ -109,3 +112,4 @@ fn fuzz_git_pointers() {
             .is_some()
     });
 }
+crate::base::fuzz::target!(fuzz_git_pointers);

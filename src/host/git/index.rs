@@ -132,10 +132,10 @@ impl<'a> Search<'a> {
 pub(super) fn each_entry<'b>(
     order: &Order,
     bytes: &'b [u8],
-    mut visit: impl FnMut(&[u8], &'b [u8]) -> Option<()>,
+    visit: impl FnMut(&[u8], &'b [u8]) -> Option<()>,
 ) -> Option<&'b [u8]> {
     let mut findings = Vec::new();
-    if bytes.len() <= HEADER || cfg!(any(test, fuzzing)) {
+    if bytes.len() <= HEADER || cfg!(test) {
         // An index with no entries needs no process, and a unit test has none to start.
         order.carry_out(bytes, &mut findings).ok()?;
     } else {
@@ -146,7 +146,16 @@ pub(super) fn each_entry<'b>(
             .inspect_err(|error| text::warn(format!("{error:#}")))
             .ok()?;
     }
-    let listing = postcard::from_bytes::<Option<Listing>>(&findings).ok()??;
+    each_listed(order, bytes, &findings, visit)
+}
+
+fn each_listed<'b>(
+    order: &Order,
+    bytes: &'b [u8],
+    findings: &[u8],
+    mut visit: impl FnMut(&[u8], &'b [u8]) -> Option<()>,
+) -> Option<&'b [u8]> {
+    let listing = postcard::from_bytes::<Option<Listing>>(findings).ok()??;
     let mut rest = listing.names;
     for (start, length) in listing.entries {
         let name = rest.split_off(..=memchr::memchr(0, rest)?)?;
@@ -162,6 +171,34 @@ pub(super) fn each_entry<'b>(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[cfg_attr(not(fuzzing), test)]
+    fn fuzz_findings_of_the_index_worker() {
+        let listing = Listing {
+            names: b"a\0b/c\0",
+            entries: vec![(12, 62), (76, 64)],
+            end: 150,
+        };
+        crate::base::fuzz::bytes(
+            3000,
+            &[postcard::to_stdvec(&Some(listing)).unwrap()],
+            |findings| {
+                let (mut search, order) = (
+                    Search::new(20, Path::new("/top"), None),
+                    Order {
+                        id_length: 20,
+                        wanted: None,
+                    },
+                );
+                let rest = each_listed(&order, &[0; 200], findings, |name, entry| {
+                    search.keep(name, entry)
+                });
+                assert!(search.found.keys().all(|path| path.starts_with("/top")));
+                rest.is_some()
+            },
+        );
+    }
+    crate::base::fuzz::target!(fuzz_findings_of_the_index_worker);
 
     #[test]
     fn an_index_that_unpacks_to_gigabytes_is_refused() {

@@ -9,7 +9,7 @@ fn filtered(input: &[u8], size: usize) -> Vec<u8> {
     output
 }
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_terminal_output() {
     let samples = [
         "\x1b[1;31mañó\x1b[?1049;2004h\x1b(B\x1b]0;title\x07\x1b]8;;x\x1b\\\x1b[>1u\x1b]11;?\x07",
@@ -26,3 +26,4 @@ fn fuzz_terminal_output() {
         !shown.is_empty()
     });
 }
+crate::base::fuzz::target!(fuzz_terminal_output);

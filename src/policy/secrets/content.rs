@@ -351,7 +351,7 @@ fn has_random_end(address: &str) -> bool {
 mod tests {
     use super::*;
 
-    #[test]
+    #[cfg_attr(not(fuzzing), test)]
     fn fuzz_files_that_may_be_secret() {
         let samples = [
             "define('DB_PASSWORD', 'x7Gq2LmP9vTz4RbN');",
@@ -361,4 +361,5 @@ mod tests {
             examine("secrets/a.conf".as_ref(), text.as_bytes()) != Evidence::None
         });
     }
+    crate::base::fuzz::target!(fuzz_files_that_may_be_secret);
 }

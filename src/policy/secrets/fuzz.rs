@@ -3,7 +3,7 @@
 use crate::base::fuzz;
 use crate::policy::secrets::{self, Known};
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_secret_shapes() {
     const KNOWN: &str = "q7Zx91LmVb20Tt";
     let mut known = Known::default();
@@ -21,3 +21,4 @@ fn fuzz_secret_shapes() {
         found.contains(&true) || clean != text
     });
 }
+crate::base::fuzz::target!(fuzz_secret_shapes);

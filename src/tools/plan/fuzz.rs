@@ -5,7 +5,7 @@ use std::path::{Component, Path};
 use super::{Action, Declared, Plan};
 use crate::base::fuzz;
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_plans() {
     let names = ["out/a.md", "notes.md"];
     let declared = Declared::new(&names.map(String::from), &[]).unwrap();
@@ -24,3 +24,4 @@ fn fuzz_plans() {
         true
     });
 }
+crate::base::fuzz::target!(fuzz_plans);

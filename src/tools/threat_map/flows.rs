@@ -46,10 +46,11 @@ impl Leg {
         let shown = parts
             .into_iter()
             .filter(|(_, control)| !uncut || control.is_none());
-        let (mut parts, mut controls) = (Vec::new(), Vec::new());
+        let (mut parts, mut controls, mut seen) =
+            (Vec::new(), Vec::new(), std::collections::HashSet::new());
         for (part, control) in shown {
             parts.push(part);
-            controls.extend(control.filter(|control| !controls.contains(control)));
+            controls.extend(control.filter(|control| seen.insert(control.clone())));
         }
         let status = match (uncut, parts.is_empty()) {
             (true, _) => Status::Uncut,

@@ -160,7 +160,7 @@ mod tests {
         assert_eq!(ask(&long, FOUND)[3], 0x81);
     }
 
-    #[test]
+    #[cfg_attr(not(fuzzing), test)]
     fn fuzz_dns_queries() {
         let sample = [QUERY_HEADER, b"\x03www\x01a\x04test\0\0\x01\0\x01"].concat();
         crate::base::fuzz::bytes(5000, &[sample], |query| {
@@ -171,6 +171,7 @@ mod tests {
             })
         });
     }
+    crate::base::fuzz::target!(fuzz_dns_queries);
 
     proptest! {
         #[test]

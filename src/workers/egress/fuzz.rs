@@ -27,7 +27,7 @@ fn split(bytes: &[u8]) -> Option<(Parts, &[u8])> {
     Some((request.body(()).ok()?.into_parts().0, &bytes[length..]))
 }
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_http_requests() {
     let origin: Origin = "a.test".parse().unwrap();
     let samples = [
@@ -60,8 +60,9 @@ fn fuzz_http_requests() {
         true
     });
 }
+crate::base::fuzz::target!(fuzz_http_requests);
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_host_names() {
     let samples = [
         "Api.Example.com.:8443",
@@ -84,8 +85,9 @@ fn fuzz_host_names() {
         true
     });
 }
+crate::base::fuzz::target!(fuzz_host_names);
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_model_requests() {
     let samples = [
         r#"{"model":"m","tools":[{"type":"custom","name":"web_fetch","input_schema":{"type":"object"}}],"x_mcp_servers":[{"url":"https://a.test"}]}"#,
@@ -106,8 +108,9 @@ fn fuzz_model_requests() {
         true
     });
 }
+crate::base::fuzz::target!(fuzz_model_requests);
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_scrubbed_answers() {
     const SECRETS: [&str; 2] = ["sk-sk-01/3456789", "6789-6789-6789"];
     let runtime = tokio::runtime::Builder::new_current_thread().build();
@@ -130,3 +133,4 @@ fn fuzz_scrubbed_answers() {
         passed != bytes
     });
 }
+crate::base::fuzz::target!(fuzz_scrubbed_answers);

@@ -178,7 +178,7 @@ mod tests {
         }
     }
 
-    #[test]
+    #[cfg_attr(not(fuzzing), test)]
     fn fuzz_tunnel_openings() {
         let request = b"GET / HTTP/1.1\r\nHost: a.test\r\n\r\n".to_vec();
         crate::base::fuzz::bytes(3000, &[hello("a.test"), request], |bytes| {
@@ -191,6 +191,7 @@ mod tests {
             !names.is_empty()
         });
     }
+    crate::base::fuzz::target!(fuzz_tunnel_openings);
 
     proptest! {
         #[test]

@@ -1,11 +1,8 @@
 //! Just enough of CSS to tell the usual ways of hiding text.
 
-use scraper::{ElementRef, Html, Selector};
+use scraper::ElementRef;
 
 type Rgb = [u8; 3];
-
-/// A page's style rules, in order. Specificity and at-rules are ignored.
-pub struct Sheet(Vec<(Selector, String)>);
 
 /// The style that the text in an element inherits.
 #[derive(Clone, Copy)]
@@ -19,74 +16,6 @@ pub struct Look {
     background: Option<Rgb>,
 }
 
-const PROPERTIES: [&str; 12] = [
-    "display",
-    "visibility",
-    "opacity",
-    "font-size",
-    "color",
-    "background",
-    "left",
-    "top",
-    "text-indent",
-    "height",
-    "width",
-    "overflow",
-];
-
-impl Sheet {
-    pub fn of(page: &Html) -> Self {
-        let elements = page.root_element().descendent_elements();
-        let styles = elements.filter(|element| element.value().name() == "style");
-        let source = without_comments(&styles.flat_map(|style| style.text()).collect::<String>());
-        let (mut rules, mut depth, mut start, mut open) = (Vec::new(), 0_usize, 0, 0);
-        for (at, mark) in source.match_indices(['{', '}', ';']) {
-            match (mark, depth) {
-                ("{", 0) => (open, depth) = (at, 1),
-                ("{", _) => depth += 1,
-                (_, 0) => start = at + 1,
-                ("}", 1) => {
-                    let block = source[open + 1..at].to_ascii_lowercase();
-                    if PROPERTIES.iter().any(|name| block.contains(name))
-                        && let Ok(selector) = Selector::parse(&source[start..open])
-                    {
-                        rules.push((selector, block));
-                    }
-                    (start, depth) = (at + 1, 0);
-                }
-                ("}", _) => depth -= 1,
-                _ => {}
-            }
-        }
-        Self(rules)
-    }
-
-    /// The element's declarations, weakest first.
-    fn declarations(&self, element: ElementRef) -> String {
-        let mut all = String::new();
-        for (attribute, property) in [
-            ("color", "color"),
-            ("text", "color"),
-            ("bgcolor", "background"),
-        ] {
-            all.extend(
-                element
-                    .attr(attribute)
-                    .map(|value| format!("{property}:{value};")),
-            );
-        }
-        for (_, block) in self
-            .0
-            .iter()
-            .filter(|(selector, _)| selector.matches(&element))
-        {
-            all.extend([block, ";"]);
-        }
-        all.push_str(&without_comments(element.attr("style").unwrap_or("")));
-        all.to_ascii_lowercase().replace("!important", "")
-    }
-}
-
 impl Look {
     pub const PAGE: Self = Self {
         gone: None,
@@ -97,8 +26,7 @@ impl Look {
     };
 
     /// The look inside `element`, a child of what has this look.
-    pub fn inside(mut self, element: ElementRef, sheet: &Sheet) -> Self {
-        let declarations = sheet.declarations(element);
+    pub fn inside(mut self, element: ElementRef, declarations: &str) -> Self {
         let value = |names: &[&str]| {
             let mut pairs = declarations
                 .rsplit(';')
@@ -159,15 +87,6 @@ impl Look {
             .or(self.tiny.then_some("tiny letters"))
             .or(blends.then_some("colour of the background"))
     }
-}
-
-fn without_comments(source: &str) -> String {
-    let (mut kept, mut rest) = (String::new(), source);
-    while let Some((before, comment)) = rest.split_once("/*") {
-        kept.push_str(before);
-        rest = comment.split_once("*/").map_or("", |(_, after)| after);
-    }
-    kept + rest
 }
 
 fn pixels(value: &str) -> Option<f32> {

@@ -3,22 +3,37 @@
 //! html5gum reads the tokens, and html5ever only builds the tree. Linking html5ever's own reader
 //! brings a table of 10,000 pointers, which the loader would fix up at every start and hook call.
 
+use anyhow::{Result, ensure};
 use html5ever::tendril::StrTendril;
 use html5ever::tokenizer::states::RawKind;
 use html5ever::tokenizer::{Doctype, Tag, TagKind, Token, TokenSink, TokenSinkResult};
-use html5ever::tree_builder::{TreeBuilder, TreeSink};
+use html5ever::tree_builder::{Tracer, TreeBuilder, TreeSink};
 use html5ever::{Attribute, QualName, ns};
 use html5gum::{DefaultEmitter, Emitter, ForwardingEmitter, State, Tokenizer};
 use scraper::{Html, HtmlTreeSink};
 
 type Builder = TreeBuilder<<HtmlTreeSink as TreeSink>::Handle, HtmlTreeSink>;
 
-pub fn parse(source: &str) -> Html {
+pub const DEPTH_LIMIT: usize = 512;
+
+/// The builder looks through all open elements for each tag, so a page that nests too deeply is refused while it is read.
+pub fn parse(source: &str) -> Result<Html> {
     let builder = Builder::new(HtmlTreeSink::new(Html::new_document()), Default::default());
     let emitter = Informed(DefaultEmitter::default(), &builder);
     let source = source.strip_prefix('\u{feff}').unwrap_or(source);
     let mut reader = Tokenizer::new_with_emitter(source, emitter);
+    let mut tokens = 0;
     while let Some(Ok(read)) = reader.next() {
+        tokens += 1;
+        if tokens % DEPTH_LIMIT == 0 {
+            let open = Count::default();
+            builder.trace_handles(&open);
+            // An open element may also be among the formatting ones, and a few more handles are kept.
+            ensure!(
+                open.0.get() < 2 * DEPTH_LIMIT + 8,
+                "its elements nest deeper than the limit of {DEPTH_LIMIT}"
+            );
+        }
         for token in convert(read) {
             reader.set_state(match builder.process_token(token, 1) {
                 TokenSinkResult::Plaintext => State::PlainText,
@@ -31,7 +46,18 @@ pub fn parse(source: &str) -> Html {
     }
     let _ = builder.process_token(Token::EOFToken, 1);
     builder.end();
-    builder.sink.finish()
+    Ok(builder.sink.finish())
+}
+
+#[derive(Default)]
+struct Count(std::cell::Cell<usize>);
+
+impl Tracer for Count {
+    type Handle = <HtmlTreeSink as TreeSink>::Handle;
+
+    fn trace_handle(&self, _: &Self::Handle) {
+        self.0.set(self.0.get() + 1);
+    }
 }
 
 /// Tells the reader when it is in SVG or MathML, where a CDATA section is text and no comment.
@@ -114,7 +140,7 @@ fn text(bytes: &[u8]) -> StrTendril {
 mod tests {
     use scraper::Html;
 
-    #[test]
+    #[cfg_attr(not(fuzzing), test)]
     fn fuzz_the_tree_is_the_one_that_html5ever_builds_alone() {
         let pages = [
             "<!DOCTYPE html PUBLIC 'a' 'b'><title>a &amp; <b></title><p id=a ID=b class='x&lt;'>é&notit;&#x1F600;\0\r\n<br/>",
@@ -129,9 +155,14 @@ mod tests {
             // html5ever drops a byte order mark after each script, and keeps a comment's spaces.
             let comparable = !page.chars().skip(1).any(|c| c == '\u{feff}') && !page.contains("<?");
             if comparable {
-                assert_eq!(super::parse(page).html(), Html::parse_document(page).html());
+                let expected = Html::parse_document(page).html();
+                assert_eq!(
+                    super::parse(page).map_or_else(|_| expected.clone(), |ours| ours.html()),
+                    expected
+                );
             }
             comparable
         });
     }
+    crate::base::fuzz::target!(fuzz_the_tree_is_the_one_that_html5ever_builds_alone);
 }

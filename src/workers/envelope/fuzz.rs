@@ -6,7 +6,7 @@ const PAGE: &str = "<style>/* c */ .a, p>b {color:#fff;background:rgb(255, 255, 
     @media x {i{opacity:0}}</style><p class=a style='left:-999px;height:0 !important;color:#a0b1c2'>\
     a\u{200b}b\u{e0041}<!-- c --><a href=x title=y>é</a><pre hidden> z</pre>";
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_documents() {
     let email = format!(
         "From: =?utf-8?q?Jos=C3=A9?= <a@example.com>\nContent-Type: multipart/alternative; boundary=b\n\n\
@@ -28,3 +28,4 @@ fn fuzz_documents() {
         accepted
     });
 }
+crate::base::fuzz::target!(fuzz_documents);

@@ -4,9 +4,10 @@ use anyhow::{Result, ensure};
 use scraper::{ElementRef, Node};
 
 use super::Document;
-use super::css::{Look, Sheet};
+use super::css::Look;
+use super::dom::DEPTH_LIMIT;
+use super::styles::Sheet;
 
-const DEPTH_LIMIT: usize = 512;
 const BLOCKS: &str = "address article aside blockquote br dd div dt figcaption footer form h1 h2 h3 h4 \
                       h5 h6 header hr li main nav p pre section summary table title tr";
 
@@ -18,7 +19,7 @@ struct Walk<'a> {
 }
 
 pub fn add(document: &mut Document, source: &str) -> Result<()> {
-    let page = super::dom::parse(source);
+    let page = super::dom::parse(source)?;
     for comment in page.tree.values().filter_map(Node::as_comment) {
         document.hide("comment", comment);
     }
@@ -45,7 +46,7 @@ impl Walk<'_> {
             "its elements nest deeper than the limit of {DEPTH_LIMIT}"
         );
         let name = element.value().name();
-        let look = outer.inside(element, &self.sheet);
+        let look = outer.inside(element, &self.sheet.declarations(element)?);
         let verbatim = verbatim || name == "pre";
         let is_block = BLOCKS.split(' ').any(|block| block == name);
         if is_block {

@@ -11,6 +11,7 @@ mod fuzz;
 mod html;
 mod pdf;
 mod sheet;
+mod styles;
 pub mod worker;
 
 use std::io::Read;

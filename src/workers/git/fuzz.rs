@@ -12,7 +12,7 @@ fn packets(lines: &[&str]) -> String {
     lines.iter().map(packet).collect()
 }
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_git_wire() {
     let first = "A A refs/heads/año\0 report-status side-band-64k push-options";
     let samples = [
@@ -33,8 +33,9 @@ fn fuzz_git_wire() {
         true
     });
 }
+crate::base::fuzz::target!(fuzz_git_wire);
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_git_commits() {
     let folder = tempfile::tempdir().unwrap();
     let batch = in_repository(folder.path(), "echo HEAD | git cat-file --batch");
@@ -49,3 +50,31 @@ fn fuzz_git_commits() {
         walk.unknown.is_empty()
     });
 }
+crate::base::fuzz::target!(fuzz_git_commits);
+
+#[cfg_attr(not(fuzzing), test)]
+fn fuzz_git_trees() {
+    let entry = |head: &str, id: u8| [head.as_bytes(), &[0], &[id; 20]].concat();
+    let samples = [
+        [entry("100644 a", 1), entry("40000 b", 0x11)].concat(),
+        entry("120000 é", 2),
+    ];
+    crate::base::fuzz::bytes(3000, &samples, |bytes| {
+        let (mut trees, mut changes, id) = (
+            super::trees::Trees::default(),
+            super::trees::Changes::default(),
+            "11".repeat(20),
+        );
+        trees.add(&id, &samples[1]);
+        trees.add(&"22".repeat(20), bytes);
+        trees.compare(Some(&"22".repeat(20)), Some(&id), "", &mut changes);
+        assert!(
+            !changes.is_complete
+                || bytes == samples[1]
+                || !changes.paths.is_empty()
+                || bytes.len() > 20
+        );
+        changes.is_complete
+    });
+}
+crate::base::fuzz::target!(fuzz_git_trees);

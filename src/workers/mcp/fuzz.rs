@@ -6,7 +6,7 @@ use super::json;
 use super::message::Message;
 use super::results::Marker;
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_mcp_messages() {
     let samples = [
         r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"t","arguments":{"a":"\":","b":[{}]},"_meta":{}}}"#,
@@ -37,3 +37,4 @@ fn fuzz_mcp_messages() {
         accepted
     });
 }
+crate::base::fuzz::target!(fuzz_mcp_messages);

@@ -6,7 +6,7 @@ use super::{Context, analyse};
 use crate::base::fuzz;
 use crate::policy::findings::Class;
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_shell_commands() {
     let tables = [
         include_str!("../../../tests/hook/commands/harmless.txt"),
@@ -28,3 +28,4 @@ fn fuzz_shell_commands() {
         true
     });
 }
+crate::base::fuzz::target!(fuzz_shell_commands);

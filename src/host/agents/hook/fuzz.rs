@@ -7,7 +7,7 @@ use super::protocol::Protocol;
 use super::wire::{self, Message};
 use super::{actions, results};
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_hook_calls() {
     let samples = [
         r#"{"cwd":"/none","tool_name":"Bash","tool_input":{"command":"cat a/{b,c}* > ~/d"},"error":"é"}"#,
@@ -44,8 +44,9 @@ fn fuzz_hook_calls() {
         true
     });
 }
+crate::base::fuzz::target!(fuzz_hook_calls);
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_other_agents_calls() {
     let samples = [
         r#"{"cwd":"/none","tool_name":"apply_patch","tool_input":{"command":"*** Add File: a\n+x\n*** Delete File: b 'c"}}"#,
@@ -70,3 +71,4 @@ fn fuzz_other_agents_calls() {
         decidable.count() > 0
     });
 }
+crate::base::fuzz::target!(fuzz_other_agents_calls);

@@ -40,18 +40,20 @@ fn fuzz_project_file(name: &str, sample: &str) {
     });
 }
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_project_toml() {
     fuzz_project_file("blindado.toml", TOML);
 }
+crate::base::fuzz::target!(fuzz_project_toml);
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_project_blocks() {
     let sample = include_str!("../../../../tests/policy/team.policy");
     fuzz_project_file("team.policy", sample);
 }
+crate::base::fuzz::target!(fuzz_project_blocks);
 
-#[test]
+#[cfg_attr(not(fuzzing), test)]
 fn fuzz_hook_questions() {
     let policy = Owner::new().load("--allow-host docs.example.com");
     let samples = [
@@ -79,3 +81,49 @@ fn fuzz_hook_questions() {
         true
     });
 }
+crate::base::fuzz::target!(fuzz_hook_questions);
+
+/// Whatever a worker sends is refused, or is something that the policy can decide.
+#[cfg_attr(not(fuzzing), test)]
+fn fuzz_messages_of_workers() {
+    use crate::workers::monitor::{Ask, Call};
+    use crate::workers::{egress::privileged, hook, mcp};
+    let policy = Owner::new().load("--allow-host docs.example.com");
+    let samples = [
+        r#"{"Gate":{"Authorize":[{"connect":{"host":"a.test","port":1}},{"lines":["a"],"payload_digest":""}]}}"#,
+        r#"{"Gate":{"Report":{"Connection":{"endpoint":{"host":"[::1]","port":1},"inspected":true,"sent":1,"received":2}}}}"#,
+        r#"{"Dial":{"endpoint":{"host":"a.test","port":443},"plain_http":false}}"#,
+        r#"{"Own":{"Unpack":{"updates":[{"name":"a","old":null,"new":"b"}],"shallow":[],"options":[],"capabilities":[]}}}"#,
+        r#"{"Own":{"Seen":["tool",{"sha256":"","definition":{"a":[1]}}]}}"#,
+        r#"{"Ok":[{"ask":{"actions":[{"shell":{"command":"a","cwd":"/"}}],"never_ask":true}},[{"findings":[{"class":"send","what":"",
+        "target":{"Request":{"method":"PUT","url":"https://a.test/"}}}],"commands":["a"],"reads":["../b"],"writes":[],"deletes":[""],
+        "uncollapsed":{"reads":[],"writes":[],"deletes":[]}}]]}"#,
+    ];
+    crate::base::fuzz::bytes(3000, &samples, |bytes| {
+        use crate::host::workers::decode;
+        let call = decode::<Call<privileged::Step>>(bytes);
+        let mut actions = match &call {
+            Ok(Call::Gate(Ask::Authorize(action, _) | Ask::Decide(action))) => {
+                vec![action.clone().into_owned()]
+            }
+            _ => Vec::new(),
+        };
+        let findings = decode::<hook::Findings>(bytes);
+        if let Ok(Ok((hook::Message::Ask(ask), analyses))) = &findings {
+            for (mut action, analysis) in ask.actions.iter().cloned().zip(analyses) {
+                if let crate::policy::Action::Shell(command) = &mut action {
+                    command.analysis = Some(analysis.clone());
+                }
+                actions.push(action);
+            }
+        }
+        for decision in actions
+            .iter()
+            .map(|action| policy.decide(action, &State::default()))
+        {
+            assert!(decision.verdict == Verdict::Permit || !decision.reason.is_empty());
+        }
+        call.is_ok() || findings.is_ok() || decode::<Call<mcp::worker::Step>>(bytes).is_ok()
+    });
+}
+crate::base::fuzz::target!(fuzz_messages_of_workers);

@@ -7,3 +7,6 @@ mod request;
 pub use caller::Caller;
 pub use dial::Dial;
 pub use request::{Attribute, Named, New, Request, Subject, TimeForm};
+
+#[cfg(test)]
+mod fuzz;

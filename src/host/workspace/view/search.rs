@@ -34,6 +34,15 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
         &store.with_file_name("untracked-sources"),
         remember,
     ));
+    // A folder that is only shown may be a whole toolchain or a data set.
+    let is_telling = |path: &Path| {
+        content::has_telling_name(&path.file_name().unwrap_or_default().to_string_lossy())
+    };
+    files.retain(|path| {
+        path.starts_with(&policy.subject.project)
+            || is_telling(path)
+            || relative(survey, path).iter().count() <= 2
+    });
     files.retain(|path| {
         !policy.is_for_development(path, None) && !policy.allowed_secrets.contains(path)
     });

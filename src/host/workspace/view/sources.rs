@@ -32,9 +32,9 @@ pub fn untracked(policy: &Policy, survey: &Survey, store: &Path, remember: bool)
             u128::from_le_bytes(hash.as_bytes().as_chunks().0[0])
         });
         let names = key.and_then(|key| known.remove(&key)).unwrap_or_else(|| {
-            let repo = survey
-                .repo_of(folder)
-                .filter(|repo| repo.git_dir.join("index").exists());
+            let repo = survey.repo_of(folder).filter(|repo| {
+                folder.starts_with(&policy.subject.project) && repo.git_dir.join("index").exists()
+            });
             let inside = folder.join("-");
             let repo =
                 repo.filter(|_| !harmless::is_in_git(&inside) && !policy.is_build_output(&inside));

@@ -173,7 +173,7 @@ mod tests {
     use super::*;
     use crate::workers::net::basic;
 
-    #[test]
+    #[cfg_attr(not(fuzzing), test)]
     fn fuzz_credential_headers() {
         let basic = format!("Basic {}", BASE64_STANDARD.encode("x:placeholder"));
         crate::base::fuzz::text(2000, &["Bearer placeholder", &basic], |value| {
@@ -186,6 +186,7 @@ mod tests {
             form.is_some()
         });
     }
+    crate::base::fuzz::target!(fuzz_credential_headers);
 
     #[test]
     fn a_header_is_ours_only_if_it_holds_the_placeholder_alone() {

@@ -185,7 +185,7 @@ mod tests {
 
     use super::*;
 
-    #[test]
+    #[cfg_attr(not(fuzzing), test)]
     fn fuzz_token_requests() {
         let runtime = tokio::runtime::Builder::new_current_thread().build();
         let runtime = runtime.unwrap();
@@ -205,4 +205,5 @@ mod tests {
             checked.is_some()
         });
     }
+    crate::base::fuzz::target!(fuzz_token_requests);
 }

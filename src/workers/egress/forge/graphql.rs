@@ -229,7 +229,7 @@ mod tests {
         assert!(read(format!("{{...f0}} {doubling} fragment f25 on Q {{a}}")).is_err());
     }
 
-    #[test]
+    #[cfg_attr(not(fuzzing), test)]
     fn fuzz_graphql_requests() {
         let query = r#"query Q($a: String = "x") { b(c: $a, d: {e: [1]}) { ...f ... on T { g } } } fragment f on T { h: i }"#;
         let samples = [
@@ -249,4 +249,5 @@ mod tests {
             },
         );
     }
+    crate::base::fuzz::target!(fuzz_graphql_requests);
 }

@@ -57,7 +57,7 @@ fn encode(text: &str) -> String {
 mod tests {
     use super::*;
 
-    #[test]
+    #[cfg_attr(not(fuzzing), test)]
     fn fuzz_mirrored_headers() {
         let schema = serde_json::json!({"inputSchema": {"properties": {
             "a": {"x-mcp-header": "A"}, "b": {"properties": {"c": {"x-mcp-header": "C"}}}}}});
@@ -76,6 +76,7 @@ mod tests {
             headers.len() > 2
         });
     }
+    crate::base::fuzz::target!(fuzz_mirrored_headers);
 
     #[test]
     fn a_value_cannot_leave_its_header() {

@@ -82,7 +82,7 @@ impl Events {
 mod tests {
     use super::*;
 
-    #[test]
+    #[cfg_attr(not(fuzzing), test)]
     fn fuzz_event_streams() {
         let sample = "id: 1\r\nevent: message\nretry: 20\rdata: {\rdata:}\r\n\r\n: c\ndata: é\n\n";
         crate::base::fuzz::bytes(2000, &[sample], |stream| {
@@ -96,6 +96,7 @@ mod tests {
             !whole.0.is_empty()
         });
     }
+    crate::base::fuzz::target!(fuzz_event_streams);
 
     #[test]
     fn events_are_the_same_however_the_stream_is_cut() {
