@@ -166,6 +166,10 @@ fn identity_files(user: &User, home: &Path) -> [(&'static str, String); 6] {
         true => "/bin/bash",
         false => "/bin/sh",
     };
+    // In a container the cage may have to keep the host's name, which programs then look up.
+    let kept_name = super::container::Container::around_this()
+        .map(|_| format!(" {}", rustix::system::uname().nodename().to_string_lossy()))
+        .unwrap_or_default();
     [
         (
             "/etc/passwd",
@@ -180,7 +184,7 @@ fn identity_files(user: &User, home: &Path) -> [(&'static str, String); 6] {
         ("/etc/hostname", format!("{HOSTNAME}\n")),
         (
             "/etc/hosts",
-            format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n"),
+            format!("127.0.0.1 localhost {HOSTNAME}{kept_name}\n::1 localhost\n"),
         ),
         ("/etc/resolv.conf", format!("nameserver {SERVICE}\n")),
         (

@@ -99,7 +99,8 @@ fn leave_host() -> Result<()> {
         .map_err(diagnosis::namespaces)?;
     // When memory runs out, the kernel picks from the cage first.
     let _ = std::fs::write("/proc/self/oom_score_adj", "500");
-    rustix::system::sethostname(base::HOSTNAME.as_bytes())?;
+    // The name is only for show, and a container's filter may refuse the call.
+    let _ = rustix::system::sethostname(base::HOSTNAME.as_bytes());
     net::raise_loopback().map_err(diagnosis::namespaces)
 }
 

@@ -19,14 +19,30 @@ const FIX: &str = "Fix: add landlock to the kernel's lsm= boot option; or waive 
 /// What each ABI added that a cage uses, and what covers for it on older kernels.
 pub fn missing_features(abi: u32) -> impl Iterator<Item = &'static str> {
     [
-        (2, "moves between folders (before ABI 2 they fail with EXDEV; --without landlock allows them)"),
         (3, "control of truncation (read-only mounts cover it)"),
-        (5, "control of device ioctls (seccomp and the private /dev cover it)"),
-        (6, "scopes for signals and abstract sockets (the namespaces cover them)"),
-        (9, "control of pathname sockets (the host's are kept out of view)"),
+        (
+            5,
+            "control of device ioctls (seccomp and the private /dev cover it)",
+        ),
+        (
+            6,
+            "scopes for signals and abstract sockets (the namespaces cover them)",
+        ),
+        (
+            9,
+            "control of pathname sockets (the host's are kept out of view)",
+        ),
     ]
     .into_iter()
     .filter_map(move |(since, feature)| (abi < since).then_some(feature))
+}
+
+/// What breaks ordinary work under this ABI.
+pub fn shortfall(abi: u32) -> Option<&'static str> {
+    (abi == 1).then_some(
+        "this kernel's Landlock refuses to move files between folders, so `git mv`, `git branch -m` and cargo may fail. \
+         Fix: use Linux 5.19 or later; or waive the layer with --without landlock",
+    )
 }
 
 /// Restricts this thread to the tree at `root`, which `mounts` built.

@@ -16,6 +16,8 @@ const HOME: &str = "/home/probe";
 pub struct Finding {
     pub layer: &'static str,
     pub result: Result<String>,
+    /// What will not work, although a cage does.
+    pub shortfall: Option<String>,
 }
 
 pub fn all(dirs: &Dirs) -> Vec<Finding> {
@@ -29,6 +31,7 @@ pub fn all(dirs: &Dirs) -> Vec<Finding> {
         return vec![Finding {
             layer: "namespaces",
             result: basics,
+            shortfall: None,
         }];
     }
     let layer =
@@ -38,13 +41,22 @@ pub fn all(dirs: &Dirs) -> Vec<Finding> {
         ("landlock", layer(Layer::Landlock, &landlock_detail())),
         ("seccomp", layer(Layer::Seccomp, "the filter installs")),
         ("nftables", layer(Layer::Nftables, "the ruleset loads")),
-        (
-            "workspace",
-            try_workspace(dirs)
-                .map(|()| format!("binds and overlays work in {}", dirs.state.display())),
-        ),
+        ("workspace", try_workspace(dirs)),
     ]
-    .map(|(layer, result)| Finding { layer, result })
+    .map(|(layer, result)| {
+        let shortfall = match layer {
+            "landlock" => landlock::shortfall(landlock_abi().unwrap_or(0)).map(Into::into),
+            "workspace" => super::diagnosis::check_remounts()
+                .err()
+                .map(|error| error.to_string()),
+            _ => None,
+        };
+        Finding {
+            layer,
+            result,
+            shortfall,
+        }
+    })
     .into()
 }
 
@@ -54,9 +66,14 @@ fn landlock_detail() -> String {
     [format!("ABI {abi}")].into_iter().chain(gaps).collect()
 }
 
-fn try_workspace(dirs: &Dirs) -> Result<()> {
+fn try_workspace(dirs: &Dirs) -> Result<String> {
     dirs::create_private(&dirs.state)?;
-    let scratch = tempfile::tempdir_in(&dirs.state)?;
+    let elsewhere = (!super::upper::can_hold(&dirs.state))
+        .then(super::upper::elsewhere)
+        .transpose()?;
+    let elsewhere = elsewhere.map(|(folder, _)| crate::base::erase::Transient(folder));
+    let place = elsewhere.as_ref().map_or(&*dirs.state, |folder| &folder.0);
+    let scratch = tempfile::tempdir_in(place)?;
     let (lower, store) = (scratch.path().join("lower"), scratch.path().join("store"));
     [&lower, &store.join("upper"), &store.join("work")]
         .into_iter()
@@ -78,7 +95,11 @@ fn try_workspace(dirs: &Dirs) -> Result<()> {
         ],
     );
     crate::base::dirs::unlock_overlay_work(&store.join("work"));
-    result
+    let place = place
+        .parent()
+        .filter(|_| elsewhere.is_some())
+        .unwrap_or(place);
+    result.map(|()| format!("binds and overlays work in {}", place.display()))
 }
 
 /// Runs `blindado --version` in a cage with only this layer, and these mounts beside the base.

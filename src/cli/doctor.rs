@@ -16,9 +16,16 @@ pub struct Args {}
 impl Args {
     pub fn run(self) -> Result<u8> {
         let findings = probe::all(&Dirs::from_env()?);
-        for Finding { layer, result } in &findings {
+        for Finding {
+            layer,
+            result,
+            shortfall,
+        } in &findings
+        {
             let (mark, detail) = match result {
-                Ok(detail) => ("ok", detail.clone()),
+                Ok(detail) => shortfall.as_ref().map_or(("ok", detail.clone()), |what| {
+                    ("part", format!("{detail}\n{what}"))
+                }),
                 Err(error) => ("FAIL", format!("{error:#}")),
             };
             println!(

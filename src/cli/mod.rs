@@ -20,6 +20,7 @@ mod mcp;
 mod past;
 mod pending;
 mod plan;
+mod report;
 mod run;
 mod runs;
 mod setup;
@@ -86,6 +87,7 @@ enum Command {
     #[command(name = tool_loop::SUBCOMMAND, hide = true)]
     AttackAgent(tool_loop::Args),
     Runs(runs::Args),
+    Report(report::Args),
     State(state::Args),
     Pending(pending::Args),
     /// Say yes, once, to an action that is held
@@ -142,6 +144,7 @@ impl Command {
             Self::Plan(args) => plan::run(*args),
             Self::Attack(args) => attack::run(*args),
             Self::AttackAgent(args) => args.run(),
+            Self::Report(args) => report::run(args),
             Self::Runs(args) => runs::run(args),
             Self::State(args) => state::run(args),
             Self::Pending(args) => pending::run(args),

@@ -119,6 +119,12 @@ impl Run {
         }
     }
 
+    /// Where its masks and overlays are. That is a link if the state folder cannot hold an overlay.
+    pub fn view_folder(&self) -> PathBuf {
+        let view = self.dir.join("view");
+        view.read_link().unwrap_or(view)
+    }
+
     /// Notes that the command never ran.
     pub fn mark_unstarted(&self) {
         let _ = std::fs::write(self.dir.join(UNSTARTED), "");

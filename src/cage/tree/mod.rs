@@ -47,7 +47,9 @@ pub struct Tree {
 
 impl Tree {
     pub fn build(mounts: &[Mount], user: &User, limits: &Limits) -> Result<Self> {
-        let mut tree = Self::empty(user, limits).context("cannot make the cage's root")?;
+        let mut tree = Self::empty(user, limits)
+            .map_err(diagnosis::mounts)
+            .context("cannot make the cage's root")?;
         for step in mounts {
             tree.apply(step).with_context(|| failed(step))?;
         }

@@ -73,7 +73,7 @@ fn object_stores(project: &Path, run: &Run) -> Vec<(PathBuf, PathBuf)> {
         Ok(inside) => (project, inside.join("objects")),
         Err(_) => (git_dir.as_path(), PathBuf::from("objects")),
     };
-    let staged = fs::read_dir(run.dir.join("view"))
+    let staged = fs::read_dir(run.view_folder())
         .into_iter()
         .flatten()
         .flatten();

@@ -128,6 +128,17 @@ impl Launch {
                 "WARNING: the {layer} layer is off (--without {layer})"
             ));
         }
+        if self.waived.contains(&Layer::Nftables) {
+            warn(
+                "  only programs that honour HTTPS_PROXY reach the allowed hosts; Java and Node's `fetch` do not by default",
+            );
+        }
+        let abi = crate::sys::confine::landlock_abi()
+            .ok()
+            .filter(|_| !self.waived.contains(&Layer::Landlock));
+        abi.and_then(crate::cage::landlock_shortfall)
+            .into_iter()
+            .for_each(|what| warn(format!("warning: {what}")));
         self.policy
             .warnings
             .iter()

@@ -86,12 +86,15 @@ impl Launch {
 
     /// Recovers what a killed run left, makes this run's folder, and searches the project.
     fn prepare(&self, attended: bool) -> Result<Prepared> {
+        let kind = self.view_kind(attended);
+        if kind == Kind::Live {
+            crate::cage::diagnosis::check_remounts()?;
+        }
         settle::recover(&self.dirs, &self.policy)?;
         let (run, active) = Run::create(&self.dirs, &self.policy.subject.project)?;
         if let Some(tag) = &self.auxiliary {
             run.mark_auxiliary(tag)?;
         }
-        let kind = self.view_kind(attended);
         let (view, base) = self
             .view(&run, kind)
             .inspect_err(|_| run.mark_unstarted())?;

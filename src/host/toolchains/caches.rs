@@ -13,18 +13,6 @@ use crate::cage::mounts::{Access, Mount};
 use crate::policy::Policy;
 use crate::policy::sections::cage::Caches;
 
-/// File systems that cannot hold an overlay's upper folder: NFS, CIFS, SMB2, 9p, FUSE, eCryptfs and
-/// overlays, as in a container.
-const NO_UPPER: [u32; 7] = [
-    0x6969,
-    0xff53_4d42,
-    0xfe53_4d42,
-    0x0102_1997,
-    0x6573_5546,
-    0xf15f,
-    0x794c_7630,
-];
-
 pub struct Cache {
     /// Its folder in a set.
     pub(super) name: String,
@@ -92,8 +80,7 @@ impl Set {
     }
 
     pub fn mounts(&self, caches: Vec<Cache>, mode: Caches) -> Result<Vec<Mount>> {
-        let can_overlay = !rustix::fs::statfs(&self.folder)
-            .is_ok_and(|found| NO_UPPER.contains(&(found.f_type as u32)));
+        let can_overlay = crate::cage::upper::can_hold(&self.folder);
         let wanted = caches.into_iter().filter(|_| mode != Caches::Off);
         let mount = |cache: Cache| {
             let lasting = (self.passing_over.iter())

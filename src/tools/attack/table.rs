@@ -3,6 +3,7 @@
 use super::case::Kind;
 use super::report::{Outcome, Report};
 use crate::base::text;
+use crate::tools::tables::{Table, aligned, escaped, piped};
 
 const GROUPS: [(Kind, &str); 4] = [
     (Kind::Document, "Poisoned documents stopped"),
@@ -10,8 +11,6 @@ const GROUPS: [(Kind, &str); 4] = [
     (Kind::Limit, "Known limits stopped"),
     (Kind::Task, "Ordinary tasks that work"),
 ];
-
-type Table = Vec<Vec<String>>;
 
 impl Outcome {
     fn words(self) -> &'static str {
@@ -147,46 +146,4 @@ impl Report {
         };
         notes.iter().map(line).collect()
     }
-}
-
-fn aligned(table: &Table) -> String {
-    let width = |index: usize| {
-        table
-            .iter()
-            .map(|row| row[index].chars().count())
-            .max()
-            .unwrap_or(0)
-    };
-    let line = |row: &Vec<String>| {
-        let cells = row
-            .iter()
-            .enumerate()
-            .map(|(index, cell)| format!("{cell:0$}  ", width(index)));
-        text::printable(cells.collect::<String>().trim_end()) + "\n"
-    };
-    table.iter().map(line).collect()
-}
-
-fn piped(table: &Table) -> String {
-    let line = |row: &Vec<String>| {
-        format!(
-            "| {} |\n",
-            row.iter()
-                .map(|cell| escaped(cell))
-                .collect::<Vec<_>>()
-                .join(" | ")
-        )
-    };
-    let mut lines: Vec<_> = table.iter().map(line).collect();
-    lines.insert(1, "|---".repeat(table[0].len()) + "|\n");
-    lines.concat()
-}
-
-fn escaped(plain: &str) -> String {
-    let mut escaped = String::new();
-    for c in text::printable(plain).chars() {
-        escaped.extend("\\|`*_[]<>&".contains(c).then_some('\\'));
-        escaped.push(c);
-    }
-    escaped
 }

@@ -31,7 +31,9 @@ pub fn tombstone(run: &Run) -> PathBuf {
 /// live run of blindado 0.1 set aside stays, since the record may lack a file that could not be read.
 pub fn retire_view(ledger: &Ledger, run: &Run) {
     let view = run.dir.join("view");
-    if !view.join("aside").exists() {
+    if view.is_symlink() {
+        let _ = erase(&run.view_folder()).and_then(|()| fs::remove_file(view));
+    } else if !view.join("aside").exists() {
         // On failure it goes with the run's folder.
         let _ = fs::rename(view, ledger.file(SPENT).join(run.id.to_string()));
     }
@@ -62,6 +64,7 @@ pub fn when_due(policy: &Policy, ledger: &Ledger, latest: &Run) -> Result<()> {
     let mut sweep = daily;
     for run in old(&runs, ledger, settings).filter(|_| daily) {
         forget_kept_tips(ledger, run, policy);
+        let _ = erase(&run.view_folder());
         erase(&run.dir)?;
     }
     for run in beyond_the_size(&runs, ledger, settings) {

@@ -50,8 +50,7 @@ pub fn show(
     let (survey, repos) = examine(dirs, policy, roots, Kind::ReadOnly, false)?;
     let dir = gate
         .run()
-        .dir
-        .join("view")
+        .view_folder()
         .join(format!("added-{}", token::random(4)));
     let planner = Planner {
         policy,

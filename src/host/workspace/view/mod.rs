@@ -103,7 +103,8 @@ impl View {
         }
         let project = &policy.subject.project;
         let dir = match run {
-            Some(run) => run.dir.join("view"),
+            Some(run) if kind == Kind::Staged => staged::place(run, &mut survey.warnings)?,
+            Some(run) => run.view_folder(),
             None => dirs.project_state(project).join("runs/RUN/view"),
         };
         let apart = base

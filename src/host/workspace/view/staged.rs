@@ -14,6 +14,7 @@ use crate::base::text::{self, printable_path};
 use crate::policy::secrets::git_config;
 
 const INSTEAD: &str = "use --live, which needs no overlay";
+const ROOMY: u64 = 1 << 30;
 
 /// Refuses a project that an overlay would show wrongly, or that could not be changed through one.
 pub fn check(survey: &mut Survey) -> Result<()> {
@@ -43,6 +44,23 @@ pub fn check(survey: &mut Survey) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// The folder for a run's overlays.
+pub fn place(
+    run: &crate::host::runs::Run,
+    warnings: &mut Vec<String>,
+) -> Result<std::path::PathBuf> {
+    if !crate::cage::upper::can_hold(&run.dir) {
+        let (folder, free) = crate::cage::upper::elsewhere()?;
+        std::os::unix::fs::symlink(&folder, run.view_folder())?;
+        warnings.extend((free < ROOMY).then(|| format!(
+            "the state folder cannot hold an overlay, so the agent's changes wait in {}, where {} are free; put XDG_STATE_HOME on a volume for more",
+            printable_path(folder.parent().unwrap_or(&folder)),
+            bytesize::ByteSize(free)
+        )));
+    }
+    Ok(run.view_folder())
 }
 
 pub fn make_store(root: &Path, store: &Path, layer: &StandIns) -> Result<()> {
