@@ -10,6 +10,7 @@ import platform
 from collections.abc import Callable
 from pathlib import Path
 
+import agent
 import gateway
 import hook
 import peers
@@ -18,6 +19,7 @@ import workspace
 from harness import Bench, isolate
 
 SUITES: dict[str, Callable[[Bench], None]] = {
+    "agent": agent.run,
     "start": peers.start,
     "network": peers.network,
     "hook": hook.run,
@@ -37,7 +39,7 @@ def machine() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     choices = ", ".join(SUITES)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{choices}, or peers for the first two [all]")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{choices}, or peers for start and network [all]")
     parser.add_argument("--files", type=int, action="append", help="in a large repository [50000 and 500000]")
     parser.add_argument("--effort", type=float, default=1, help="multiplies the number of rounds [1]")
     parser.add_argument("--without", action="append", default=[], choices=peers.OPTIONAL, help="leave out a peer")

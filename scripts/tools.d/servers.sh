@@ -27,5 +27,5 @@ unpacked() {
     rm -rf "$work"
 }
 
-debian systemd-analyze:systemd man:man-db dpkg-shlibdeps:dpkg-dev
+debian jq:jq systemd-analyze:systemd man:man-db dpkg-shlibdeps:dpkg-dev
 unpacked servers . cron uidmap

@@ -10,7 +10,7 @@ pub const URL: &str = "https://git.example.com/app.git";
 pub struct Forge {
     pub world: World,
     server: Server,
-    authority: Authority,
+    pub authority: Authority,
 }
 
 impl Forge {

@@ -4,6 +4,7 @@ mod allow;
 mod approvals;
 mod exposure;
 mod forge;
+mod job;
 mod log;
 mod prompt;
 mod pull;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::{Authority, Request, Run, Server, World, respond};
 use crate::{POST, PUBLISHING};
 
-const KEY: &str = "a key that both sides hold";
+pub const KEY: &str = "a key that both sides hold";
 
 fn sign(key: &str, message: &[u8]) -> String {
     let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()), message);
@@ -18,7 +18,7 @@ fn sign(key: &str, message: &[u8]) -> String {
         .collect()
 }
 
-fn approval(request: &Request, key: &str) -> Vec<u8> {
+pub fn approval(request: &Request, key: &str) -> Vec<u8> {
     let hold: Value = serde_json::from_slice(&request.body).unwrap();
     let [id, digest] = ["id", "digest"].map(|name| hold[name].as_str().unwrap());
     let signature = sign(key, format!("{id}\n{digest}\napprove\nana").as_bytes());

@@ -214,3 +214,26 @@ fn an_interrupted_undo_is_finished_by_the_next() {
         .says("finished the interrupted work");
     assert_eq!(world.bare("ls").stdout, "");
 }
+
+#[test]
+#[ignore = "scripts/test-filesystems runs it"]
+fn on_btrfs_and_xfs_saving_a_file_is_a_reflink() {
+    let world = World::new();
+    world
+        .bare("head -c 200M /dev/urandom > large; cksum large > ../sum")
+        .ok();
+    let free = || {
+        world
+            .bare("sync -f .; df -m --output=avail . | tail -n 1")
+            .ok()
+            .stdout
+            .trim()
+            .parse::<i64>()
+            .unwrap()
+    };
+    let before = free();
+    world.caged(&["--live"], "echo more >> large").ok();
+    assert!(before - free() < 50);
+    blindado(&world, "undo").ok();
+    world.bare("cksum large | cmp - ../sum").ok();
+}

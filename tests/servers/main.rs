@@ -5,6 +5,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod ci;
+mod containers;
 mod dedicated;
 mod journal;
 mod routes;

@@ -47,8 +47,8 @@ pub struct Start {
     pub protected: Vec<PathBuf>,
     #[serde(with = "crate::base::os_paths")]
     pub allowed_secrets: Vec<PathBuf>,
-    /// The files with secrets that could not be masked.
-    #[serde(default, with = "crate::base::os_paths")]
+    /// The files with secrets that could not be masked. They are no part of the stored format.
+    #[serde(skip)]
     pub known: Vec<PathBuf>,
     pub time: Time,
     pub extent: Option<Extent>,

@@ -141,7 +141,11 @@ impl Store {
             tempfile::NamedTempFile::new_in(&incoming)
         })?;
         // The file may have changed since it was first read.
-        let (size, digest) = read_through(file, Some(copy.as_file()))?;
+        let (size, digest) = match rustix::fs::ioctl_ficlone(copy.as_file(), file) {
+            // On btrfs and XFS the copy shares the file's blocks.
+            Ok(()) => read_through(copy.as_file(), None)?,
+            Err(_) => read_through(file, Some(copy.as_file()))?,
+        };
         let mut copy = copy.into_temp_path();
         with_parent(&self.path(&digest), |to| fs::rename(&copy, to))?;
         copy.disable_cleanup(true);

@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+debian mkfs.btrfs:btrfs-progs mkfs.xfs:xfsprogs
