@@ -187,6 +187,7 @@ impl Args {
         let editor = wants_editor
             .then(|| mcp::Editor::find(&here.dirs, &policy))
             .flatten();
+        policy.has_editor = editor.is_some() && !gateways.has("ide");
         env.extend(editor.as_ref().and_then(mcp::Editor::env));
         policy.warnings.append(&mut gateways.warnings);
         policy

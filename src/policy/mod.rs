@@ -119,6 +119,8 @@ pub struct Policy {
     pub configured_hosts: bool,
     /// The agent's own MCP servers that the gateway starts in cages which reach no host.
     pub contained_servers: Vec<String>,
+    /// Whether the server called `ide` is the link to the owner's editor.
+    pub has_editor: bool,
     pub sections: sections::Sections,
     /// What the owner should hear about the configuration, such as an untrusted project file.
     pub warnings: Vec<String>,
@@ -150,6 +152,7 @@ impl Policy {
             host_ports: Vec::new(),
             granted: Vec::new(),
             contained_servers: Vec::new(),
+            has_editor: false,
             configured_hosts: true,
             sections: sections::Sections::default(),
             warnings: Vec::new(),

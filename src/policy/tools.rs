@@ -29,6 +29,9 @@ const LOOKING: &[&str] = &[
     "whoami",
 ];
 
+/// A tool that is called only this, as `git_status` of the server `git` is, reports on something.
+const REPORTS: &[&str] = &["status", "diff", "tree", "blame", "info", "history"];
+
 /// The arguments that say where a request goes.
 const ADDRESSES: &[&str] = &[
     "url", "urls", "href", "link", "host", "hostname", "domain", "endpoint", "address", "site",
@@ -57,6 +60,10 @@ impl Policy {
         let settings = self.sections.mcp.servers.get(server);
         if settings.is_some_and(|settings| settings.has_label(tool, Label::OutwardAction)) {
             return true;
+        }
+        // The editor's link offers only what shows something to the owner.
+        if self.has_editor && server == "ide" {
+            return false;
         }
         let is_labelled = settings.is_some_and(|settings| {
             settings
@@ -132,6 +139,10 @@ fn only_reads(server: &str, tool: &str) -> bool {
     );
     let is_noun =
         |word: &&str| ["issue", "pull", "request", "file", "resources", "prompts"].contains(word);
+    let is_report = rest
+        .iter()
+        .skip(1)
+        .all(|word| matches!(*word, "staged" | "unstaged"));
     let joins = rest
         .iter()
         .any(|word| matches!(*word, "and" | "or" | "then"));
@@ -139,7 +150,11 @@ fn only_reads(server: &str, tool: &str) -> bool {
         && rest
             .into_iter()
             .find(|word| !is_noun(word))
-            .is_some_and(|word| LOOKING.contains(&word))
+            .is_some_and(|word| {
+                LOOKING.contains(&word)
+                    || is_report && REPORTS.contains(&word)
+                    || (server, word) == ("git", "log")
+            })
 }
 
 fn names_an_address(tool: &str, arguments: &Value) -> bool {

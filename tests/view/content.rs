@@ -190,3 +190,48 @@ fn no_file_of_real_projects_is_masked() {
         assert!(masked.is_empty(), "{archive}: {masked:#?}");
     }
 }
+
+#[test]
+fn what_an_agent_wrote_is_not_hidden_from_it_until_the_owner_changes_it() {
+    in_each_view(|world, view| {
+        world.commit();
+        let line = "api_token: x7Gq2LmP9vTz4RbN81cd";
+        world
+            .caged(&[view], &format!("echo {line} > stub.yml"))
+            .ok();
+        world.caged(&[view], "echo 'port: 1' >> stub.yml").ok();
+        world.caged(&[view], "cat stub.yml").ok().prints(line);
+        world.write("stub.yml", "api_token: Zk4w8Qn2Vb7Lx1Tj6Hs3");
+        let hidden = world
+            .caged(&[view], "cat stub.yml; true")
+            .ok()
+            .says("stub.yml looks like a secret");
+        assert!(!hidden.stdout.contains("Zk4w"));
+        assert!(
+            !world
+                .caged(&[view], "true")
+                .ok()
+                .stderr
+                .contains("stub.yml")
+        );
+    });
+}
+
+#[test]
+fn a_name_that_the_agent_puts_in_the_index_unmasks_nothing() {
+    in_each_view(|world, view| {
+        world.commit();
+        let read = "cat notes.txt scratch.py; true";
+        for name in ["notes.txt", "scratch.py"] {
+            world.write(name, "api_token = 'Zk4w8Qn2Vb7Lx1Tj6Hs3'");
+            let forge = format!(
+                "git update-index --add --cacheinfo 100644,$(echo x | git hash-object -w --stdin),{name}"
+            );
+            world.caged(&[view], &forge).ok();
+            world.bare("git ls-files").prints(name);
+        }
+        assert!(!world.caged(&[view], read).ok().stdout.contains("Zk4w"));
+        world.bare("git add notes.txt").ok();
+        world.caged(&[view], read).ok().prints("Zk4w");
+    });
+}

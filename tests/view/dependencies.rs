@@ -56,3 +56,80 @@ fn python_leaves_no_bytecode_in_the_project() {
             .ok();
     });
 }
+
+#[test]
+fn a_new_packages_dependencies_wait_and_the_owners_install_renews_the_copy() {
+    in_each_view(|world, view| {
+        world.write("package.json", "{}");
+        world.write("node_modules/.package-lock.json", "one");
+        let flags = [view, "--dependencies=cage"];
+        let install = "mkdir -p new/node_modules/a; echo x > new/node_modules/a/index.js; echo y > node_modules/caged";
+        world.caged(&flags, install).says("held");
+        assert!(!world.exists("new/node_modules/a/index.js"));
+        world.write("node_modules/.cache/a", "");
+        world.caged(&flags, "cat node_modules/caged").ok();
+        world.write("node_modules/.package-lock.json", "two");
+        world
+            .caged(&flags, "cat node_modules/.package-lock.json")
+            .ok()
+            .prints("two")
+            .says("made anew");
+        world
+            .caged(
+                &["--live", flags[1]],
+                "rm -rf node_modules && ls -A node_modules | wc -l",
+            )
+            .ok()
+            .prints("0");
+        assert!(world.exists("node_modules/.package-lock.json"));
+    });
+}
+
+#[test]
+fn a_link_cannot_stand_in_for_a_folder_that_the_host_trusts() {
+    in_each_view(|world, view| {
+        world.commit();
+        let names = ["__pycache__", ".venv", "node_modules"];
+        let plant = format!(
+            "mkdir other; for name in {}; do ln -s other $name; done",
+            names.join(" ")
+        );
+        world.caged(&[view], &plant).says("held");
+        assert!(names.iter().all(|name| !world.path(name).is_symlink()));
+    });
+}
+
+#[test]
+fn a_source_that_an_install_script_only_compiles_is_edited_freely() {
+    in_each_view(|world, view| {
+        world.write(
+            "package.json",
+            r#"{"scripts": {"prepare": "tsup src/index.ts && node tools/after.js"}}"#,
+        );
+        world.write("src/index.ts", "old\n");
+        world.write("tools/after.js", "old\n");
+        world.caged(&[view], "echo new | tee -a src/index.ts tools/after.js");
+        assert_eq!(
+            [world.read("src/index.ts"), world.read("tools/after.js")],
+            ["old\nnew\n", "old\n"]
+        );
+    });
+}
+
+#[test]
+fn rewriting_an_agents_own_file_or_one_committed_with_other_line_ends_is_no_loss() {
+    in_each_view(|world, view| {
+        world.write(".gitattributes", "*.txt text eol=crlf\n");
+        world.write("committed.txt", "some words of the owner's\r\n".repeat(9));
+        world.commit();
+        world.caged(&[view], "seq 100 > own").ok();
+        world
+            .caged(&[view], "seq 200 300 | tee own > committed.txt")
+            .ok();
+        assert!(
+            ["own", "committed.txt"]
+                .iter()
+                .all(|name| world.read(name).starts_with("200"))
+        );
+    });
+}

@@ -17,7 +17,7 @@ use crate::host::credentials::Pending;
 use crate::host::gate::{Gate, Monitoring};
 use crate::host::workers::{Reply, hand_over};
 use crate::policy::Endpoint;
-use crate::workers::egress::privileged::{Fields, Step};
+use crate::workers::egress::privileged::{Fields, Service, Step};
 use crate::workers::git::wire::Push;
 use crate::workers::link::{ERROR, VALUE};
 use crate::workers::monitor::Call;
@@ -145,7 +145,22 @@ impl Steps {
                 Reply::of(self.pending.lock().unwrap().as_ref().map(Pending::rejected))
             }
             Step::Ssh(name, service, is_version_2) => {
-                Ok(Reply::of(())?.with(credentials.ssh(&name, service, is_version_2, gate).await?))
+                let mut remotes = gate.policy().subject.remotes.iter();
+                ensure!(
+                    remotes.any(|remote| remote.name() == name
+                        && self.monitoring.may_dial(&remote.endpoint)),
+                    "no decision lets the proxy reach this repository"
+                );
+                let mut stream = credentials.ssh(&name, service, is_version_2, gate).await?;
+                // Before a push is permitted, the proxy may only hear the list of refs.
+                if let Some(stream) = stream
+                    .as_mut()
+                    .filter(|_| service == Service::Push && !self.monitoring.has_pushed())
+                {
+                    stream.write_all(b"0000")?;
+                    stream.shutdown(Shutdown::Write)?;
+                }
+                Ok(Reply::of(())?.with(stream))
             }
             Step::IsOwnBranch(repository, update) => Reply::of(branches.has(&repository, &update)),
             Step::NotePush(repository, updates) => {

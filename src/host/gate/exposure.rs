@@ -34,7 +34,7 @@ struct Mark {
 #[derive(Default)]
 pub(super) struct Exposure {
     own: OnceLock<(PathBuf, Sharing)>,
-    /// The marks that were looked at, and those among them that closed this run.
+    /// The marks that were looked at, and those among them that this run inherited.
     seen: Mutex<(Vec<PathBuf>, Vec<PathBuf>)>,
     started: OnceLock<SystemTime>,
 }
@@ -93,7 +93,7 @@ impl Gate {
         }
     }
 
-    /// The owner has said that this run may go on, and so may what it came from.
+    /// The owner has said that this run may go on, and so may the ended runs whose state it has.
     pub(super) fn lift_marks(&self) {
         let closing = std::mem::take(&mut lock(&self.exposure.seen).1);
         for path in closing
@@ -153,12 +153,18 @@ impl Gate {
                     "run {id} has left a mark of a secret that cannot be read (see `blindado state clear`)"
                 )),
             };
+            let is_inherited = !is_beside
+                && mark
+                    .as_ref()
+                    .is_none_or(|mark| mark.sharing.state == sharing.state);
             if mark.is_some_and(|mark| mark.sharing.state.is_none()) && !is_beside {
                 let _ = std::fs::remove_file(&path);
             }
             lock(&self.exposure.seen).0.push(path.clone());
             if let Some(cause) = cause {
-                lock(&self.exposure.seen).1.push(path);
+                lock(&self.exposure.seen)
+                    .1
+                    .extend(is_inherited.then_some(path));
                 self.expose(cause);
             }
         }

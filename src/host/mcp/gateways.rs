@@ -85,6 +85,10 @@ impl Gateways {
             .collect()
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.servers.iter().any(|(own, _)| own == name)
+    }
+
     /// Starts nothing. Takes Claude Code's flags that name servers out of `command`.
     pub fn prepare(
         dirs: &Dirs,

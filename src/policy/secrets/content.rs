@@ -150,7 +150,9 @@ pub fn examine(relative: &Path, bytes: &[u8]) -> Evidence {
                     Evidence::Certain
                 }
                 _ if is_code && !is_literal => Evidence::None,
-                Evidence::Password if is_prose => Evidence::None,
+                Evidence::Password if is_prose || is_code && !has_telling_name(&name) => {
+                    Evidence::None
+                }
                 weight => weight,
             };
             evidence = evidence.max(weight);
@@ -196,9 +198,13 @@ fn by_form(relative: &Path, text: &str) -> Evidence {
         && [".csv", ".tsv"].iter().any(|end| path.ends_with(end))
         && first
             .split([',', ';', '\t'])
-            .any(|column| shapes::is_credential_name(&column.trim_matches('"').replace(' ', "_")));
+            .map(|column| column.trim_matches('"').replace(' ', "_"))
+            .any(|column| column != "token" && shapes::is_credential_name(&column));
     let is_known_form = text.starts_with("# Netscape HTTP Cookie File")
-        || whole.contains("machine ") && whole.contains(" password ") && words().count() < 200
+        || text.lines().any(|line| line.starts_with("machine "))
+            && words().any(|word| word == "login")
+            && words().any(|word| word == "password")
+            && words().count() < 200
         || text.lines().take(50).any(|line| {
             line.split(':').count() == 5
                 && line

@@ -86,7 +86,12 @@ impl Broker {
 
     pub(super) fn remove(&mut self, caller: Caller, at: Named, folder: bool) -> Result<Reply> {
         let Some(place) = self.locate_entry(caller, at)? else {
-            return Ok(Reply::Proceed);
+            return Ok(
+                match folder && self.is_emptied_dependency_folder(caller, at) {
+                    true => Reply::Done,
+                    false => Reply::Proceed,
+                },
+            );
         };
         match (place.is_folder(), folder) {
             _ if place.seen.is_none() => Err(Errno::NOENT),
@@ -98,6 +103,20 @@ impl Broker {
             (false, _) => self.remove_file(caller, &place),
         }?;
         Ok(Reply::Done)
+    }
+
+    /// The cage's own `node_modules` is a mount, which has to stay. `rm -rf node_modules` must succeed all the same.
+    fn is_emptied_dependency_folder(&self, caller: Caller, at: Named) -> bool {
+        let Ok(super::locate::Found::Outside(Ok(path))) = self.locate(caller, at, false) else {
+            return false;
+        };
+        self.names.is_cages_own(&path)
+            && path
+                .parent()
+                .is_some_and(|above| !self.names.is_cages_own(above))
+            && (self.cage.open(&path, OFlags::DIRECTORY)).is_ok_and(|folder| {
+                handles::names(folder.as_fd()).is_ok_and(|names| names.is_empty())
+            })
     }
 
     pub(super) fn remove_file(&mut self, caller: Caller, place: &Place) -> Result<()> {

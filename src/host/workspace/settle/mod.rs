@@ -40,6 +40,7 @@ pub mod stored;
 mod upper;
 mod users;
 mod work;
+mod written;
 
 pub use diff::{Form, changed_lines, unified_diff};
 pub use files::Files;
@@ -48,6 +49,7 @@ pub use node::{Body, Node, Time};
 pub use pack::in_memory;
 pub use past::Past;
 pub use pending::{Flags, Pending};
-pub use recovery::{abandon, needs_recovery, recover};
+pub use recovery::{abandon, has_running, needs_recovery, recover};
 pub use report::{Outcome, lines as held_lines, waiting_in};
 pub use store::Store;
+pub use written::Written;

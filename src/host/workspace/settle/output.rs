@@ -45,7 +45,7 @@ impl<'a> Output<'a> {
                 && !has_tool()
                 && read(&top.join("CACHEDIR.TAG")).is_none()
         };
-        let among_sources = tops
+        let mut among_sources: Vec<_> = tops
             .iter()
             .filter(is_among_sources)
             .map(|top| top.to_path_buf())
@@ -57,12 +57,19 @@ impl<'a> Output<'a> {
             let shared = listed.into_iter().flatten();
             let shared = shared.filter(|name| name.as_bytes().starts_with(b"sharedindex."));
             let indexes = shared.chain(["index".into()]);
-            let tracked = indexes
-                .filter_map(|name| {
-                    index::parse(&read(&git_dir.join(name))?, &work_tree, Some(&tops))
-                })
-                .flat_map(BTreeMap::into_keys);
-            for mut file in tracked {
+            let parsed = indexes.filter_map(|name| {
+                Some(index::parse(
+                    &read(&git_dir.join(name))?,
+                    &work_tree,
+                    Some(&tops),
+                ))
+            });
+            let Some(parsed) = parsed.collect::<Option<Vec<_>>>() else {
+                // With an index that cannot be read, any of them may hold sources.
+                among_sources.extend(tops.iter().map(|top| top.to_path_buf()));
+                continue;
+            };
+            for mut file in parsed.into_iter().flat_map(BTreeMap::into_keys) {
                 if file
                     .file_name()
                     .is_some_and(|name| !name.as_bytes().starts_with(b"."))

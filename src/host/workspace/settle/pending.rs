@@ -161,6 +161,10 @@ impl Pending {
         else {
             return Ok(None);
         };
+        // A run that was given a secret may have put it anywhere. Without the note, its files only get more care.
+        if start.allowed_secrets.is_empty() {
+            let _ = ledger.written().note(&record.changes);
+        }
         let mut held: Vec<_> = record
             .changes
             .iter()

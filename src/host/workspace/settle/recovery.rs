@@ -92,3 +92,9 @@ pub fn abandon(run: &Run) -> Result<bool> {
     text::say(format!("gave up the unread changes of run {}", run.id));
     Ok(true)
 }
+
+/// Whether a run that can write is at work in the project.
+pub fn has_running(project_state: &std::path::Path) -> bool {
+    let ledger = Ledger::at(project_state.to_owned());
+    ledger.unsettled().iter().any(Run::is_active)
+}

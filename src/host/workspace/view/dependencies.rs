@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 
@@ -13,6 +14,7 @@ use crate::base::text::printable_path;
 use crate::base::token;
 use crate::cage::mounts::{Access, Mount};
 use crate::host::config::OnDisk;
+use crate::host::workspace::settle::has_running;
 use crate::policy::Policy;
 
 const LIMIT: usize = 500;
@@ -31,7 +33,7 @@ pub fn is_manifest(path: &Path) -> bool {
 pub fn mounts(
     dirs: &Dirs,
     policy: &Policy,
-    survey: &Survey,
+    survey: &mut Survey,
     run: Option<&Path>,
 ) -> Result<Vec<Mount>> {
     let project = &policy.subject.project;
@@ -56,13 +58,20 @@ pub fn mounts(
         "the project has more than {LIMIT} packages, too many for dependencies = \"cage\""
     );
     let lasting = dirs.project_state(project).join("dependencies");
+    let mut notes = Vec::new();
     let mount = |target: PathBuf| {
         let name = &token::sha256(target.as_os_str().as_encoded_bytes())[..16];
         let mut source = lasting.join(name);
         Folder::open(project)?.make(target.strip_prefix(project)?)?;
         // The owner's own install is the fresher one, once they have made another.
-        let changed = |path: &Path| path.metadata().and_then(|found| found.modified()).ok();
-        if changed(&source.with_extension("seeded")) < changed(&target) {
+        let seeded = changed(&source.with_extension("seeded"));
+        if seeded < installed(&target)
+            && (seeded.is_none() || !has_running(&dirs.project_state(project)))
+        {
+            notes.extend(seeded.map(|_| {
+                let name = printable_path(target.strip_prefix(project).unwrap_or(&target));
+                format!("you have changed {name}, so the cage's own copy is made anew from yours")
+            }));
             copy(&target, &source, policy)
                 .with_context(|| format!("cannot copy {} for the cage", printable_path(&target)))?;
             for secret in survey
@@ -84,7 +93,39 @@ pub fn mounts(
             access: Access::ReadWrite,
         })
     };
-    folders.into_iter().map(mount).collect()
+    let mounts = folders.into_iter().map(mount).collect();
+    survey.warnings.append(&mut notes);
+    mounts
+}
+
+fn changed(path: &Path) -> Option<SystemTime> {
+    path.symlink_metadata()
+        .and_then(|found| found.modified())
+        .ok()
+}
+
+/// When a package manager last wrote to the folder. A tool's cache in it does not count.
+fn installed(folder: &Path) -> Option<SystemTime> {
+    let pythons = folder
+        .join("lib")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten();
+    let records = [
+        ".package-lock.json",
+        ".modules.yaml",
+        ".yarn-integrity",
+        ".yarn-state.yml",
+    ]
+    .map(|name| folder.join(name));
+    let stamps = pythons
+        .map(|python| python.path().join("site-packages"))
+        .chain(records);
+    stamps
+        .filter_map(|path| changed(&path))
+        .max()
+        .or_else(|| changed(folder))
 }
 
 fn copy(from: &Path, to: &Path, policy: &Policy) -> Result<()> {

@@ -140,7 +140,7 @@ impl View {
             && apart.is_none();
         if is_apart && run.is_some() {
             let passing = (!policy.allowed_secrets.is_empty()).then(|| dir.join("dependencies"));
-            let mounts = dependencies::mounts(dirs, policy, &survey, passing.as_deref())?;
+            let mounts = dependencies::mounts(dirs, policy, &mut survey, passing.as_deref())?;
             plan.mounts.retain(|mount| {
                 !mounts
                     .iter()

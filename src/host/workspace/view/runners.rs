@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::base::links::collapse;
 use crate::base::text;
 use crate::policy::Policy;
+use crate::policy::sections::workspace::Dependencies;
 
 const MAX_FILE: u64 = 256 << 10;
 const MAX_NAMED: usize = 200;
@@ -39,6 +40,8 @@ const AUTOMATIC: [&str; 17] = [
 const SCRIPT_ENDS: [&str; 12] = [
     "sh", "bash", "zsh", "fish", "js", "cjs", "mjs", "ts", "py", "rb", "pl", "nix",
 ];
+const ONLY_READ: &str = "babel biome black esbuild eslint exclude files flake8 glob isort mypy ncc prettier rollup ruff \
+    shellcheck swc tsc tsup";
 /// The scripts that `npm install`, pnpm and yarn run unasked.
 pub const INSTALL_SCRIPTS: [&str; 11] = [
     "preinstall",
@@ -139,14 +142,30 @@ pub fn install_commands(manifest: &str) -> String {
     commands
 }
 
+/// Whether a command or a setting may run the files that it names. A compiler or a list of exclusions only reads them.
+fn may_run_files(command: &str) -> bool {
+    let is_lead =
+        |word: &&str| ["", "-", "run", "entry", "npx", "exec", "pnpm", "yarn"].contains(word);
+    let mut words = command.split(|c: char| c.is_whitespace() || "\"':".contains(c));
+    let first = words.find(|word| !is_lead(word)).unwrap_or_default();
+    let has_code = [
+        "config", "plugin", "require", "loader", " -c", " -r", "Success",
+    ];
+    !ONLY_READ.split(' ').any(|program| program == first)
+        || has_code.iter().any(|part| command.contains(part))
+}
+
 fn scripts_in(text: &str, file: &Path, policy: &Policy) -> Vec<PathBuf> {
     let (project, folder) = (&policy.subject.project, file.parent().unwrap_or(file));
     let lines = text
         .lines()
         .filter(|line| !line.trim_start().starts_with('#'));
-    let words = lines.flat_map(|line| {
-        line.split(|c: char| c.is_whitespace() || "\"'=,;:()[]{}&|<>`".contains(c))
-    });
+    let commands = lines.flat_map(|line| line.split([';', '&', '|', '`', '(']));
+    let words = commands
+        .filter(|command| may_run_files(command))
+        .flat_map(|line| {
+            line.split(|c: char| c.is_whitespace() || "\"'=,;:()[]{}&|<>`".contains(c))
+        });
     let words = words.map(|word| {
         word.split_once('/')
             .filter(|(start, _)| start.is_empty() || start.starts_with('$'))
@@ -190,7 +209,41 @@ fn scripts_in(text: &str, file: &Path, policy: &Policy) -> Vec<PathBuf> {
 
 /// Whether the host would take a new file at `path` in the place of one that it trusts.
 pub fn would_stand_in(path: &Path, policy: &Policy) -> bool {
-    is_bytecode(path) || would_shadow(path, policy)
+    is_bytecode(path)
+        || would_shadow(path, policy)
+        || would_redirect(path, policy)
+        || is_stray_dependency(path, policy)
+}
+
+/// A link with the name of one of those folders would make any folder stand in for it.
+fn would_redirect(path: &Path, policy: &Policy) -> bool {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    let ends = [
+        "/__pycache__",
+        "/.venv",
+        "/.direnv",
+        "/node_modules",
+        "/node_modules/.bin",
+        "venv/bin",
+        "/.direnv/bin",
+    ];
+    let project = &policy.subject.project;
+    (ends.iter().any(|end| bytes.ends_with(end.as_bytes()))
+        || bytes.ends_with(b"/venv") && path.parent() == Some(project))
+        && path.starts_with(project)
+}
+
+/// With `dependencies = "cage"`, a dependency folder that the cage has no own of yet must not reach the host either.
+fn is_stray_dependency(path: &Path, policy: &Policy) -> bool {
+    let is_dependency = |relative: &Path| {
+        relative
+            .iter()
+            .any(|name| name == "node_modules" || name == "site-packages")
+    };
+    policy.sections.workspace.dependencies == Dependencies::Cage
+        && path
+            .strip_prefix(&policy.subject.project)
+            .is_ok_and(is_dependency)
 }
 
 /// Python trusts it over the source that a diff shows. Installed packages bring their own.

@@ -2,8 +2,11 @@
 //!
 //! Each verdict is kept under the file's stamp, so a repeat start costs one `statx` for each file.
 
-use std::collections::{BTreeMap, HashMap};
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsStr;
 use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -15,6 +18,7 @@ use super::survey::{Cause, Survey};
 use crate::base::dirs::{self, Dirs};
 use crate::base::text;
 use crate::host::git::{index, objects};
+use crate::host::workspace::settle::Written;
 use crate::policy::Policy;
 use crate::policy::secrets::content::{self, Evidence, SEARCHED};
 
@@ -34,6 +38,10 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
         &store.with_file_name("untracked-sources"),
         remember,
     ));
+    let record = store.with_file_name("found-secrets");
+    let before = found_before(&record);
+    let is_shown = |path: &&PathBuf| survey.root_of(path).is_some() && !survey.is_masked(path);
+    files.extend(before.iter().filter(is_shown).cloned());
     // A folder that is only shown may be a whole toolchain or a data set.
     let is_telling = |path: &Path| {
         content::has_telling_name(&path.file_name().unwrap_or_default().to_string_lossy())
@@ -54,7 +62,8 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
         ));
     }
     let found = examine(&files, survey, &store, remember);
-    let mut readable = Vec::new();
+    let (mut readable, mut hidden) = (Vec::new(), BTreeSet::new());
+    let written = LazyCell::new(|| Written::load(&dirs.project_state(&policy.subject.project)));
     let mut by_repository = BTreeMap::<_, Vec<&Path>>::new();
     for path in found.keys() {
         by_repository
@@ -70,7 +79,15 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
             .unwrap_or_default();
         for path in paths {
             let is_sample = content::is_sample(relative(survey, path));
-            match (tracked.contains_key(path), found[path]) {
+            // The agent can put a masked file's name in the index, but not the hash of its content.
+            let is_tracked = (tracked.get(path))
+                .is_some_and(|entry| !before.contains(path) || is_as_staged(path, entry));
+            let is_agents = || {
+                open_plain(CWD, path, OFlags::NONBLOCK)
+                    .is_ok_and(|file| written.has_file(path, &file.into()))
+            };
+            match (is_tracked, found[path]) {
+                _ if is_agents() => {}
                 (false, _) if policy.is_protected(path, false) && is_read_in_cage(path) => {
                     readable.push(path.to_owned())
                 }
@@ -78,8 +95,10 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
                     if !is_sample
                         || is_left_out_of_git(survey, path)
                             && (evidence == Evidence::Certain
+                                && !content::is_source(&path.to_string_lossy())
                                 || !content::is_fixture(relative(survey, path))) =>
                 {
+                    hidden.insert(path.to_owned());
                     survey.masked.insert(path.to_owned(), Cause::Secret);
                     survey.protected.remove(path);
                 }
@@ -88,7 +107,46 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
             }
         }
     }
+    if remember && hidden != before {
+        let fresh = Vec::from_iter(hidden.difference(&before));
+        let news = fresh.first().map(|first| {
+            let more = match fresh.len() - 1 {
+                0 => "looks like a secret, and is".into(),
+                more => format!("and {more} more look like secrets, and are"),
+            };
+            let name = text::printable_path(relative(survey, first));
+            format!("{name} {more} hidden from the agent; `blindado allow --dev FILE` shows a file")
+        });
+        survey.warnings.extend(news);
+        let names = Vec::from_iter(hidden.iter().map(|path| path.as_os_str().as_bytes()));
+        if let Err(error) = dirs::write_private(&record, &names.join(&0)) {
+            survey.warnings.push(format!(
+                "cannot note the secrets that were found: {error:#}"
+            ));
+        }
+    }
     readable
+}
+
+/// The files that the last start masked for their content.
+fn found_before(record: &Path) -> BTreeSet<PathBuf> {
+    let stored = text::read_bytes(record, 64 << 20).unwrap_or_default();
+    let names = stored
+        .split(|byte| *byte == 0)
+        .filter(|name| !name.is_empty());
+    names.map(|name| OsStr::from_bytes(name).into()).collect()
+}
+
+fn is_as_staged(path: &Path, entry: &index::Tracked) -> bool {
+    text::read_bytes(path, LARGEST).is_ok_and(|bytes| {
+        objects::object_id(
+            "blob",
+            bytes.len() as u64,
+            &bytes[..],
+            entry.object_id.len(),
+        )
+        .is_ok_and(|id| id == entry.object_id)
+    })
 }
 
 /// Takes the mask off each key or `.env` among a project's tests that is just as git has it. The tests need it, and
@@ -107,17 +165,7 @@ fn spare_fixtures(policy: &Policy, survey: &mut Survey) {
         .into_values()
         .filter_map(|paths| index::read(survey.repo_of(paths[0])?, &paths).ok());
     let is_unchanged = |(path, entry): &(PathBuf, index::Tracked)| {
-        let id = |bytes: Vec<u8>| {
-            objects::object_id(
-                "blob",
-                bytes.len() as u64,
-                &bytes[..],
-                entry.object_id.len(),
-            )
-            .ok()
-        };
-        survey.masked.contains_key(path)
-            && text::read_bytes(path, SEARCHED).ok().and_then(id).as_ref() == Some(&entry.object_id)
+        survey.masked.contains_key(path) && is_as_staged(path, entry)
     };
     survey.fixtures = tracked
         .flatten()

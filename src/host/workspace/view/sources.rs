@@ -49,6 +49,7 @@ pub fn untracked(policy: &Policy, survey: &Survey, store: &Path, remember: bool)
         });
         folders.push((key, folder, names));
     }
+    let mut is_sure = true;
     for places in unsure.values() {
         let paths = Vec::from_iter(
             places
@@ -59,6 +60,7 @@ pub fn untracked(policy: &Policy, survey: &Survey, store: &Path, remember: bool)
         let tracked = survey.repo_of(&paths[0]).and_then(|repo| {
             index::read(repo, &Vec::from_iter(paths.iter().map(PathBuf::as_path))).ok()
         });
+        is_sure &= tracked.is_some();
         for &at in places {
             let (_, folder, names) = &mut folders[at];
             names.retain(|name| {
@@ -72,7 +74,7 @@ pub fn untracked(policy: &Policy, survey: &Survey, store: &Path, remember: bool)
         }
     }
     // A store that cannot be written only makes the next start slower.
-    if remember && !unsure.is_empty() {
+    if remember && is_sure && !unsure.is_empty() {
         let settled = folders
             .iter()
             .filter_map(|(key, _, names)| Some(((*key)?, names)));

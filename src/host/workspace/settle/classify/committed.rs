@@ -10,6 +10,7 @@ use super::losses::DELETES;
 use super::repositories::{self, Repositories, Repository};
 use super::{Facts, When};
 use crate::base::text;
+use crate::host::git::objects::object_id;
 use crate::host::git::refs::Kind;
 use crate::host::git::{Repo, index};
 use crate::host::workspace::settle::git::{Blob, FILE_LIMIT, MOST_SOUGHT, Owners};
@@ -165,6 +166,15 @@ fn held_by(
 ) -> Result<Vec<usize>> {
     let blob = |at: &usize| Some((*at, old_blob(&changes[*at], facts, repo, repository)?));
     let (mut left, mut held): (Vec<_>, _) = (asked.iter().filter_map(blob).collect(), Vec::new());
+    // git stores a text with LF that it checks out with CRLF.
+    let id_with_lf = |at: usize| {
+        let bytes = facts
+            .store
+            .bytes(changes[at].before.as_ref()?, FILE_LIMIT)?;
+        let text = String::from_utf8(bytes).ok()?.replace("\r\n", "\n");
+        let digits = repository.probe.digits;
+        object_id("blob", text.len() as u64, text.as_bytes(), digits).ok()
+    };
     for commit in commits {
         if left.is_empty() {
             break;
@@ -184,8 +194,13 @@ fn held_by(
             .ask_text("g cat-file --batch-check='%(objectname)'", questions)?;
         let mut ids = ids.lines();
         held.extend(
-            left.extract_if(.., |(_, blob)| ids.next() == Some(&blob.id))
-                .map(|(at, _)| at),
+            left.extract_if(.., |(at, blob)| {
+                ids.next().is_some_and(|id| {
+                    id == blob.id
+                        || id.len() == blob.id.len() && id_with_lf(*at).as_deref() == Some(id)
+                })
+            })
+            .map(|(at, _)| at),
         );
     }
     held.sort_unstable();

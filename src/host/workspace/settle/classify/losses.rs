@@ -1,5 +1,6 @@
 //! Changes by which the owner would lose something.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 
 use super::Facts;
@@ -7,6 +8,7 @@ use super::likeness::{self, Overlap};
 use super::repositories::Repositories;
 use crate::host::git::roles::Role;
 use crate::host::workspace::settle::databases::HEADER;
+use crate::host::workspace::settle::ledger::Ledger;
 use crate::host::workspace::settle::node::{Body, Node};
 use crate::host::workspace::settle::record::{Area, Change};
 use crate::policy::{Action, State, Verdict};
@@ -95,7 +97,13 @@ pub fn hold(
             .into_iter()
             .for_each(|at| changes[at].hold_for(&reason));
     }
-    replaced.retain(|at| changes[*at].hold.is_none() && is_replaced(&changes[*at], facts));
+    let written = LazyCell::new(|| Ledger::of(facts.run).written());
+    replaced.retain(|at| {
+        let change = &changes[*at];
+        change.hold.is_none()
+            && is_replaced(change, facts)
+            && !(change.before.iter()).any(|old| written.has(&change.path, old))
+    });
     let restorable =
         super::committed::restorable(changes, &replaced, facts, repositories).unwrap_or_default();
     for at in replaced.into_iter().filter(|at| !restorable.contains(at)) {
@@ -212,7 +220,7 @@ fn is_replaced(change: &Change, facts: &Facts) -> bool {
             .as_encoded_bytes()
             .ends_with(end.as_bytes())
     });
-    if is_made || is_databases || old < SMALLEST_WRITTEN {
+    if is_made || is_databases || change.contested || old < SMALLEST_WRITTEN {
         return false;
     }
     match read(&change.before).zip(read(&change.after)) {
