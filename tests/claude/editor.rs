@@ -24,7 +24,7 @@ fn editor(world: &World) -> Arc<Mutex<Vec<Value>>> {
     let (seen, project) = (calls.clone(), world.project.clone());
     std::thread::spawn(move || {
         for stream in listener.incoming().flatten() {
-            #[expect(clippy::result_large_err, reason = "the library chooses the type")]
+            #[allow(clippy::result_large_err, reason = "the library chooses the type")]
             let check = |request: &Request, response: Response| {
                 assert_eq!(request.headers()["x-claude-code-ide-authorization"], TOKEN);
                 Ok(response)

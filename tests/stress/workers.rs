@@ -16,8 +16,7 @@ const WORKERS: [&str; 4] = [
     "blindado-index",
 ];
 const FETCH: &str = "curl -fsS -m 60 --noproxy '*' http://a.test/";
-const HOOK: &str =
-    r#"echo '{"tool_name": "Bash", "tool_input": {"command": "sudo true"}}' | blindado hook"#;
+const HOOK: &str = r#"echo '{"tool_name": "Bash", "tool_input": {"command": "git push --force origin main"}}' | blindado hook"#;
 const MCP: &str = r#"echo '{"jsonrpc": "2.0", "method": "hello"}' | blindado mcp connect echo"#;
 
 /// A live run in which every kind of worker has started.

@@ -342,7 +342,7 @@ fn is_mixed(value: &str) -> bool {
 pub(super) fn is_random(value: &str) -> bool {
     value.len() >= 16
         && churn(value) >= 33
-        && value.bytes().filter(u8::is_ascii_digit).count() >= 1 + usize::from(value.len() < 24)
+        && value.bytes().filter(u8::is_ascii_digit).count() > usize::from(value.len() < 24)
 }
 
 fn has_random_end(address: &str) -> bool {

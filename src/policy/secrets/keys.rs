@@ -28,7 +28,7 @@ pub fn has_private_block(text: &str) -> bool {
         after
             .split(['\n', '\r', '\\', ' ', '"'])
             .take(400)
-            .any(|word| is_body(word))
+            .any(&is_body)
     };
     MARKERS
         .iter()

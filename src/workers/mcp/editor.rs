@@ -52,11 +52,14 @@ pub struct Link {
     pub token: String,
 }
 
+#[allow(
+    clippy::result_large_err,
+    reason = "a refusal is a message too, and no larger than one that passes"
+)]
 impl Link {
     /// Relays between the agent and the editor, until either hangs up.
     pub async fn serve(&self, agent: TcpStream, editor: TcpStream) -> Result<()> {
         let limits = Some(WebSocketConfig::default().max_message_size(Some(MAX_MESSAGE)));
-        #[expect(clippy::result_large_err, reason = "the library chooses the type")]
         let agree = |_: &Request, mut response: Response| {
             response.headers_mut().insert(PROTOCOL.0, PROTOCOL.1);
             Ok(response)

@@ -64,10 +64,6 @@ impl Ledger {
         }
     }
 
-    pub fn written(&self) -> super::Written {
-        super::Written::load(&self.dir)
-    }
-
     pub fn file(&self, name: &str) -> PathBuf {
         self.dir.join(name)
     }

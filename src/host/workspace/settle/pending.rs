@@ -163,7 +163,7 @@ impl Pending {
         };
         // A run that was given a secret may have put it anywhere. Without the note, its files only get more care.
         if start.allowed_secrets.is_empty() {
-            let _ = ledger.written().note(&record.changes);
+            let _ = super::Written::of(ledger).note(&record.changes);
         }
         let mut held: Vec<_> = record
             .changes

@@ -5,6 +5,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use super::ledger::Ledger;
 use super::node::{Digest, Node};
 use super::record::{Area, Change};
 use super::store::read_through;
@@ -31,8 +32,12 @@ fn stored(file: &Path) -> Vec<u8> {
 }
 
 impl Written {
-    pub fn load(project_state: &Path) -> Self {
-        let file = project_state.join("written");
+    pub fn load(project_state: PathBuf) -> Self {
+        Self::of(&Ledger::at(project_state))
+    }
+
+    pub(super) fn of(ledger: &Ledger) -> Self {
+        let file = ledger.file("written");
         let keys = stored(&file).as_chunks().0.iter().copied().collect();
         Self { file, keys }
     }

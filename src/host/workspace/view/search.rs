@@ -63,7 +63,7 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
     }
     let found = examine(&files, survey, &store, remember);
     let (mut readable, mut hidden) = (Vec::new(), BTreeSet::new());
-    let written = LazyCell::new(|| Written::load(&dirs.project_state(&policy.subject.project)));
+    let written = LazyCell::new(|| Written::load(dirs.project_state(&policy.subject.project)));
     let mut by_repository = BTreeMap::<_, Vec<&Path>>::new();
     for path in found.keys() {
         by_repository

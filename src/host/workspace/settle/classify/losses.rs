@@ -7,6 +7,7 @@ use super::Facts;
 use super::likeness::{self, Overlap};
 use super::repositories::Repositories;
 use crate::host::git::roles::Role;
+use crate::host::workspace::settle::Written;
 use crate::host::workspace::settle::databases::HEADER;
 use crate::host::workspace::settle::ledger::Ledger;
 use crate::host::workspace::settle::node::{Body, Node};
@@ -97,7 +98,7 @@ pub fn hold(
             .into_iter()
             .for_each(|at| changes[at].hold_for(&reason));
     }
-    let written = LazyCell::new(|| Ledger::of(facts.run).written());
+    let written = LazyCell::new(|| Written::of(&Ledger::of(facts.run)));
     replaced.retain(|at| {
         let change = &changes[*at];
         change.hold.is_none()
