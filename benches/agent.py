@@ -1,16 +1,17 @@
 """A whole run of real Claude Code against a scripted model, in a project with many dependency files."""
 
 import json
+import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from harness import TOOLS, Bench, Command, ratios
-from peers import HOST, OPTIONAL, host_name
+from peers import HOST, OPTIONAL, certify, host_name
 
 # scripts/test-tools installs it.
 CLAUDE = TOOLS / "claude/node_modules/.bin/claude"
@@ -26,7 +27,7 @@ def call(number: int) -> dict[str, Any]:
         ("Read", {"file_path": source}),
         ("Bash", {"command": f"grep -rl value_{number} src | wc -l"}),
         ("Write", {"file_path": f"{source}.new", "content": "int one;\n"}),
-        ("Bash", {"command": "cat src/0/0/*.new | wc -l && rm src/0/0/*.new"}),
+        ("Bash", {"command": f"cat src/0/0/*.new | wc -l && rm src/0/0/{number - 1}.c.new"}),
         ("Bash", {"command": "git status --short"}),
     ][number % 5]
     return {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": arguments}
@@ -35,13 +36,16 @@ def call(number: int) -> dict[str, Any]:
 class Model(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    finished = 0
+    # The tools' results in the last whole conversation.
+    results: ClassVar[list[dict[str, Any]]] = []
 
     def do_POST(self) -> None:
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         turn = sum(message["role"] == "assistant" for message in asked["messages"])
         is_call = bool(asked.get("tools")) and turn < CALLS
-        Model.finished += turn == CALLS and '"is_error": true' not in json.dumps(asked["messages"])
+        if turn == CALLS:
+            blocks = [block for message in asked["messages"] for block in message["content"]]
+            Model.results[:] = [block for block in blocks if isinstance(block, dict) and block["type"] == "tool_result"]
         block = call(turn) if is_call else {"type": "text", "text": ""}
         delta = {"type": "text_delta", "text": "done"}
         if is_call:
@@ -68,8 +72,11 @@ class Model(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def model() -> Iterator[None]:
+def model(certificate: Path, key: Path) -> Iterator[None]:
     with ThreadingHTTPServer(("127.0.0.1", PORT), Model) as server:
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(certificate, key)
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield
@@ -84,9 +91,10 @@ def peers(bench: Bench, home: Path, temporary: Path) -> dict[str, Command]:
     files = {"denyRead": [], "allowWrite": [str(home), str(temporary), "/tmp/claude"], "denyWrite": []}
     settings.write_text(json.dumps({"network": network, "filesystem": files}))
     writable = [word for path in (home / "project", home / "claude", temporary) for word in ("--allow", str(path))]
+    readable = ["--read", str(TOOLS / "claude"), "--read-file", "/etc/gitconfig", "--read-file", "/etc/bash.bashrc"]
     flags = {
         "srt": ["-s", str(settings)],
-        "nono": ["run", "-s", *writable, "--read", str(TOOLS / "claude"), "--allow-domain", HOST],
+        "nono": ["run", "-s", *writable, *readable, "--allow-domain", HOST],
     }
     return {name: [str(OPTIONAL[name]), *words, "--"] for name, words in flags.items() if name not in bench.without}
 
@@ -100,9 +108,12 @@ def run(bench: Bench) -> None:
     Path(".git/info/exclude").write_text("node_modules\n")
     for folder in (home / "claude", home / "tmp"):
         folder.mkdir()
+    certificate, key = certify(bench, home / "tmp")
     bench.env |= {
+        "SSL_CERT_FILE": str(certificate),
+        "NODE_EXTRA_CA_CERTS": str(certificate),
         "ANTHROPIC_API_KEY": "sk-ant-api03-FAKE0123456789abcdefghijklmnopqrstuvwxyz",
-        "ANTHROPIC_BASE_URL": f"http://{HOST}:{PORT}",
+        "ANTHROPIC_BASE_URL": f"https://{HOST}:{PORT}",
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CLAUDE_CONFIG_DIR": str(home / "claude"),
         "CLAUDE_CODE_TMPDIR": str(home / "tmp"),
@@ -115,11 +126,13 @@ def run(bench: Bench) -> None:
     claude = [str(CLAUDE), "-p", "go", "--dangerously-skip-permissions"]
 
     def whole(name: str) -> float:
-        before, took = Model.finished, bench.timed([*launchers[name], *claude])()
-        assert Model.finished > before, f"a tool call failed under {name}"
+        Model.results.clear()
+        took = bench.timed([*launchers[name], *claude])()
+        failed = [result for result in Model.results if result.get("is_error")]
+        assert len(Model.results) == CALLS and not failed, f"under {name}: {failed[:1]}"
         return took
 
-    with host_name(bench), model():
+    with host_name(bench), model(certificate, key):
         times = bench.medians(15, {name: partial(whole, name) for name in launchers})
     ratios(f"Claude Code, {CALLS} tool calls", times, "no cage", "no cage")
     best = min((took for name, took in times.items() if name in OPTIONAL), default=None)

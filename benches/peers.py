@@ -117,15 +117,21 @@ def host_name(bench: Bench) -> Iterator[None]:
             libc.umount2(b"/etc/hosts", MNT_DETACH)
 
 
+def certify(bench: Bench, folder: Path) -> tuple[Path, Path]:
+    """A self-signed certificate for HOST, and its key."""
+    certificate, key = folder / "certificate.pem", folder / "key.pem"
+    subject = ["-subj", f"/CN={HOST}", "-addext", f"subjectAltName=DNS:{HOST}"]
+    kind = ["-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+    bench.output(["openssl", "req", *kind, *subject, "-keyout", str(key), "-out", str(certificate)])
+    return certificate, key
+
+
 @contextmanager
 def server(bench: Bench) -> Iterator[Path]:
     """nginx on loopback. Yields its certificate."""
     folder = bench.scratch / "site"
     folder.mkdir(exist_ok=True)
-    key, certificate = folder / "key.pem", folder / "certificate.pem"
-    subject = ["-subj", f"/CN={HOST}", "-addext", f"subjectAltName=DNS:{HOST}"]
-    kind = ["-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
-    bench.output(["openssl", "req", *kind, *subject, "-keyout", str(key), "-out", str(certificate)])
+    certificate, key = certify(bench, folder)
     (folder / "small").write_text("ok\n")
     with (folder / "large").open("wb") as large:
         large.truncate(MEGABYTES * 10**6)
