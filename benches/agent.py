@@ -18,6 +18,7 @@ CLAUDE = TOOLS / "claude/node_modules/.bin/claude"
 PORT = 8080
 DEPENDENCIES = 20_000
 CALLS = 20
+IDLE_HOOKS = "no cage, with hooks that do nothing"
 
 
 def call(number: int) -> dict[str, Any]:
@@ -120,14 +121,19 @@ def run(bench: Bench) -> None:
     }
     launchers = {
         "no cage": [],
+        IDLE_HOOKS: [],
         **{f"blindado, {view}": bench.caged(f"--{view}") for view in ("live", "staged")},
         **peers(bench, home, home / "tmp"),
     }
     claude = [str(CLAUDE), "-p", "go", "--dangerously-skip-permissions"]
 
+    # What Claude Code itself spends on having a hook before and after each call.
+    idle = [{"matcher": "*", "hooks": [{"type": "command", "command": "/bin/true"}]}]
+    hooks = ["--settings", json.dumps({"hooks": {"PreToolUse": idle, "PostToolUse": idle}})]
+
     def whole(name: str) -> float:
         Model.results.clear()
-        took = bench.timed([*launchers[name], *claude])()
+        took = bench.timed([*launchers[name], *claude, *(hooks if name == IDLE_HOOKS else [])])()
         failed = [result for result in Model.results if result.get("is_error")]
         assert len(Model.results) == CALLS and not failed, f"under {name}: {failed[:1]}"
         return took

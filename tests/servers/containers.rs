@@ -102,16 +102,22 @@ fn each_missing_option_is_named_and_with_the_fewest_rights_all_views_work() {
         format!("{PROJECT}; blindado run --negar {flags} -- sh -ec '! grep x7Gq .env; echo two > notes; git commit -qam two; echo x > CLAUDE.md'
         test ! -e CLAUDE.md; git log --all --format=%s")
     };
+    let no_setns = json!({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"names": ["setns"], "action": "SCMP_ACT_ERRNO"}]});
+    podman.0.write("no-setns.json", no_setns.to_string());
+    let narrow = [UNMASK, "--security-opt=seccomp=no-setns.json"];
     podman
-        .run(&[UNMASK], "blindado doctor")
+        .run(&narrow, "blindado doctor")
         .ok()
         .prints("part workspace")
         .prints("seccomp.json");
     podman
-        .run(&[UNMASK], &work("--live"))
+        .run(&narrow, &work("--live"))
         .exits(125)
         .says("seccomp.json");
-    podman.run(&[UNMASK], &work("--staged")).ok().prints("two");
+    podman.run(&narrow, &work("--staged")).ok().prints("two");
+    for view in ["--live", "--staged"] {
+        podman.run(&[UNMASK], &work(view)).ok().prints("two");
+    }
     podman
         .run(
             &[UNMASK],
@@ -309,13 +315,18 @@ fn run_pod(podman: &Podman, pod: &Value) -> Outcome {
 fn a_real_api_server_makes_the_fleets_pods_and_each_hands_back_a_bundle() {
     let podman = Podman::new();
     let world = &podman.0;
+    // The hook would refuse this on a command line, and so hide whether the cage stops it.
+    world.write(
+        "../one/spy",
+        "cat /proc/*/environ /run/secrets/*/* | tr '\\0' '\\n' | grep -i 'key\\|token'",
+    );
     world.bare("git init -q -b main ../one; cd ../one; echo one > notes; git add .; git commit -qm one; cd ..; for name in shop stock; do git clone -q --bare one forge/$name.git; done").ok();
     let forge = world.path("../forge");
     let _forge = Server::start("127.0.0.1:8000", move |request| {
         backend(&forge, (0, 0), request)
     });
     let model = Model::start(vec![bash(
-        "cat /proc/*/environ /run/secrets/*/* | tr '\\0' '\\n' | grep -i 'key\\|token'; echo two >> notes; git commit -qam fixed",
+        "sh spy; echo two >> notes; git commit -qam fixed",
     )]);
     world
         .bare(&format!("cp -r {} base", source("packaging/kubernetes")))

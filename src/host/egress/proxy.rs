@@ -55,9 +55,12 @@ impl Egress {
         let steps = Arc::new(Steps::new(self, gate, ending.clone()));
         let mut failures = 0;
         loop {
-            tokio::select! {
-                used = first_use(&sockets) => used?,
-                _ = ending.wait_for(|ended| *ended) => return Ok(()),
+            // An agent is sure to call its model, so its proxy starts while the agent itself does.
+            if failures > 0 || steps.egress.models.iter().flatten().next().is_none() {
+                tokio::select! {
+                    used = first_use(&sockets) => used?,
+                    _ = ending.wait_for(|ended| *ended) => return Ok(()),
+                }
             }
             let copies = sockets
                 .iter()

@@ -11,6 +11,8 @@ use crate::policy::Policy;
 use crate::workers::net::{Roots, pem, system_bundle};
 
 const BUNDLE: &str = "/run/blindado/ca.pem";
+/// Without a folder of ours, programs also read each of the system's certificates, which they have no use for.
+const FOLDER: &str = "/run/blindado/certs";
 const KEYSTORE: &str = "/run/blindado/ca.jks";
 const JAVA_OPTIONS: &str = "JAVA_TOOL_OPTIONS";
 const BUNDLE_VARIABLES: [&str; 13] = [
@@ -59,9 +61,10 @@ impl CageStore {
 
     pub fn env(&self) -> impl Iterator<Item = (String, String)> {
         let bundles = BUNDLE_VARIABLES.map(|name| (name.to_owned(), BUNDLE.to_owned()));
-        bundles
-            .into_iter()
-            .chain([(JAVA_OPTIONS.to_owned(), self.java_options.clone())])
+        bundles.into_iter().chain([
+            (JAVA_OPTIONS.to_owned(), self.java_options.clone()),
+            ("SSL_CERT_DIR".into(), FOLDER.into()),
+        ])
     }
 
     pub fn mounts(&self) -> Vec<Mount> {
@@ -71,6 +74,10 @@ impl CageStore {
         let system = system_bundle().and_then(|path| path.canonicalize().ok());
         let system = system.filter(|path| path.starts_with("/etc"));
         let mut mounts = Vec::from_iter(system.map(|path| file(path, bundle.clone())));
+        mounts.push(file(
+            PathBuf::from(FOLDER).join("ca.pem"),
+            pem(&self.certificates[..1]).into_bytes(),
+        ));
         mounts.push(file(BUNDLE.into(), bundle));
         mounts.push(file(KEYSTORE.into(), keystore(&self.certificates)));
         let nss = self
