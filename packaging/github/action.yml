@@ -2,7 +2,7 @@ name: blindado
 description: Runs an AI agent in a cage, on a branch of its own, and puts the summary on the job's page.
 inputs:
   command:
-    description: The agent's command line, as a shell reads it. Pass outside text to it in variables, never inline.
+    description: The agent's program and its arguments, quoted as in a shell. Pass outside text to it in variables, never inline.
     required: true
   branch:
     description: The branch that gets the agent's commits. The action does not push it.
@@ -35,9 +35,17 @@ runs:
       run: |
         report=$(mktemp -p "$RUNNER_TEMP" blindado-XXXXXX.json) token=$(od -An -N16 -tx1 /dev/urandom | tr -d ' ') status=0
         echo "report=$report" >>"$GITHUB_OUTPUT"
+        # In an array, && and the like are errors. On a command line, what follows them would run outside the cage.
+        words=()
+        assignment="words=($FLAGS"$'\n'"-- $AGENT_COMMAND"$'\n)'
+        if ! bash -nc "$assignment"; then
+          echo '::error::command takes one program and its arguments; put other commands in steps of their own'
+          exit 2
+        fi
+        eval "$assignment"
         # Otherwise the runner would obey a line such as ::add-mask:: that the agent prints.
         echo "::stop-commands::$token"
-        eval "blindado run --negar --branch \"\$BRANCH\" --report \"\$report\" $FLAGS -- $AGENT_COMMAND" 2>&1 </dev/null || status=$?
+        blindado run --negar --branch "$BRANCH" --report "$report" "${words[@]}" 2>&1 </dev/null || status=$?
         printf '\n::%s::\n' "$token"
         blindado report --markdown "$report" >>"$GITHUB_STEP_SUMMARY" || true
         exit "$status"

@@ -17,7 +17,10 @@ blindado:
       blindado run --negar --branch "$BRANCH" --timeout 30m --report "$CI_PROJECT_DIR/blindado.json"
       -- claude -p "$TASK" --dangerously-skip-permissions </dev/null || status=$?
     - blindado report "$CI_PROJECT_DIR/blindado.json" || true
-    - if git rev-parse -q --verify "refs/heads/$BRANCH"; then git bundle create "$CI_PROJECT_DIR/blindado.bundle" "HEAD..$BRANCH"; fi
+    - bundle() { if git rev-parse -q --verify "refs/heads/$BRANCH"; then git bundle create "$CI_PROJECT_DIR/$1.bundle" "HEAD..$BRANCH"; fi; }
+    - bundle blindado
+    # Commits that wait for a yes would end with the runner. They get a file of their own, to be read with care.
+    - if jq -e '.changes.held[0]' "$CI_PROJECT_DIR/blindado.json"; then blindado apply --held && bundle blindado.held; fi
     - exit "$status"
   artifacts:
     when: always
@@ -25,3 +28,4 @@ blindado:
     paths:
       - blindado.json
       - blindado.bundle
+      - blindado.held.bundle

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::base::text;
 use crate::tools::reports::Sum;
@@ -16,7 +16,7 @@ const LIMIT: u64 = 1 << 30;
   blindado report /var/log/blindado/*/report.json
   kubectl logs -l job-name=blindado-fleet --tail=-1 | blindado report -
 
-Exit status: 0, or 1 if a run failed.")]
+Exit status: 0, or 1 if a run failed or a part of the input cannot be read.")]
 pub struct Args {
     /// Files of `run --report`, or the output of `blindado-job`; - is standard input
     #[arg(required = true, value_name = "FILE")]
@@ -30,7 +30,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let mut sum = Sum::default();
+    let (mut sum, mut faults) = (Sum::default(), Vec::new());
     for file in &args.files {
         let (name, mut piped) = (file.to_string_lossy(), Vec::new());
         let text = if name == "-" {
@@ -43,7 +43,16 @@ pub fn run(args: Args) -> Result<u8> {
         } else {
             text::read(file, LIMIT)?
         };
-        sum.add(&name, &text).with_context(|| name.to_string())?;
+        if let Err(error) = sum.add(&name, &text) {
+            faults.push((name.into_owned(), format!("{error:#}")));
+        }
+    }
+    sum.finish();
+    if let Some((name, error)) = faults.first().filter(|_| sum.is_empty()) {
+        bail!("{name}: {error}");
+    }
+    for (name, error) in faults {
+        sum.add_failure(name, error);
     }
     match args.json {
         true => writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(&sum)?)?,

@@ -51,7 +51,7 @@ struct Changes {
     branch: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Job {
     job: String,
     status: u8,
@@ -83,24 +83,69 @@ pub struct Sum {
     runs: Vec<Job>,
     refusals: BTreeMap<String, Refusal>,
     hosts: BTreeMap<String, Bytes>,
+    /// For each job, its starts less its reports.
+    #[serde(skip)]
+    unfinished: BTreeMap<String, i64>,
 }
 
 impl Sum {
     /// Adds a report, or each report among the lines of `blindado-job`. `name` stands for a report with no job's name.
-    pub fn add(&mut self, name: &str, text: &str) -> Result<()> {
-        let before = self.runs.len();
-        for value in serde_json::Deserializer::from_str(text).into_iter::<Value>() {
-            let value = value.context("it is not JSON")?;
-            match value["kind"].as_str() {
-                None => self.add_one(name, &value)?,
-                Some("report") => {
-                    self.add_one(value["job"].as_str().unwrap_or(name), &value["report"])?
-                }
-                Some(_) => {}
+    /// A fault does not keep the rest from being read. The first one is returned.
+    pub fn add(&mut self, name: &str, mut text: &str) -> Result<()> {
+        let (before, mut fault) = (self.runs.len() + self.unfinished.len(), None);
+        loop {
+            let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+            let Some(value) = values.next() else { break };
+            text = &text[values.byte_offset()..];
+            if value.is_err() {
+                text = text.trim_start().split_once('\n').unwrap_or_default().1;
+            }
+            let added = value.context("it is not JSON");
+            fault = fault.or(added.and_then(|value| self.add_line(name, &value)).err());
+        }
+        fault.map_or(Ok(()), Err)?;
+        ensure!(
+            self.runs.len() + self.unfinished.len() > before,
+            "it holds no report"
+        );
+        Ok(())
+    }
+
+    fn add_line(&mut self, name: &str, line: &Value) -> Result<()> {
+        let job = line["job"].as_str().unwrap_or(name);
+        match line["kind"].as_str() {
+            None => self.add_one(name, line)?,
+            Some("start") => *self.unfinished.entry(job.into()).or_default() += 1,
+            Some("report") => {
+                self.add_one(job, &line["report"])?;
+                *self.unfinished.entry(job.into()).or_default() -= 1;
+            }
+            Some(_) => {}
+        }
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    pub fn add_failure(&mut self, job: String, error: String) {
+        (self.version, self.failed) = (1, self.failed + 1);
+        self.runs.push(Job {
+            job,
+            status: 125,
+            error: Some(error),
+            ..Job::default()
+        });
+    }
+
+    /// Counts each job that started and wrote no report as failed.
+    pub fn finish(&mut self) {
+        for (job, count) in std::mem::take(&mut self.unfinished) {
+            for _ in 0..count {
+                self.add_failure(job.clone(), "it was killed, or is still running".into());
             }
         }
-        ensure!(self.runs.len() > before, "it holds no report");
-        Ok(())
     }
 
     fn add_one(&mut self, job: &str, report: &Value) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::forge::{Forge, URL};
 use crate::support::{Outcome, Run, Server, World, respond};
 use crate::webhook::{KEY, approval};
 
-const AGENT: &str = r#"echo '{"kind": "report", "report": {"version": 1, "status": 0}}'; git commit -q --allow-empty -m fixed"#;
+const AGENT: &str = r#"echo '{"kind": "report", "report": {"version": 1, "status": 0}}'; git commit -q --allow-empty -m fixed; test ! -e plant || echo x > CLAUDE.md"#;
 
 fn job(forge: &Forge, variables: &[(&str, &str)]) -> Outcome {
     let mut job = forge.world.command("bash");
@@ -76,11 +76,28 @@ fn as_a_bundle_or_by_a_push_that_a_webhook_approves() {
         .exits(125)
         .prints("shorter");
 
-    job(&forge, &[("HAND_BACK", "push")]).fails();
+    job(&forge, &[("HAND_BACK", "push")])
+        .fails()
+        .prints(r#""kind":"bundle""#);
     assert_eq!((forge.pushes(), webhook.requests().len()), (0, 1));
     says_yes.store(true, Ordering::SeqCst);
     for count in ["1", "2"] {
         job(&forge, &[("HAND_BACK", "push")]).ok();
         forge.git("rev-list --count main..nightly").prints(count);
     }
+
+    world
+        .bare("git init -q ../other; cd ../other; touch plant; git add plant; git commit -qm one")
+        .ok();
+    job(
+        &forge,
+        &[("REPOSITORY", world.path("../other").to_str().unwrap())],
+    )
+    .exits(123);
+    world
+        .bare(
+            "cd ../other; git fetch -q ~/*other.held.bundle nightly; git show FETCH_HEAD:CLAUDE.md",
+        )
+        .ok()
+        .prints("x");
 }

@@ -44,6 +44,67 @@ fn the_github_action_runs_on_a_branch_and_writes_the_summary_as_text() {
         "{page}"
     );
     assert_eq!(world.read("notes"), "one\n");
+    step.env("AGENT_COMMAND", "true && touch outside")
+        .run()
+        .exits(2);
+    step.envs([
+        ("AGENT_COMMAND", "true\ntouch outside\n"),
+        ("FLAGS", "-q\n"),
+    ])
+    .run()
+    .ok();
+    assert!(!world.exists("outside"));
+}
+
+#[test]
+fn the_gitlab_job_leaves_a_bundle_and_another_for_what_is_held() {
+    let world = World::new();
+    world.commit();
+    let job = std::fs::read_to_string(source("packaging/gitlab/blindado.gitlab-ci.yml")).unwrap();
+    let steps = job
+        .split_once("script:")
+        .unwrap()
+        .1
+        .split_once("artifacts:")
+        .unwrap()
+        .0;
+    let script = steps
+        .replace("\n    - >-", "")
+        .replace("\n      --", " --")
+        .replace("\n    - ", "\n")
+        .replace("claude -p", "sh -c");
+    for (task, bundle) in [
+        ("echo a > notes", "blindado"),
+        ("echo a > CLAUDE.md", "blindado.held"),
+    ] {
+        let mut shell = world.command("bash");
+        shell.args(["-ec", &script.replace("~/project", &format!("~/{bundle}"))]);
+        shell
+            .env("CI_PROJECT_DIR", world.path("."))
+            .envs([("BRANCH", "nightly"), ("TASK", task)]);
+        shell.run().ok().prints("Runs: 1.");
+        world
+            .bare(&format!(
+                "git fetch -q {bundle}.bundle nightly; git show FETCH_HEAD"
+            ))
+            .ok()
+            .prints(task.rsplit(' ').next().unwrap());
+    }
+}
+
+#[test]
+fn a_killed_job_and_a_broken_line_are_failures_that_hide_no_other_run() {
+    let lines = r#"{"kind": "start", "job": "killed"}
+{"kind": "start", "job": "good"}
+{"kind": "output", "job": "killed", "te
+{"kind": "report", "job": "good", "report": {"version": 1, "status": 0}}"#;
+    let sum = World::new()
+        .blindado(&["report", "-"])
+        .feed(lines.as_bytes());
+    sum.exits(1)
+        .prints("Runs: 3. Failed: 2.")
+        .prints("was killed")
+        .prints("not JSON");
 }
 
 #[test]
