@@ -92,7 +92,7 @@ fn it_refreshes_a_chatgpt_login_and_holds_none_of_its_three_tokens() {
 #[test]
 #[ignore = "slow: needs Codex"]
 fn the_interactive_client_opens_at_its_prompt_with_a_saved_key() {
-    let rig = Rig::new(vec![shell(WORK)]);
+    let rig = Rig::live(vec![shell(WORK)]);
     let saved = json!({"auth_mode": "apikey", "OPENAI_API_KEY": KEY});
     rig.world.write(LOGIN, saved.to_string());
     let _terminal = Pty::start(rig.npm_agent(&["codex", "go"]));

@@ -12,3 +12,12 @@ mod own;
 mod protocols;
 mod rig;
 mod settings;
+
+#[test]
+fn each_preset_starts_a_cage() {
+    use support::Run;
+    let world = support::World::new();
+    for agent in ["aider", "claude", "codex", "gemini", "opencode"] {
+        world.caged(&["--agent", agent], "true").ok();
+    }
+}

@@ -79,7 +79,7 @@ fn each_provider_works_with_the_key_that_it_saved() {
 #[test]
 #[ignore = "slow: needs opencode"]
 fn the_interactive_client_opens_at_its_prompt() {
-    let rig = Rig::new(vec![shell(WORK)]);
+    let rig = Rig::live(vec![shell(WORK)]);
     let mut command = rig.npm_agent(&["opencode", "-m", CLAUDE, "--prompt", "go"]);
     command.env("ANTHROPIC_API_KEY", KEY);
     let mut terminal = Pty::start(command);

@@ -49,6 +49,10 @@ impl Rig {
         Self::of(World::new(), "--staged", script)
     }
 
+    pub fn live(script: Vec<Value>) -> Self {
+        Self::of(World::new(), "--live", script)
+    }
+
     /// Staged, and live. Under root, also live in root's own project.
     pub fn each_way(script: Vec<Value>) -> impl Iterator<Item = Self> {
         let is_root = rustix::process::geteuid().is_root();

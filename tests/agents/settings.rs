@@ -10,7 +10,9 @@ const SERVER: &str = include_str!("../hook/server.py");
 /// The server was called through the gateway, and no token of its was in the agent's cage.
 fn assert_served(rig: &Rig) {
     let log = rig.world.bare("blindado log --json").ok().stdout;
-    let calls = log.lines().filter(|line| line.contains("mcp.call"));
+    let calls = log
+        .lines()
+        .filter(|line| line.contains(r#""action":"mcp.call","resource""#));
     assert!(
         matches!(Vec::from_iter(calls)[..], [call] if call.contains(r#""via":"mcp""#)),
         "{log}"
@@ -31,7 +33,7 @@ fn codex_uses_its_own_provider_and_server() {
         call("mcp__notes__read({})"),
     ]);
     let config = format!(
-        "model_provider = 'team'\n[model_providers.team]\nname = 'Team'\nbase_url = 'https://model.test/v1'\n\
+        "model = 'gpt-6-sol'\nmodel_provider = 'team'\n[model_providers.team]\nname = 'Team'\nbase_url = 'https://model.test/v1'\n\
          experimental_bearer_token = '{KEY}'\nhttp_headers.X-Gate-Key = '{KEY}'\n\
          [mcp_servers.notes]\ncommand = '/usr/bin/python3'\nargs = ['{}']\nenv.NOTES = '{KEY}'\nrequired = true\n",
         server(&rig)

@@ -110,8 +110,11 @@ def stall(count, port, opening):
     by_number = {client.fileno(): client for client in clients}
     while ready := waiting.poll(2000):
         for number, _ in ready:
-            with suppress(BlockingIOError):
-                by_number[number].send(block)
+            try:
+                with suppress(BlockingIOError):
+                    by_number[number].send(block)
+            except ConnectionError:
+                waiting.unregister(number)
     is_served()
     return clients
 

@@ -235,3 +235,24 @@ fn a_name_that_the_agent_puts_in_the_index_unmasks_nothing() {
         world.caged(&[view], read).ok().prints("Zk4w");
     });
 }
+
+#[test]
+fn certificates_prices_and_a_shown_folders_packages_are_not_masked() {
+    let world = World::new();
+    world.commit();
+    let files = "certs.txt prices.json ../lib/one/config.json";
+    world
+        .bare("cp /etc/ssl/certs/ca-certificates.crt certs.txt")
+        .ok();
+    world.write("prices.json", r#"{"input_cost_per_token": 1.5e-07}"#);
+    world.write("../lib/one-1.0.dist-info/METADATA", "");
+    world.write(
+        "../lib/one/config.json",
+        r#"{"api_token": "x7Gq2LmP9vTz4RbN81cd"}"#,
+    );
+    let sums = format!("cksum {files}");
+    assert_eq!(
+        world.caged(&["--allow-read", "../lib"], &sums).ok().stdout,
+        world.bare(&sums).ok().stdout
+    );
+}

@@ -241,7 +241,14 @@ impl Preset {
                 "state.folder must be a folder below the home, such as `.agent`"
             );
             let files = state.files.iter().map(|file| &file.name);
-            for name in (state.shown.iter().chain(files)).chain(credentials.iter().copied()) {
+            if let Some(name) = state
+                .shown
+                .iter()
+                .find(|name| !is_below(name) || name.starts_with('~'))
+            {
+                anyhow::bail!("`{name}` must be a name in the state folder");
+            }
+            for name in files.chain(credentials.iter().copied()) {
                 ensure!(
                     is_one_name(name),
                     "`{name}` must be a name directly in the state folder"

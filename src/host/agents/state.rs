@@ -82,7 +82,7 @@ impl State {
         }
         mounts.extend(self.absent().map(|name| {
             match (self.in_cage.join(name), name.extension()) {
-                (target, None) => Mount::Hide { target },
+                (target, None) => Mount::Scratch { target },
                 (target, Some(_)) => Mount::File {
                     target,
                     contents: Vec::new(),
@@ -129,8 +129,8 @@ impl State {
         Ok(())
     }
 
-    /// What the agent would obey, and the owner does not have. The cage gets it empty and read-only, so that
-    /// it cannot be planted for a run beside this one.
+    /// What the agent would obey, and the owner does not have. Each run gets an empty one of its own, so that
+    /// it cannot be planted for another.
     fn absent(&self) -> impl Iterator<Item = &Path> {
         let covered = self
             .preset
@@ -151,12 +151,6 @@ impl State {
             folder.make_mount_point(name, source.is_dir())?;
         }
         for name in self.absent() {
-            let path = self.on_host.join(name);
-            if path.symlink_metadata().is_ok_and(|found| {
-                found.is_symlink() || found.is_dir() != name.extension().is_none()
-            }) {
-                clear(&path)?;
-            }
             folder.make_mount_point(name, name.extension().is_none())?;
         }
         let files = template::by_file(&self.preset.files);
@@ -198,10 +192,12 @@ impl State {
     /// Under a list of what lasts, a file of settings keeps only its switches, counters and short words. A
     /// server or a variable would need a table or a list.
     fn inert(&self, name: &str, text: String) -> String {
+        let is_passing = (self.preset.lasting.as_ref())
+            .is_some_and(|lasting| !lasting.iter().any(|kept| kept == name));
         let Some(mut table) = Format::Json
             .parse(text.clone())
             .ok()
-            .filter(|_| self.preset.lasting.is_some() && Format::of(name) == Format::Json)
+            .filter(|_| is_passing && Format::of(name) == Format::Json)
         else {
             return text;
         };

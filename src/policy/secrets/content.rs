@@ -130,6 +130,9 @@ pub fn examine(relative: &Path, bytes: &[u8]) -> Evidence {
     {
         return Evidence::Certain;
     }
+    if among(extension(&name), "cer crt pem") && text.contains("-----BEGIN CERTIFICATE-----") {
+        return Evidence::None;
+    }
     let mut evidence = by_form(relative, &text);
     if super::nearby::has_credential(&relative.to_string_lossy(), &text, is_code) {
         evidence = evidence.max(Evidence::Password);
@@ -282,7 +285,8 @@ fn weigh(value: &str) -> Evidence {
             || is_reference
             || among(value, WEAK)
             || shapes::is_placeholder(value)
-            || is_version(value) =>
+            || is_version(value)
+            || value.contains(['.', '-']) && value.parse::<f64>().is_ok() =>
         {
             Evidence::None
         }

@@ -30,7 +30,10 @@ pub fn has_credential(path: &str, text: &str, is_code: bool) -> bool {
     let mut is_announced_above = false;
     for line in text.lines().filter(|line| line.len() <= 4 << 10) {
         let lower = line.to_ascii_lowercase();
-        let announces = has_any(&lower, HINTS) || line.split(is_gap).any(|word| among(word, WORDS));
+        // A line of base64 has every short hint in it sooner or later.
+        let is_blob = line.len() >= 60 && !line.trim().trim_end_matches('=').contains(is_gap);
+        let announces =
+            !is_blob && has_any(&lower, HINTS) || line.split(is_gap).any(|word| among(word, WORDS));
         let is_near = announces || is_announced_above || is_announced_by_name;
         // The head of a table speaks for all its rows.
         is_announced_above = announces || is_announced_above && line.starts_with('|');

@@ -46,10 +46,21 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
     let is_telling = |path: &Path| {
         content::has_telling_name(&path.file_name().unwrap_or_default().to_string_lossy())
     };
+    let is_metadata = |folder: &&PathBuf| folder.extension().is_some_and(|end| end == "dist-info");
+    let folders = survey.folders.iter().map(|(folder, _)| folder);
+    let sites = BTreeSet::from_iter(
+        folders
+            .filter(is_metadata)
+            .filter_map(|folder| folder.parent()),
+    );
+    let is_installed = |path: &Path| {
+        path.ancestors()
+            .any(|above| sites.contains(above) || above.ends_with("node_modules"))
+    };
     files.retain(|path| {
         path.starts_with(&policy.subject.project)
-            || is_telling(path)
-            || relative(survey, path).iter().count() <= 2
+            || (is_telling(path) || relative(survey, path).iter().count() <= 2)
+                && !is_installed(path)
     });
     files.retain(|path| {
         !policy.is_for_development(path, None) && !policy.allowed_secrets.contains(path)
@@ -61,7 +72,14 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
             "only the {FILE_LIMIT} files nearest the top were searched for secrets"
         ));
     }
-    let found = examine(&files, survey, &store, remember);
+    let mut found = examine(&files, survey, &store, remember);
+    // Packages are full of things that look like passwords. The agent can make any folder look like theirs.
+    found.retain(|path, evidence| {
+        *evidence == Evidence::Certain
+            || before.contains(path)
+            || !is_installed(path)
+            || sites.contains(&*policy.subject.project)
+    });
     let (mut readable, mut hidden) = (Vec::new(), BTreeSet::new());
     let written = LazyCell::new(|| Written::load(dirs.project_state(&policy.subject.project)));
     let mut by_repository = BTreeMap::<_, Vec<&Path>>::new();
