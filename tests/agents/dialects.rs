@@ -58,7 +58,7 @@ fn responses(script: &[Value], body: &Value) -> Vec<u8> {
             "call_id": id, "name": step["name"], "input": step["input"], "status": "completed"}),
         Some(step) => {
             json!({"type": "function_call", "id": id, "call_id": id, "name": step["name"],
-            "arguments": step["input"].to_string(), "status": "completed"})
+            "namespace": step["namespace"], "arguments": step["input"].to_string(), "status": "completed"})
         }
         None => json!({"type": "message", "id": id, "role": "assistant",
             "content": [{"type": "output_text", "text": "done"}]}),

@@ -80,7 +80,7 @@ fn it_refreshes_a_google_login_and_holds_none_of_its_three_tokens() {
 #[test]
 #[ignore = "slow: needs Gemini CLI"]
 fn it_logs_in_from_the_cage_and_opens_at_its_prompt() {
-    let rig = Rig::new(vec![shell(WORK)]);
+    let rig = Rig::live(vec![shell(WORK)]);
     let mut terminal = Pty::start(gemini(&rig, &["-i", "go"]));
     terminal.expect("authorization code:");
     terminal.send("good\r");

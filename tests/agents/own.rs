@@ -87,7 +87,7 @@ fn a_mistake_in_the_file_is_named_and_nothing_starts() {
         ("https://", "https://me:pw@", "holds a credential"),
         ("SCOUT_MODEL", "SCOUT_API_KEY", "`pass` names the key"),
         ("\".scout\"", "\"../other\"", "below the home"),
-        ("\"prompts\"", "\"../.ssh\"", "directly in the state folder"),
+        ("\"prompts\"", "\"../.ssh\"", "a name in the state folder"),
         (
             "/etc/scout/rules.md",
             "/etc/passwd",

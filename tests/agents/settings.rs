@@ -27,15 +27,16 @@ fn server(rig: &Rig) -> String {
 #[test]
 #[ignore = "slow: needs Codex"]
 fn codex_uses_its_own_provider_and_server() {
-    let call = |script: &str| tool("exec", format!("text(await tools.{script})").into());
+    // A model that the provider's catalog does not describe gets plain functions.
     let rig = Rig::new(vec![
-        call(&format!("exec_command({{cmd: '{WORK}'}})")),
-        call("mcp__notes__read({})"),
+        tool("exec_command", json!({"cmd": WORK})),
+        json!({"namespace": "mcp__notes", "name": "read", "input": {}}),
     ]);
     let config = format!(
-        "model = 'gpt-6-sol'\nmodel_provider = 'team'\n[model_providers.team]\nname = 'Team'\nbase_url = 'https://model.test/v1'\n\
+        "model = 'team-coder'\nmodel_provider = 'team'\n[model_providers.team]\nname = 'Team'\nbase_url = 'https://model.test/v1'\n\
          experimental_bearer_token = '{KEY}'\nhttp_headers.X-Gate-Key = '{KEY}'\n\
-         [mcp_servers.notes]\ncommand = '/usr/bin/python3'\nargs = ['{}']\nenv.NOTES = '{KEY}'\nrequired = true\n",
+         [mcp_servers.notes]\ncommand = '/usr/bin/python3'\nargs = ['{}']\nenv.NOTES = '{KEY}'\nrequired = true\n\
+         default_tools_approval_mode = 'approve'\n",
         server(&rig)
     );
     rig.world.write("../.codex/config.toml", config);

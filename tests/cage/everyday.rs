@@ -167,7 +167,10 @@ fn docker_and_ubuntu_each_get_their_own_fix() {
         mount -t tmpfs tmpfs /proc/sys/kernel; echo 1 > /proc/sys/kernel/apparmor_restrict_unprivileged_userns
         exec setpriv --ambient-caps=-all \"$@\"' -";
     for (machine, fix) in [
-        ("python3 filtered.py", "seccomp=unconfined"),
+        (
+            "python3 filtered.py",
+            "seccomp=/usr/share/blindado/seccomp.json",
+        ),
         (ubuntu, "AppArmor restricts"),
     ] {
         world.bare(&format!("{machine} true")).ok();

@@ -246,7 +246,7 @@ impl Preset {
                 .iter()
                 .find(|name| !is_below(name) || name.starts_with('~'))
             {
-                anyhow::bail!("`{name}` must be a name in the state folder");
+                bail!("`{name}` must be a name in the state folder");
             }
             for name in files.chain(credentials.iter().copied()) {
                 ensure!(
