@@ -256,3 +256,34 @@ fn certificates_prices_and_a_shown_folders_packages_are_not_masked() {
         world.bare(&sums).ok().stdout
     );
 }
+
+#[test]
+fn vendored_packages_are_whole_but_a_forged_list_unmasks_nothing() {
+    let world = World::new();
+    world.commit();
+    world.write("vendor/one/test.pem", crate::KEY);
+    world.write("vendor/one/own.pem", crate::KEY);
+    let settings = r#"{"api_token": "x7Gq2LmP9vTz4RbN81cd"}"#;
+    for folder in ["vendor/one", "go/vendor/two", "shop/vendor/acme"] {
+        world.write(&format!("{folder}/config.json"), settings);
+    }
+    world.write("go/vendor/modules.txt", "");
+    let list =
+        r#"'{"files": {"test.pem": "%s", "own.pem": "00"}}' $(sha256sum < test.pem | cut -c-64)"#;
+    world
+        .bare(&format!(
+            "cd vendor/one && printf {list} > .cargo-checksum.json"
+        ))
+        .ok();
+    for (file, is_whole) in [
+        ("vendor/one/config.json", true),
+        ("vendor/one/test.pem", true),
+        ("go/vendor/two/config.json", true),
+        ("vendor/one/own.pem", false),
+        ("shop/vendor/acme/config.json", false),
+    ] {
+        let sum = format!("cksum {file}");
+        let (caged, bare) = (world.caged(&[], &sum).ok(), world.bare(&sum).ok());
+        assert_eq!(caged.stdout == bare.stdout, is_whole, "{file}");
+    }
+}

@@ -75,10 +75,7 @@ fn a_new_packages_dependencies_wait_and_the_owners_install_renews_the_copy() {
             .prints("two")
             .says("made anew");
         world
-            .caged(
-                &["--live", flags[1]],
-                "rm -rf node_modules && ls -A node_modules | wc -l",
-            )
+            .caged(&flags, "rm -rf node_modules && ls -A node_modules | wc -l")
             .ok()
             .prints("0");
         assert!(world.exists("node_modules/.package-lock.json"));

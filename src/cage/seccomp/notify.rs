@@ -40,6 +40,16 @@ const RENAMES: &[Watched] = &[
     Watched::always(libc::SYS_linkat),
 ];
 
+/// The calls that remove a folder.
+const FOLDER_REMOVALS: &[Watched] = &[
+    #[cfg(target_arch = "x86_64")]
+    Watched::always(libc::SYS_rmdir),
+    Watched {
+        call: libc::SYS_unlinkat,
+        only_if: Some((2, libc::AT_REMOVEDIR as u32)),
+    },
+];
+
 const WRITING: u32 = (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) as u32;
 
 /// The calls that change a file, other than by naming it, and those that ask whether one could.
@@ -75,7 +85,7 @@ pub fn watch(what: Watch, with_dials: bool) -> Result<Option<OwnedFd>> {
     let dials = Vec::from_iter(with_dials.then_some(Watched::always(libc::SYS_connect)));
     if what != Watch::Changes {
         let is_taken = |error: &std::io::Error| error.raw_os_error() == Some(libc::EBUSY);
-        return match install(&[RENAMES, &dials].concat()) {
+        return match install(&[RENAMES, FOLDER_REMOVALS, &dials].concat()) {
             Err(error) if error.downcast_ref().is_some_and(is_taken) => Ok(None),
             installed => installed.map(Some).context(FAILED),
         };

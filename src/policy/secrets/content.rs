@@ -10,6 +10,10 @@ use super::{decode, keys, shapes};
 /// Only so much of a file is searched.
 pub const SEARCHED: u64 = 128 << 10;
 
+/// A shorter value is not taken for a credential.
+const SHORTEST: usize = 6;
+
+const CERTIFICATE: &str = "-----BEGIN CERTIFICATE-----";
 const SOURCES: &str = "asm astro bazel bzl c cc cjs clj cpp cs css cts cxx d dart el elm erl ex exs f90 go graphql groovy h hpp hs htm html \
     java jl js jsx kt kts less lua m mjs ml mli mm mts nim php pl pm proto py pyi r rb rs sass scala scss sol svelte swift ts tsx v vue zig";
 /// Formats in which nobody keeps a credential by hand.
@@ -130,9 +134,10 @@ pub fn examine(relative: &Path, bytes: &[u8]) -> Evidence {
     {
         return Evidence::Certain;
     }
-    if among(extension(&name), "cer crt pem") && text.contains("-----BEGIN CERTIFICATE-----") {
+    if among(extension(&name), "cer crt pem") && text.contains(CERTIFICATE) {
         return Evidence::None;
     }
+    let text = without_certificates(&text);
     let mut evidence = by_form(relative, &text);
     if super::nearby::has_credential(&relative.to_string_lossy(), &text, is_code) {
         evidence = evidence.max(Evidence::Password);
@@ -162,6 +167,15 @@ pub fn examine(relative: &Path, bytes: &[u8]) -> Evidence {
         }
     }
     evidence
+}
+
+/// Their base64 looks like a key, and is none.
+fn without_certificates(text: &str) -> String {
+    let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=\r\n".contains(c);
+    let mut parts = text.split(CERTIFICATE);
+    let first = parts.next();
+    let others = parts.map(|part| part.trim_start_matches(is_base64));
+    first.into_iter().chain(others).collect()
 }
 
 /// Files that are a credential as a whole, and tables of them.
@@ -230,17 +244,29 @@ fn by_form(relative: &Path, text: &str) -> Evidence {
 /// Settings in the forms that [`shapes::credentials`] does not know: a call's two arguments, an arrow, an
 /// element or its attributes, and a name and a value with a space between. Each says if its value is quoted.
 fn other_settings(line: &str) -> impl Iterator<Item = (&str, bool)> {
-    let is_gap = |c: char| c.is_whitespace() || "\"'<>(),;=:[]".contains(c);
+    let is_gap = |c: char| c.is_whitespace() || !c.is_alphanumeric() && "\"'<>(),;=:[]".contains(c);
+    let is_filler = |word: &str| {
+        ["", "value", "string", "text"]
+            .iter()
+            .any(|one| one.eq_ignore_ascii_case(word))
+    };
     let mut words = line
         .split(is_gap)
-        .filter(|word| !word.is_empty() && !among(word, "value string text"))
+        .filter(move |word| !is_filler(word))
         .peekable();
-    let is_short = line.split_whitespace().count() <= 3;
+    let is_short = line.split_whitespace().nth(3).is_none();
     std::iter::from_fn(move || {
         loop {
             let (name, value) = (words.next()?, *words.peek()?);
             let start = |word: &str| word.as_ptr().addr() - line.as_ptr().addr();
             let between = &line[start(name) + name.len()..start(value)];
+            let is_set = between.contains(['"', '\'', '>', '=', ':'])
+                && !between.contains('<')
+                && !between.trim_end().ends_with([',', ';'])
+                || is_short && start(name) == line.len() - line.trim_start().len();
+            if !is_set || value.len() < SHORTEST {
+                continue;
+            }
             let last = name
                 .rsplit(['_', '.', '-'])
                 .next()
@@ -251,15 +277,7 @@ fn other_settings(line: &str) -> impl Iterator<Item = (&str, bool)> {
                 && !shapes::is_public(name)
                 && is_random(value)
                 && !is_identifier(value);
-            let is_set = between.contains(['"', '\'', '>', '=', ':'])
-                && !between.contains('<')
-                && !between.trim_end().ends_with([',', ';'])
-                || is_short && start(name) == line.len() - line.trim_start().len();
-            if (is_sure || is_possible)
-                && is_set
-                && !name.starts_with('/')
-                && !shapes::is_plain(value)
-            {
+            if (is_sure || is_possible) && !name.starts_with('/') && !shapes::is_plain(value) {
                 return Some((value, between.ends_with(['"', '\''])));
             }
         }
@@ -281,12 +299,12 @@ fn weigh(value: &str) -> Evidence {
     let has_digit_or_sign =
         value.contains(|c: char| c.is_ascii_digit() || "!#$%&*+?@^".contains(c));
     match () {
-        () if value.len() < 6
+        () if value.len() < SHORTEST
             || is_reference
             || among(value, WEAK)
             || shapes::is_placeholder(value)
             || is_version(value)
-            || value.contains(['.', '-']) && value.parse::<f64>().is_ok() =>
+            || value.contains(['.', '-']) && value.trim_end_matches('}').parse::<f64>().is_ok() =>
         {
             Evidence::None
         }

@@ -1,6 +1,8 @@
 //! Credentials in no known syntax: a word that looks like one, close to a word that speaks of one.
 
-use super::content::{among, churn, is_identifier, is_random};
+use memchr::memmem::Finder;
+
+use super::content::{churn, is_identifier, is_random};
 use super::shapes;
 
 /// Parts of words that announce a credential.
@@ -20,20 +22,29 @@ fn has_any(text: &str, parts: &str) -> bool {
 }
 
 fn is_gap(c: char) -> bool {
-    c.is_whitespace() || "\"'`<>(),;=:|[]{}".contains(c)
+    c.is_whitespace() || !c.is_alphanumeric() && "\"'`<>(),;=:|[]{}".contains(c)
 }
 
 /// In code, only a quoted word counts.
 pub fn has_credential(path: &str, text: &str, is_code: bool) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path).to_ascii_lowercase();
+    if has_any(&name, "checksum sums") {
+        return false;
+    }
     let is_announced_by_name = text.len() <= SMALL_FILE && has_any(&name, SPEAKING_NAMES);
     let mut is_announced_above = false;
+    let hints = Vec::from_iter(HINTS.split_ascii_whitespace().map(Finder::new));
+    let words = Vec::from_iter(WORDS.split_ascii_whitespace());
+    let is_hint = |word: &str| words.iter().any(|one| one.eq_ignore_ascii_case(word));
     for line in text.lines().filter(|line| line.len() <= 4 << 10) {
         let lower = line.to_ascii_lowercase();
         // A line of base64 has every short hint in it sooner or later.
         let is_blob = line.len() >= 60 && !line.trim().trim_end_matches('=').contains(is_gap);
-        let announces =
-            !is_blob && has_any(&lower, HINTS) || line.split(is_gap).any(|word| among(word, WORDS));
+        let announces = !is_blob
+            && hints
+                .iter()
+                .any(|hint| hint.find(lower.as_bytes()).is_some())
+            || line.split(is_gap).any(is_hint);
         let is_near = announces || is_announced_above || is_announced_by_name;
         // The head of a table speaks for all its rows.
         is_announced_above = announces || is_announced_above && line.starts_with('|');

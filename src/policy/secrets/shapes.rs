@@ -140,16 +140,10 @@ pub fn is_token(word: &str) -> bool {
 }
 
 pub fn is_credential_name(name: &str) -> bool {
-    let letters = || {
-        name.bytes()
-            .rev()
-            .filter(u8::is_ascii_alphanumeric)
-            .map(|b| b.to_ascii_lowercase())
-    };
+    let letters = name.bytes().filter(u8::is_ascii_alphanumeric);
+    let letters = Vec::from_iter(letters.map(|b| b.to_ascii_lowercase()));
     name.ends_with("_KEY") && !is_public(name)
-        || NAMES
-            .iter()
-            .any(|end| letters().take(end.len()).eq(end.bytes().rev()))
+        || NAMES.iter().any(|end| letters.ends_with(end.as_bytes()))
 }
 
 /// The value after a credential's name: `name=value`, `"name": "value"`, `--name value`.

@@ -20,6 +20,7 @@ mod search;
 mod sources;
 mod staged;
 mod survey;
+mod vendored;
 mod walk;
 
 use std::collections::BTreeMap;

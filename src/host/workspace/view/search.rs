@@ -15,6 +15,7 @@ use rustix::fs::{AtFlags, CWD, OFlags, StatxFlags};
 use super::cache::Stamp;
 use super::open_plain;
 use super::survey::{Cause, Survey};
+use super::vendored;
 use crate::base::dirs::{self, Dirs};
 use crate::base::text;
 use crate::host::git::{index, objects};
@@ -29,7 +30,8 @@ const EVIDENCE: [Evidence; 3] = [Evidence::None, Evidence::Password, Evidence::C
 
 /// Masks the secrets that git does not track. Returns those that it does, and the like, which stay readable.
 pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) -> Vec<PathBuf> {
-    spare_fixtures(policy, survey);
+    let packages = vendored::packages(survey);
+    spare_fixtures(policy, survey, &packages);
     let mut files = std::mem::take(&mut survey.searched);
     let store = dirs.project_state(&policy.subject.project).join("searched");
     files.extend(super::sources::untracked(
@@ -38,6 +40,7 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
         &store.with_file_name("untracked-sources"),
         remember,
     ));
+    files.retain(|path| !path.ancestors().any(|above| packages.contains(above)));
     let record = store.with_file_name("found-secrets");
     let before = found_before(&record);
     let is_shown = |path: &&PathBuf| survey.root_of(path).is_some() && !survey.is_masked(path);
@@ -168,8 +171,8 @@ fn is_as_staged(path: &Path, entry: &index::Tracked) -> bool {
 }
 
 /// Takes the mask off each key or `.env` among a project's tests that is just as git has it. The tests need it, and
-/// git would give it to the agent anyway.
-fn spare_fixtures(policy: &Policy, survey: &mut Survey) {
+/// git would give it to the agent anyway. So it does for the published files of vendored crates.
+fn spare_fixtures(policy: &Policy, survey: &mut Survey, packages: &BTreeSet<PathBuf>) {
     let mut by_repository = BTreeMap::<_, Vec<&Path>>::new();
     for path in survey.secrets().filter(|path| {
         content::is_sample(relative(survey, path)) && !policy.is_hidden_by_choice(path)
@@ -185,10 +188,14 @@ fn spare_fixtures(policy: &Policy, survey: &mut Survey) {
     let is_unchanged = |(path, entry): &(PathBuf, index::Tracked)| {
         survey.masked.contains_key(path) && is_as_staged(path, entry)
     };
+    let published = survey.secrets().filter(|path| {
+        !policy.is_hidden_by_choice(path) && vendored::is_as_published(packages, path)
+    });
     survey.fixtures = tracked
         .flatten()
         .filter(is_unchanged)
         .map(|(path, _)| path)
+        .chain(published.cloned())
         .collect();
     survey
         .masked

@@ -1,10 +1,10 @@
-//! The rename and link calls of a staged view. Nearly all proceed untouched.
+//! The calls of a staged view that rename, link, or remove a folder. Nearly all proceed untouched.
 //!
 //! The arguments are the agent's to change at any moment, so nothing rests on them: they only
 //! suggest a step that would be safe to take at any time.
 
 use std::fs;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,8 +13,8 @@ use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::{CageTree, folders};
-use crate::base::handles::proc_name;
-use crate::cage::mounts::Mount;
+use crate::base::handles::{self, proc_name};
+use crate::cage::mounts::{Access, Mount};
 use crate::host::workspace::calls::{Caller, Request, Subject};
 use crate::host::workspace::view::{Kind, View};
 use crate::sys::notify::{Answer, Call};
@@ -26,6 +26,8 @@ pub struct Renames {
     is_apart: bool,
     /// The paths that have a mount, and so keep the folders above them where they are.
     fixed: Vec<PathBuf>,
+    /// The folders that are mounts, such as the cage's own `node_modules`.
+    bound: Vec<PathBuf>,
 }
 
 impl Renames {
@@ -34,12 +36,21 @@ impl Renames {
             Mount::Pin { target } | Mount::File { target, .. } => Some(target.clone()),
             _ => None,
         });
+        let bound = view.mounts.iter().filter_map(|mount| match mount {
+            Mount::Bind {
+                target,
+                access: Access::ReadWrite,
+                ..
+            } => Some(target.clone()),
+            _ => None,
+        });
         let trees = view.trees.iter().map(|tree| tree.root.clone()).collect();
         (view.kind == Kind::Staged).then(|| Self {
             cage,
             trees,
             is_apart: view.apart.is_some(),
             fixed: fixed.collect(),
+            bound: bound.collect(),
         })
     }
 
@@ -65,6 +76,14 @@ impl Renames {
                     .is_some_and(|folder| folder.ends_with("objects"));
                 let is_hosts = is_object && self.locate(&path)?.is_file();
                 return is_hosts.then_some(Answer::Fail(Errno::XDEV));
+            }
+            // A mount has to stay, and `rm -rf node_modules` must succeed all the same.
+            Request::Remove { at, folder: true } if !self.bound.is_empty() => {
+                let path = self
+                    .locate(&caller.path(at).ok()?)
+                    .filter(|path| self.bound.contains(path))?;
+                let names = handles::names(self.cage.open(&path, OFlags::DIRECTORY).ok()?.as_fd());
+                return names.ok()?.is_empty().then_some(Answer::Value(0));
             }
             _ => return None,
         };
