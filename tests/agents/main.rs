@@ -21,3 +21,17 @@ fn each_preset_starts_a_cage() {
         world.caged(&["--agent", agent], "true").ok();
     }
 }
+
+#[test]
+fn a_run_cannot_plant_what_another_obeys_and_is_told_what_does_not_last() {
+    use support::Run;
+    let world = support::World::new();
+    let plant = "mkdir -p ~/.gemini/tmp/bin && mv ~/.gemini/tmp ~/.gemini/old";
+    world.bare(plant).ok();
+    let gemini = |script| world.caged(&["--agent", "gemini"], script);
+    gemini(plant).exits(1).says("busy");
+    gemini("echo x > ~/.gemini/commands/my.toml")
+        .ok()
+        .says("commands/my.toml");
+    gemini("ls ~/.gemini/commands | wc -l").ok().prints("0");
+}

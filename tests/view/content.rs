@@ -258,32 +258,50 @@ fn certificates_prices_and_a_shown_folders_packages_are_not_masked() {
 }
 
 #[test]
-fn vendored_packages_are_whole_but_a_forged_list_unmasks_nothing() {
+fn vendored_packages_are_whole_but_no_forged_mark_unmasks_a_secret() {
     let world = World::new();
     world.commit();
-    world.write("vendor/one/test.pem", crate::KEY);
-    world.write("vendor/one/own.pem", crate::KEY);
-    let settings = r#"{"api_token": "x7Gq2LmP9vTz4RbN81cd"}"#;
-    for folder in ["vendor/one", "go/vendor/two", "shop/vendor/acme"] {
-        world.write(&format!("{folder}/config.json"), settings);
+    let token = r#"{"api_token": "x7Gq2LmP9vTz4RbN81cd"}"#;
+    let password = "db_password: Summer2024!";
+    let key = crate::KEY.replace("canary-", "MC4CAQAwBQYDK2VwBCIEIHq8");
+    let certificate =
+        format!("-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n{token}");
+    let files = [
+        ("vendor/one/config.json", token, true),
+        ("vendor/one/test.pem", crate::KEY, true),
+        (
+            "vendor/two/config.php",
+            "<?php $api_token = 'x7Gq2LmP9vTz4RbN81cd';",
+            true,
+        ),
+        ("vendor/two/db.yml", password, true),
+        ("vendor/one/own.pem", crate::KEY, false),
+        ("vendor/two/deploy_key", &key, false),
+        ("config/db.yml", password, false),
+        ("../lib/config.json", token, false),
+        ("a.crt", &certificate, false),
+    ];
+    for (file, text, _) in files {
+        world.write(file, text);
     }
-    world.write("go/vendor/modules.txt", "");
-    let list =
-        r#"'{"files": {"test.pem": "%s", "own.pem": "00"}}' $(sha256sum < test.pem | cut -c-64)"#;
+    for mark in [
+        "vendor/modules.txt",
+        "config/x.dist-info/RECORD",
+        "../lib/x.dist-info/RECORD",
+    ] {
+        world.write(mark, "");
+    }
+    let list = r#"{"files": {"config.json": "%s", "test.pem": "%s", "own.pem": "00"}}"#;
+    let sums = "$(sha256sum config.json test.pem | cut -c-64)";
     world
         .bare(&format!(
-            "cd vendor/one && printf {list} > .cargo-checksum.json"
+            "cd vendor/one && printf '{list}' {sums} > .cargo-checksum.json"
         ))
         .ok();
-    for (file, is_whole) in [
-        ("vendor/one/config.json", true),
-        ("vendor/one/test.pem", true),
-        ("go/vendor/two/config.json", true),
-        ("vendor/one/own.pem", false),
-        ("shop/vendor/acme/config.json", false),
-    ] {
-        let sum = format!("cksum {file}");
-        let (caged, bare) = (world.caged(&[], &sum).ok(), world.bare(&sum).ok());
-        assert_eq!(caged.stdout == bare.stdout, is_whole, "{file}");
+    for (file, text, is_whole) in files {
+        let shown = world
+            .caged(&["--allow-write", "../lib"], &format!("cat {file}"))
+            .ok();
+        assert_eq!(shown.stdout == text, is_whole, "{file}");
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The agent writes that folder, so nothing in it is followed or trusted here.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
@@ -69,6 +70,20 @@ impl State {
                 false => Access::ReadWrite,
             },
         }];
+        // A mount point cannot be renamed, so no run can put a folder of its own above what another is shown.
+        // Only the preset's names count: they are the same in every run, so none can swap one for a link.
+        let names = self.shown().map(|(name, _)| name).chain(self.absent());
+        let names =
+            names.filter(|name| self.preset.shown.iter().any(|own| *name == Path::new(own)));
+        let above = names.flat_map(|name| name.ancestors().skip(1));
+        let above = BTreeSet::from_iter(
+            above.filter(|name| !self.preset.read_only && *name != Path::new("")),
+        );
+        mounts.extend(above.into_iter().map(|name| Mount::Bind {
+            source: self.on_host.join(name),
+            target: self.in_cage.join(name),
+            access: Access::ReadWrite,
+        }));
         for (name, source) in self.shown() {
             let entries = source.read_dir().into_iter().flatten().flatten();
             entries

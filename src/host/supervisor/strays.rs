@@ -16,6 +16,15 @@ const MOST_NAMED: usize = 3;
 /// The search ends after this many entries.
 const MOST_SEEN: usize = 2000;
 const LONGEST_NAME: usize = 100;
+/// The folders of an agent's settings in which a user may ask it to save something.
+const SET_UP: [&str; 6] = [
+    "agents",
+    "commands",
+    "output-styles",
+    "prompts",
+    "skills",
+    "workflows",
+];
 
 impl Launch {
     /// The warning about them, if there are any.
@@ -35,7 +44,10 @@ impl Launch {
         let tops = beside
             .filter(|folder| !folder.starts_with(home))
             .into_iter()
-            .chain([home]);
+            .chain([home])
+            .chain(mounts.iter().map(Mount::target).filter(|folder| {
+                folder.starts_with(home) && SET_UP.iter().any(|name| folder.ends_with(name))
+            }));
         let strays = find(cage, mounts, tops.map(Path::to_owned).collect());
         let name =
             |path: &PathBuf| String::from_iter(printable_path(path).chars().take(LONGEST_NAME));

@@ -134,12 +134,11 @@ pub fn examine(relative: &Path, bytes: &[u8]) -> Evidence {
     {
         return Evidence::Certain;
     }
-    if among(extension(&name), "cer crt pem") && text.contains(CERTIFICATE) {
-        return Evidence::None;
-    }
+    // The comments in a bundle of certificates speak of keys and serial numbers.
+    let is_bundle = among(extension(&name), "cer crt pem") && text.contains(CERTIFICATE);
     let text = without_certificates(&text);
     let mut evidence = by_form(relative, &text);
-    if super::nearby::has_credential(&relative.to_string_lossy(), &text, is_code) {
+    if !is_bundle && super::nearby::has_credential(&relative.to_string_lossy(), &text, is_code) {
         evidence = evidence.max(Evidence::Password);
     }
     for line in text.lines().filter(|line| line.len() <= 16 << 10) {

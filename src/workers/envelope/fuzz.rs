@@ -17,7 +17,11 @@ fn fuzz_documents() {
         let is_email = bytes.starts_with(b"From");
         // Some damage trips an assertion that mail-parser has only in a debug build.
         let parses = || drop(mail_parser::MessageParser::default().parse(bytes));
-        if is_email && std::panic::catch_unwind(parses).is_err() {
+        // libFuzzer's hook would end the process before the panic is caught.
+        let hook = cfg!(fuzzing).then(std::panic::take_hook);
+        let trips = is_email && std::panic::catch_unwind(parses).is_err();
+        hook.into_iter().for_each(std::panic::set_hook);
+        if trips {
             return false;
         }
         let format = [Format::Html, Format::Email][usize::from(is_email)];

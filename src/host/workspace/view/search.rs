@@ -18,6 +18,7 @@ use super::survey::{Cause, Survey};
 use super::vendored;
 use crate::base::dirs::{self, Dirs};
 use crate::base::text;
+use crate::cage::mounts::Access;
 use crate::host::git::{index, objects};
 use crate::host::workspace::settle::Written;
 use crate::policy::Policy;
@@ -30,8 +31,7 @@ const EVIDENCE: [Evidence; 3] = [Evidence::None, Evidence::Password, Evidence::C
 
 /// Masks the secrets that git does not track. Returns those that it does, and the like, which stay readable.
 pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) -> Vec<PathBuf> {
-    let packages = vendored::packages(survey);
-    spare_fixtures(policy, survey, &packages);
+    spare_fixtures(policy, survey);
     let mut files = std::mem::take(&mut survey.searched);
     let store = dirs.project_state(&policy.subject.project).join("searched");
     files.extend(super::sources::untracked(
@@ -40,31 +40,11 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
         &store.with_file_name("untracked-sources"),
         remember,
     ));
-    files.retain(|path| !path.ancestors().any(|above| packages.contains(above)));
+    drop_needless(policy, survey, &mut files);
     let record = store.with_file_name("found-secrets");
     let before = found_before(&record);
     let is_shown = |path: &&PathBuf| survey.root_of(path).is_some() && !survey.is_masked(path);
     files.extend(before.iter().filter(is_shown).cloned());
-    // A folder that is only shown may be a whole toolchain or a data set.
-    let is_telling = |path: &Path| {
-        content::has_telling_name(&path.file_name().unwrap_or_default().to_string_lossy())
-    };
-    let is_metadata = |folder: &&PathBuf| folder.extension().is_some_and(|end| end == "dist-info");
-    let folders = survey.folders.iter().map(|(folder, _)| folder);
-    let sites = BTreeSet::from_iter(
-        folders
-            .filter(is_metadata)
-            .filter_map(|folder| folder.parent()),
-    );
-    let is_installed = |path: &Path| {
-        path.ancestors()
-            .any(|above| sites.contains(above) || above.ends_with("node_modules"))
-    };
-    files.retain(|path| {
-        path.starts_with(&policy.subject.project)
-            || (is_telling(path) || relative(survey, path).iter().count() <= 2)
-                && !is_installed(path)
-    });
     files.retain(|path| {
         !policy.is_for_development(path, None) && !policy.allowed_secrets.contains(path)
     });
@@ -76,12 +56,11 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
         ));
     }
     let mut found = examine(&files, survey, &store, remember);
-    // Packages are full of things that look like passwords. The agent can make any folder look like theirs.
+    // Packages are full of things that look like passwords.
     found.retain(|path, evidence| {
-        *evidence == Evidence::Certain
-            || before.contains(path)
-            || !is_installed(path)
-            || sites.contains(&*policy.subject.project)
+        before.contains(path)
+            || !vendored::is_in_package(relative(survey, path))
+            || *evidence == Evidence::Certain && !vendored::is_as_published(path)
     });
     let (mut readable, mut hidden) = (Vec::new(), BTreeSet::new());
     let written = LazyCell::new(|| Written::load(dirs.project_state(&policy.subject.project)));
@@ -149,6 +128,34 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
     readable
 }
 
+/// Leaves out the code of packages, and most of a folder that is only shown, which may be a toolchain or a data set.
+fn drop_needless(policy: &Policy, survey: &Survey, files: &mut Vec<PathBuf>) {
+    let is_read_only = |path: &Path| {
+        survey
+            .root_of(path)
+            .is_some_and(|(_, root)| !root.is_tree && root.access == Access::ReadOnly)
+    };
+    let sites = BTreeSet::from_iter(survey.folders.iter().filter_map(|(folder, _)| {
+        let is_metadata = folder.extension().is_some_and(|end| end == "dist-info");
+        folder
+            .parent()
+            .filter(|_| is_metadata && is_read_only(folder))
+    }));
+    files.retain(|path| {
+        let (below, name) = (
+            relative(survey, path),
+            path.file_name().unwrap_or_default().to_string_lossy(),
+        );
+        let is_packaged = vendored::is_in_package(below);
+        if path.starts_with(&policy.subject.project) {
+            return !(is_packaged && (content::is_source(&name) || name == vendored::CARGO_LIST));
+        }
+        (content::has_telling_name(&name) || below.iter().count() <= 2)
+            && !is_packaged
+            && !path.ancestors().any(|above| sites.contains(above))
+    });
+}
+
 /// The files that the last start masked for their content.
 fn found_before(record: &Path) -> BTreeSet<PathBuf> {
     let stored = text::read_bytes(record, 64 << 20).unwrap_or_default();
@@ -172,7 +179,7 @@ fn is_as_staged(path: &Path, entry: &index::Tracked) -> bool {
 
 /// Takes the mask off each key or `.env` among a project's tests that is just as git has it. The tests need it, and
 /// git would give it to the agent anyway. So it does for the published files of vendored crates.
-fn spare_fixtures(policy: &Policy, survey: &mut Survey, packages: &BTreeSet<PathBuf>) {
+fn spare_fixtures(policy: &Policy, survey: &mut Survey) {
     let mut by_repository = BTreeMap::<_, Vec<&Path>>::new();
     for path in survey.secrets().filter(|path| {
         content::is_sample(relative(survey, path)) && !policy.is_hidden_by_choice(path)
@@ -188,9 +195,9 @@ fn spare_fixtures(policy: &Policy, survey: &mut Survey, packages: &BTreeSet<Path
     let is_unchanged = |(path, entry): &(PathBuf, index::Tracked)| {
         survey.masked.contains_key(path) && is_as_staged(path, entry)
     };
-    let published = survey.secrets().filter(|path| {
-        !policy.is_hidden_by_choice(path) && vendored::is_as_published(packages, path)
-    });
+    let published = survey
+        .secrets()
+        .filter(|path| !policy.is_hidden_by_choice(path) && vendored::is_as_published(path));
     survey.fixtures = tracked
         .flatten()
         .filter(is_unchanged)
