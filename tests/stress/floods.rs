@@ -61,6 +61,7 @@ fn flood(name: &str, count: u32, limit_mib: u64) {
     let pid = run.child().id();
 
     next_line(&mut run);
+    let idle = memory_mib(pid);
     let (open, is_over) = (descriptors(pid), std::sync::atomic::AtomicBool::new(false));
     let peak = std::thread::scope(|scope| {
         let sampling = scope.spawn(|| {
@@ -76,7 +77,7 @@ fn flood(name: &str, count: u32, limit_mib: u64) {
         writeln!(run.child().stdin.as_ref().unwrap()).unwrap();
         next_line(&mut run);
         is_over.store(true, std::sync::atomic::Ordering::SeqCst);
-        sampling.join().unwrap()
+        sampling.join().unwrap().saturating_sub(idle)
     });
     drop(deaf);
     wait_until("descriptors to be closed", || descriptors(pid) <= open + 8);
@@ -85,18 +86,17 @@ fn flood(name: &str, count: u32, limit_mib: u64) {
     let sizes = "cat ~/.local/state/blindado/projects/*/runs/*/audit.jsonl | wc -c";
     let log: u64 = world.bare(sizes).ok().stdout.trim().parse().unwrap();
     eprintln!("{name} {count}: memory {peak} MiB, log {} KiB", log >> 10);
-    assert!(
-        peak <= limit_mib && log <= (LOG_MIB << 20) * if name == "all_at_once" { 3 } else { 1 }
-    );
+    let sources = if name == "all_at_once" { 3 } else { 1 };
+    assert!(peak <= limit_mib && log <= (LOG_MIB << 20) * sources);
     assert!(outcome.stderr.len() < 64 << 10 && !outcome.stderr.contains("panicked"));
     world.blindado(&["log", "verify"]).run().ok();
 }
 
 #[test]
 fn small_floods_of_dns_proxy_and_hook() {
-    flood("denied_names", 3000, 64);
-    flood("short_connections", 900, 64);
-    flood("hook_calls", 100, 64);
+    flood("denied_names", 3000, 32);
+    flood("short_connections", 900, 32);
+    flood("hook_calls", 100, 32);
 }
 
 macro_rules! slow_floods {
@@ -109,19 +109,19 @@ macro_rules! slow_floods {
     )*};
 }
 
-// The flood's size, and the most MiB that the run's processes may take.
+// The flood's size, and the most MiB by which the run's processes may grow. A release build starts with 20.
 slow_floods! {
-    denied_names: 100_000, 64;
-    allowed_names: 70_000, 96;
-    denied_requests: 10_000, 64;
-    short_connections: 20_000, 64;
-    unfinished_heads: 2000, 128;
-    stalled_tunnels: 2000, 160;
-    stalled_uploads: 2000, 224;
-    slow_connections: 250, 96;
-    hook_calls: 3000, 64;
-    large_hook_calls: 16, 192;
-    slow_hook_calls: 32, 64;
-    large_mcp_calls: 4, 192;
-    all_at_once: 1, 256;
+    denied_names: 100_000, 32;
+    allowed_names: 70_000, 64;
+    denied_requests: 10_000, 32;
+    short_connections: 20_000, 32;
+    unfinished_heads: 2000, 96;
+    stalled_tunnels: 2000, 112;
+    stalled_uploads: 2000, 192;
+    slow_connections: 250, 48;
+    hook_calls: 3000, 32;
+    large_hook_calls: 16, 112;
+    slow_hook_calls: 32, 32;
+    large_mcp_calls: 4, 128;
+    all_at_once: 1, 236;
 }

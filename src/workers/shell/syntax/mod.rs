@@ -1,6 +1,6 @@
 //! The grammar of bash, as far as it tells what would run.
 //!
-//! The supervisor parses the agent's commands outside the cage. So this parser is safe Rust, never
+//! The commands are the agent's, and so hostile. This parser is safe Rust, never
 //! backtracks, and limits its depth: its time and memory are linear in the input.
 
 mod commands;
@@ -13,7 +13,7 @@ use std::rc::Rc;
 /// The deepest nesting of commands, quotes and expansions.
 pub const DEPTH_LIMIT: usize = 64;
 /// The most commands in one text.
-const COMMAND_LIMIT: usize = 250_000;
+const COMMAND_LIMIT: usize = 100_000;
 
 pub type Script = Vec<Chain>;
 
