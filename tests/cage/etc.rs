@@ -81,14 +81,7 @@ fn a_rule_masks_a_file_deep_inside() {
 fn a_folder_that_the_owner_shows_is_whole_behind_relative_links() {
     for_each_form(|world| {
         let seen = world.caged(&["--allow-read", "/etc/app"], "cat /etc/ssl/link");
-        // This /etc is a tmpfs, which has id-mapped mounts since Linux 6.3. Only root's cage needs them.
-        let release = world.bare("uname -r; id -u").ok().stdout;
-        let version = Vec::from_iter(
-            release
-                .split('.')
-                .map_while(|part| part.parse::<u32>().ok()),
-        );
-        if version < vec![6, 3] && release.ends_with("\n0\n") {
+        if !world.can_show_tmpfs() {
             seen.exits(125).says("no id-mapped mounts");
         } else {
             assert_eq!(seen.ok().stdout, "fine\n");

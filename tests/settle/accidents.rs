@@ -173,6 +173,13 @@ impl Drop for Disk<'_> {
 fn a_full_project_disk_rolls_back() {
     crate::support::for_each_user(|world| {
         let disk = Disk::over(world, "../project");
+        if !world.can_show_tmpfs() {
+            world
+                .caged(&["--staged"], "true")
+                .exits(125)
+                .says("no id-mapped mounts");
+            return;
+        }
         world.bare("echo a > a; echo m > move").ok();
         let before = Tree::of(world);
         let script = "echo more >> a; mv move moved; head -c 3000000 /dev/urandom > z";
@@ -196,6 +203,13 @@ fn a_full_project_disk_rolls_back() {
 fn a_full_state_disk_refuses_a_live_change_and_lands_no_staged_one() {
     crate::support::for_each_user(|world| {
         let disk = Disk::over(world, "../.local/state");
+        if !world.can_show_tmpfs() {
+            world
+                .caged(&["--staged"], "true")
+                .exits(125)
+                .says("no id-mapped mounts");
+            return;
+        }
         world.bare("head -c 3000000 /dev/urandom > big").ok();
         let before = Tree::of(world);
         world

@@ -45,6 +45,15 @@ impl World {
         }
     }
 
+    /// Whether a cage can show a tmpfs of the host's. Root's needs id-mapped mounts, which tmpfs has since Linux 6.3.
+    pub fn can_show_tmpfs(&self) -> bool {
+        let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+        let version = release
+            .split('.')
+            .map_while(|part| part.parse::<u32>().ok());
+        self.uid != 0 || version.ge([6, 3])
+    }
+
     /// Root's world. A test that needs it has `as_root` in its name.
     pub fn as_root() -> Self {
         assert!(rustix::process::geteuid().is_root(), "this test needs root");
