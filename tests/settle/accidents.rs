@@ -203,11 +203,12 @@ fn a_full_project_disk_rolls_back() {
 fn a_full_state_disk_refuses_a_live_change_and_lands_no_staged_one() {
     crate::support::for_each_user(|world| {
         let disk = Disk::over(world, "../.local/state");
-        if !world.can_show_tmpfs() {
+        // The small disk is a tmpfs, on which an overlay can write only since Linux 6.6.
+        if !world.has_linux([6, 6]) {
             world
                 .caged(&["--staged"], "true")
                 .exits(125)
-                .says("no id-mapped mounts");
+                .says("extended attributes");
             return;
         }
         world.bare("head -c 3000000 /dev/urandom > big").ok();

@@ -47,11 +47,15 @@ impl World {
 
     /// Whether a cage can show a tmpfs of the host's. Root's needs id-mapped mounts, which tmpfs has since Linux 6.3.
     pub fn can_show_tmpfs(&self) -> bool {
-        let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+        self.uid != 0 || self.has_linux([6, 3])
+    }
+
+    pub fn has_linux(&self, least: [u32; 2]) -> bool {
+        let release = self.bare("uname -r").ok().stdout;
         let version = release
             .split('.')
             .map_while(|part| part.parse::<u32>().ok());
-        self.uid != 0 || version.ge([6, 3])
+        version.ge(least)
     }
 
     /// Root's world. A test that needs it has `as_root` in its name.
