@@ -15,7 +15,6 @@ mod settings;
 
 #[test]
 fn each_preset_starts_a_cage() {
-    use support::Run;
     let world = support::World::new();
     for agent in ["aider", "claude", "codex", "gemini", "opencode"] {
         world.caged(&["--agent", agent], "true").ok();
@@ -24,7 +23,6 @@ fn each_preset_starts_a_cage() {
 
 #[test]
 fn a_run_cannot_plant_what_another_obeys_and_is_told_what_does_not_last() {
-    use support::Run;
     let world = support::World::new();
     let plant = "mkdir -p ~/.gemini/tmp/bin && mv ~/.gemini/tmp ~/.gemini/old";
     world.bare(plant).ok();
