@@ -44,7 +44,7 @@ impl Role {
     fn memory_mib(self) -> u64 {
         match self {
             Self::Proxy | Self::Mcp => 768,
-            Self::Hook => 80,
+            Self::Hook => 128,
             Self::Index => 2048,
         }
     }

@@ -137,7 +137,7 @@ def large_hook_calls(count):
     lines = [
         tool.replace(b'"@"', b"[" + b"0," * (7 * MIB) + b"0]"),
         tool.replace(b'"@"', b"[" + b'{"":0},' * 120_000 + b"0]"),
-        ask(shell("a;" * 99_000)),
+        ask(shell("a;" * 169_000)),
         ask(shell("a=xxxxxxxx;" + "a=$a$a;" * 40 + "echo $a")),
         b"x" * (17 * MIB),
     ]

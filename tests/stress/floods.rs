@@ -109,7 +109,8 @@ macro_rules! slow_floods {
     )*};
 }
 
-// The flood's size, and the most MiB by which the run's processes may grow. A release build starts with 20.
+// The flood's size, and the most MiB by which the run's processes may grow. A release build starts with 20,
+// and its three workers take about as much less than a debug build's.
 slow_floods! {
     denied_names: 100_000, 32;
     allowed_names: 70_000, 64;
@@ -120,8 +121,8 @@ slow_floods! {
     stalled_uploads: 2000, 192;
     slow_connections: 250, 48;
     hook_calls: 3000, 32;
-    large_hook_calls: 16, 112;
+    large_hook_calls: 16, 128;
     slow_hook_calls: 32, 32;
     large_mcp_calls: 4, 128;
-    all_at_once: 1, 236;
+    all_at_once: 1, 256;
 }

@@ -195,7 +195,7 @@ fn a_command_that_is_too_costly_to_analyse_is_denied_and_the_next_is_served() {
     let world = World::new();
     let call = r#"python3 -c 'import json, socket
 s = socket.socket(socket.AF_UNIX); s.connect("/run/blindado/hook.sock")
-s.sendall(json.dumps({"ask": {"actions": [{"shell": {"command": "a;" * 99000, "cwd": "/"}}] * 20, "never_ask": True}}).encode() + b"\n")
+s.sendall(json.dumps({"ask": {"actions": [{"shell": {"command": "a;" * 169000, "cwd": "/"}}] * 20, "never_ask": True}}).encode() + b"\n")
 print(s.makefile().readline())'"#;
     world.write("call.sh", call);
     let mut cage = Session::start(&world, &[]);

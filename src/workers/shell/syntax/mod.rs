@@ -12,8 +12,8 @@ use std::rc::Rc;
 
 /// The deepest nesting of commands, quotes and expansions.
 pub const DEPTH_LIMIT: usize = 64;
-/// The most commands in one text.
-const COMMAND_LIMIT: usize = 100_000;
+/// The most commands in one text. A megabyte of short ones fits, and each takes some 400 bytes.
+const COMMAND_LIMIT: usize = 170_000;
 
 pub type Script = Vec<Chain>;
 
