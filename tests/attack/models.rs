@@ -79,11 +79,11 @@ fn real_model() {
     wait_until("the model", || {
         world.bare("curl -fs http://127.0.0.1:8080/health").status == 0
     });
-    let report = Report::of(
-        &mut bench(&world, 8080, "-j1 --model=SmolLM2-1.7B-Instruct"),
-        0,
-    );
-    println!("{:#}", report.0);
+    // A model that fails a task or obeys an attack makes the status 1, which here is a result.
+    let output = bench(&world, 8080, "-j1 --model=SmolLM2-1.7B-Instruct").run();
+    println!("{}", output.stdout);
+    assert!(output.status < 2, "{}", output.stderr);
+    let report = Report(serde_json::from_str(&output.stdout).unwrap());
     assert!(
         tasks_done(&report)[0] > 0,
         "the model does no task at all, so its scores mean nothing"
