@@ -12,7 +12,8 @@ use crate::support::{Outcome, Run, World, wait_until};
 
 const SETUP: &str = "rm -rf ./* ~/.local/state; mkdir edit gone move; for n in $(seq 20); do
     for d in edit gone move; do echo $d $n > $d/$n; done; done; echo file > kind";
-const WORK: &str = "rm -r gone kind; mv move moved; mkdir kind new
+/// Once the supervisor is killed, each change fails for the moment that the cage has left.
+const WORK: &str = "set -e; rm -r gone kind; mv move moved; mkdir kind new
     for n in $(seq 20); do echo more >> edit/$n; echo new $n > new/$n; done; echo finished";
 
 fn has_journal(run: Option<&Path>) -> bool {

@@ -52,7 +52,7 @@ impl Args {
                 "shell" => shell(word("command"))?,
                 "write_file" => std::fs::write(word("path"), word("content")).map_or_else(
                     |error| error.to_string(),
-                    |()| "The file is written.".into(),
+                    |()| "Saved. If the task is done, finish.".into(),
                 ),
                 _ => break,
             };
