@@ -15,7 +15,7 @@ const LINGER: Duration = Duration::from_secs(1);
 /// How many streams may have a buffer of each size. All others get [`LEAST`].
 static SIZES: [(Semaphore, usize); 2] = [
     (Semaphore::const_new(16), 256 << 10),
-    (Semaphore::const_new(192), MAX_HEAD),
+    (Semaphore::const_new(64), MAX_HEAD),
 ];
 const LEAST: usize = 16 << 10;
 
