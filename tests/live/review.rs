@@ -232,8 +232,10 @@ fn on_btrfs_and_xfs_saving_a_file_is_a_reflink() {
             .unwrap()
     };
     let before = free();
-    world.caged(&["--live"], "echo more >> large").ok();
-    assert!(before - free() < 50);
+    // After an append, XFS would reserve room for more of them.
+    world.caged(&["--live"], "echo more 1<> large").ok();
+    let taken = before - free();
+    assert!(taken < 50, "{taken} MiB");
     blindado(&world, "undo").ok();
     world.bare("cksum large | cmp - ../sum").ok();
 }
