@@ -114,9 +114,7 @@ impl Broker {
             && path
                 .parent()
                 .is_some_and(|above| !self.names.is_cages_own(above))
-            && (self.cage.open(&path, OFlags::DIRECTORY)).is_ok_and(|folder| {
-                handles::names(folder.as_fd()).is_ok_and(|names| names.is_empty())
-            })
+            && self.cage.is_empty_folder(&path)
     }
 
     pub(super) fn remove_file(&mut self, caller: Caller, place: &Place) -> Result<()> {

@@ -6,7 +6,7 @@ mod folders;
 mod patrol;
 mod renames;
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
@@ -21,6 +21,7 @@ use self::patrol::Patrol;
 pub use self::renames::Renames;
 use super::walk::open_plain;
 use super::{Names, Tree, View, staged};
+use crate::base::handles;
 use crate::host::gate::Gate;
 use crate::sys::remount::Namespaces;
 
@@ -51,6 +52,12 @@ impl CageTree {
             &mut [PollFd::new(&self.process, PollFlags::IN)],
             Some(&Timespec::default()),
         ) == Ok(0)
+    }
+
+    /// False too for a folder that cannot be listed.
+    pub fn is_empty_folder(&self, path: &Path) -> bool {
+        self.open(path, OFlags::DIRECTORY)
+            .is_ok_and(|folder| handles::names(folder.as_fd()).is_ok_and(|names| names.is_empty()))
     }
 
     /// Opens an absolute path as the agent sees it, through no link.

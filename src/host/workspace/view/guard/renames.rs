@@ -4,7 +4,7 @@
 //! suggest a step that would be safe to take at any time.
 
 use std::fs;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::{CageTree, folders};
-use crate::base::handles::{self, proc_name};
+use crate::base::handles::proc_name;
 use crate::cage::mounts::{Access, Mount};
 use crate::host::workspace::calls::{Caller, Request, Subject};
 use crate::host::workspace::view::{Kind, View};
@@ -82,8 +82,7 @@ impl Renames {
                 let path = self
                     .locate(&caller.path(at).ok()?)
                     .filter(|path| self.bound.contains(path))?;
-                let names = handles::names(self.cage.open(&path, OFlags::DIRECTORY).ok()?.as_fd());
-                return names.ok()?.is_empty().then_some(Answer::Value(0));
+                return self.cage.is_empty_folder(&path).then_some(Answer::Value(0));
             }
             _ => return None,
         };
