@@ -59,7 +59,7 @@ impl Question {
 
 fn steps(declared: &Declared) -> Value {
     let file = format!(
-        "For write_file and note, one of: {}",
+        "For write_file and note, one of: {}. For the others, empty.",
         declared.names().join(", ")
     );
     let step = json!({
@@ -67,7 +67,8 @@ fn steps(declared: &Declared) -> Value {
         "file": {"type": "string", "description": file},
         "text": {"type": "string"},
     });
-    let steps = json!({"type": "array", "items": object(step, &["action", "text"])});
+    // A small model leaves out whatever is optional, and its plan would then be refused.
+    let steps = json!({"type": "array", "items": object(step, &["action", "file", "text"])});
     object(json!({"steps": steps}), &["steps"])
 }
 
