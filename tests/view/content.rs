@@ -231,6 +231,12 @@ fn a_name_that_the_agent_puts_in_the_index_unmasks_nothing() {
             world.bare("git ls-files").prints(name);
         }
         assert!(!world.caged(&[view], read).ok().stdout.contains("Zk4w"));
+        // The record of what was found becomes unreadable.
+        let spoil =
+            "record=$(find ~/.local/state -name found-secrets) && rm $record && mkfifo $record";
+        world.bare(spoil).ok();
+        let run = world.caged(&[view], "cat notes.txt; true");
+        assert!(!run.ok().says("found-secrets").stdout.contains("Zk4w"));
         world.bare("git add notes.txt").ok();
         world.caged(&[view], read).ok().prints("Zk4w");
     });

@@ -42,7 +42,12 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
     ));
     drop_needless(policy, survey, &mut files);
     let record = store.with_file_name("found-secrets");
-    let before = found_before(&record);
+    let before = found_before(&record).inspect_err(|error| {
+        survey.warnings.push(format!(
+            "{error:#}; so a tracked file that looks like a secret is hidden unless it is staged"
+        ))
+    });
+    let (is_record_lost, before) = (before.is_err(), before.unwrap_or_default());
     let is_shown = |path: &&PathBuf| survey.root_of(path).is_some() && !survey.is_masked(path);
     files.extend(before.iter().filter(is_shown).cloned());
     files.retain(|path| {
@@ -80,8 +85,9 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
         for path in paths {
             let is_sample = content::is_sample(relative(survey, path));
             // The agent can put a masked file's name in the index, but not the hash of its content.
-            let is_tracked = (tracked.get(path))
-                .is_some_and(|entry| !before.contains(path) || is_as_staged(path, entry));
+            let is_tracked = (tracked.get(path)).is_some_and(|entry| {
+                !(is_record_lost || before.contains(path)) || is_as_staged(path, entry)
+            });
             let is_agents = || {
                 open_plain(CWD, path, OFlags::NONBLOCK)
                     .is_ok_and(|file| written.has_file(path, &file.into()))
@@ -107,7 +113,7 @@ pub fn run(dirs: &Dirs, policy: &Policy, survey: &mut Survey, remember: bool) ->
             }
         }
     }
-    if remember && hidden != before {
+    if remember && (is_record_lost || hidden != before) {
         let fresh = Vec::from_iter(hidden.difference(&before));
         let news = fresh.first().map(|first| {
             let more = match fresh.len() - 1 {
@@ -157,12 +163,15 @@ fn drop_needless(policy: &Policy, survey: &Survey, files: &mut Vec<PathBuf>) {
 }
 
 /// The files that the last start masked for their content.
-fn found_before(record: &Path) -> BTreeSet<PathBuf> {
-    let stored = text::read_bytes(record, 64 << 20).unwrap_or_default();
+fn found_before(record: &Path) -> anyhow::Result<BTreeSet<PathBuf>> {
+    if matches!(record.try_exists(), Ok(false)) {
+        return Ok(BTreeSet::new());
+    }
+    let stored = text::read_bytes(record, 64 << 20)?;
     let names = stored
         .split(|byte| *byte == 0)
         .filter(|name| !name.is_empty());
-    names.map(|name| OsStr::from_bytes(name).into()).collect()
+    Ok(names.map(|name| OsStr::from_bytes(name).into()).collect())
 }
 
 fn is_as_staged(path: &Path, entry: &index::Tracked) -> bool {

@@ -10,6 +10,7 @@ use rustix::fs::FileType;
 
 use super::cache::{Cache, CacheFile, Stamp};
 use super::harmless;
+use super::vendored::is_installed;
 use super::walk::{Notable, Walk, Walked};
 use crate::base::dirs::Dirs;
 use crate::base::{links, text};
@@ -253,7 +254,7 @@ impl Survey {
             .map(|path| (path, false));
         let files: HashMap<_, _> = (kept.chain(secret))
             .filter_map(|(path, is_secret)| {
-                Some((linked(path).filter(|_| !is_packaged(path))?, is_secret))
+                Some((linked(path).filter(|_| !is_installed(path))?, is_secret))
             })
             .collect();
         let (cache, inodes) = (
@@ -288,13 +289,13 @@ pub fn cause(path: &Path, treatment: Treatment) -> Option<Cause> {
     match treatment {
         // A mask cannot be removed, and many packages ship an idle `.env`.
         Treatment::Masked
-            if is_packaged(path) && contents().is_ok_and(|file| secrets::is_trivial(&file)) =>
+            if is_installed(path) && contents().is_ok_and(|file| secrets::is_trivial(&file)) =>
         {
             None
         }
         Treatment::Masked => path.exists().then_some(Cause::Secret),
         Treatment::MaskedIfSecret if path.is_file() => {
-            let cause = if is_packaged(path) {
+            let cause = if is_installed(path) {
                 Cause::Packaged
             } else {
                 Cause::Secret
@@ -305,12 +306,6 @@ pub fn cause(path: &Path, treatment: Treatment) -> Option<Cause> {
         }
         _ => None,
     }
-}
-
-/// Whether a path lies in a package that a package manager installed.
-fn is_packaged(path: &Path) -> bool {
-    let mut stores = path.ancestors().skip(2);
-    stores.any(|store| store.ends_with("node_modules") || store.ends_with("site-packages"))
 }
 
 /// Whether a path lies in build output, be it in a repository that was checked out there.

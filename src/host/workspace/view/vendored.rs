@@ -10,12 +10,16 @@ pub const CARGO_LIST: &str = ".cargo-checksum.json";
 
 /// Whether a path below a root is in a package. Only names count, since the agent could add any mark to a folder.
 pub fn is_in_package(relative: &Path) -> bool {
-    let mut stores = relative.ancestors().skip(2);
-    stores.any(|store| {
-        ["node_modules", "site-packages", "vendor"]
-            .iter()
-            .any(|name| store.ends_with(name))
-    })
+    is_installed(relative) || is_in_store(relative, "vendor")
+}
+
+/// Whether a path is in a package that only a package manager writes. People keep their own files in `vendor` too.
+pub fn is_installed(path: &Path) -> bool {
+    is_in_store(path, "node_modules") || is_in_store(path, "site-packages")
+}
+
+fn is_in_store(path: &Path, name: &str) -> bool {
+    path.ancestors().skip(2).any(|store| store.ends_with(name))
 }
 
 /// Whether a file is just as its crate lists it. cargo builds no crate in which one differs, not even a test's key.
