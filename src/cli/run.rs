@@ -28,7 +28,7 @@ const DENIED: u8 = 123;
   blindado run -- claude
   blindado run -p lector -- claude -p 'review this code'
   blindado run --allow-host registry.example.com --publish 3000 -- claude
-  blindado run --negar --branch fix --timeout 30m -q -- claude -p 'fix the failing test'
+  blindado run --negar --branch fix --timeout 30m -q -- claude -p 'fix the tests' --dangerously-skip-permissions
 
 Exit status: the command's own, or 128+n for signal n; 122 for --lock, 123 for --fail-on-denial,
 124 for --timeout, 125 if the cage failed or an unattended run cannot reach its model, 126 if the

@@ -27,6 +27,8 @@ fn a_user_sees_the_changes_first_and_can_take_them_back() {
         COMP_WORDS=(blindado run --neg) COMP_CWORD=2; _blindado blindado --neg run; echo $COMPREPLY";
     let mut bash = world.command("bash");
     bash.args(["-c", complete]).run().prints("--negar");
+    let job = world.bare("cd; ~/.local/share/blindado/blindado-job -- true; rmdir job-*");
+    job.prints("BRANCH is not set");
     let unit = world.read("../.local/share/systemd/user/blindado@.service");
     assert!(unit.contains(world.binary().to_str().unwrap()));
 
@@ -48,7 +50,7 @@ fn as_root_the_machine_gets_the_program_its_account_and_sound_units() {
     world.bare("umask 077; blindado setup --yes").ok();
     let uid = world.admin("id -u blindado").stdout;
     let plan = world.admin(&format!(
-        "cd {}; setpriv --reuid 41000 test -r /usr/local/share/blindado/crontab
+        "cd {}; setpriv --reuid 41000 test -r /usr/local/share/blindado/crontab -a -x /usr/local/bin/blindado-claude
         HOME={} /usr/local/bin/blindado run --dry-run -- true",
         world.project.display(),
         world.home.display()

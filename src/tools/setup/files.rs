@@ -12,7 +12,7 @@ const SERVICE: &str = include_str!("../../../packaging/systemd/blindado@.service
 const TIMER: &str = include_str!("../../../packaging/systemd/blindado@.timer");
 const SYSUSERS: &str = include_str!("../../../packaging/sysusers.conf");
 const APPARMOR: &str = include_str!("../../../packaging/apparmor");
-const EXAMPLES: [(&str, &str); 3] = [
+const SHARED: [(&str, &str); 5] = [
     (
         "crontab",
         include_str!("../../../packaging/examples/crontab"),
@@ -22,6 +22,24 @@ const EXAMPLES: [(&str, &str); 3] = [
         include_str!("../../../packaging/examples/job.env"),
     ),
     ("host.nft", include_str!("../../../nft/host.nft")),
+    (
+        "seccomp.json",
+        include_str!("../../../packaging/containers/seccomp.json"),
+    ),
+    (
+        "devcontainer.json",
+        include_str!("../../../packaging/containers/devcontainer.json"),
+    ),
+];
+const SCRIPTS: [(&str, &str); 2] = [
+    (
+        "blindado-claude",
+        include_str!("../../../packaging/blindado-claude"),
+    ),
+    (
+        "blindado-job",
+        include_str!("../../../packaging/blindado-job"),
+    ),
 ];
 /// How the unit and the AppArmor profile name the program, as they stand in packaging/.
 const PACKAGED: &str = "/usr/bin/blindado";
@@ -64,7 +82,14 @@ impl Layout {
             add(folder.join("blindado@.service"), service.as_bytes(), 0o644);
             add(folder.join("blindado@.timer"), TIMER.as_bytes(), 0o644);
         }
-        for (name, text) in EXAMPLES {
+        let scripts = match self.scope {
+            Scope::User => share.join("blindado"),
+            _ => self.base.join("bin"),
+        };
+        for (name, text) in SCRIPTS {
+            add(scripts.join(name), text.as_bytes(), 0o755);
+        }
+        for (name, text) in SHARED {
             add(share.join("blindado").join(name), text.as_bytes(), 0o644);
         }
         for (name, text) in self.generated(cli)? {
