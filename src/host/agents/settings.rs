@@ -48,6 +48,14 @@ impl Format {
         }
         Ok(serde_json::from_str(&text)?)
     }
+
+    pub fn write(self, settings: &Table) -> Result<String> {
+        match self {
+            // A table holds JSON's values, so these numbers were read as null, which TOML lacks.
+            Self::Toml => toml::to_string(settings).context("a setting is `nan` or `inf`"),
+            _ => Ok(serde_json::to_string_pretty(settings)?),
+        }
+    }
 }
 
 /// The text of a file that need not exist.

@@ -146,7 +146,11 @@ impl Facts {
             return Ok(Some(text).filter(|text| !text.is_empty()));
         }
         let mut settings = match start {
-            Start::Cage(text) => format.parse(text).unwrap_or_default(),
+            Start::Cage(text) => format
+                .parse(text)
+                .ok()
+                .filter(|settings| format.write(settings).is_ok())
+                .unwrap_or_default(),
             Start::System(text) => format.parse(text)?,
             Start::Owner(text) => {
                 let mut settings = format.parse(text)?;
@@ -162,11 +166,9 @@ impl Facts {
         for edit in self.edits.iter().filter(|edit| edit.file == file[0].name) {
             edit.apply(&mut settings);
         }
-        Ok(match format {
-            _ if settings.is_empty() => None,
-            Format::Toml => Some(toml::to_string(&settings)?),
-            _ => Some(serde_json::to_string_pretty(&settings)?),
-        })
+        (!settings.is_empty())
+            .then(|| format.write(&settings))
+            .transpose()
     }
 
     fn holds(&self, fact: &str) -> bool {
@@ -332,6 +334,16 @@ mod tests {
             error.contains("line 2") && !error.contains("s3cret"),
             "{error}"
         );
+    }
+
+    #[test]
+    fn a_number_that_cannot_be_written_again_stops_a_run_only_if_it_is_the_owners() {
+        let step = ["name = 'a.toml'"];
+        for text in [" g = '''oo'''\nks0= nan\nt = 2", "a.b = [-inf]"] {
+            assert_eq!(render(&step, Start::Cage(text.into())).unwrap(), None);
+            let error = render(&step, Start::Owner(text.into())).unwrap_err();
+            assert!(error.to_string().contains("`nan` or `inf`"), "{error}");
+        }
     }
 
     #[test]
