@@ -292,6 +292,13 @@ mod tests {
         assert!(!Message::parse(line).unwrap().to_line().contains(&b'\r'));
     }
 
+    #[test]
+    fn an_error_carries_the_very_number_that_was_the_id() {
+        let line = br#"{"id":1555555555555554555555555555555555555555555555555,"method":"m"}"#;
+        let error = Message::parse(line).unwrap_err().error();
+        assert_eq!(Message::parse(&error.to_line()).unwrap().id, error.id);
+    }
+
     proptest::proptest! {
         #[test]
         fn any_bytes_give_a_message_or_an_error(text in r#"[\[\]{}":,\\0a-e ]{0,40}"#) {
