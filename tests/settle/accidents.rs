@@ -65,17 +65,16 @@ fn kill_rounds(rounds: u64) -> usize {
         for _ in 0..rounds {
             world.bare(SETUP).ok();
             let original = Tree::of(world);
-            let finished = kill(world, run(), run_life, &mut dice)
-                .stdout
-                .contains("finished");
+            let killed = kill(world, run(), run_life, &mut dice);
             recovered();
             blindado(world, "apply --held");
-            if finished {
+            if killed.stdout.contains("finished") {
                 Tree::of(world).timeless().is(&expected);
             }
             // What was written after a live run's last entry in its journal may be the owner's, and stays.
-            if !blindado(world, "undo").stderr.contains("conflict") || finished || view != "--live"
-            {
+            // The script can finish before the closing of its last file is in the journal.
+            let may_keep = view == "--live" && killed.status != 0;
+            if !(blindado(world, "undo").stderr.contains("conflict") && may_keep) {
                 Tree::of(world).is_restored(&original);
             }
             world.bare(SETUP).ok();
