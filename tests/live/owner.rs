@@ -121,6 +121,8 @@ fn a_file_that_both_have_open_is_left_to_the_owner() {
     );
     crate::support::wait_until("the write", || world.read("source").contains("agent"));
     world.bare("echo owner >> source").ok();
+    // inotify merges two closes in a row that are not yet read. docs/live.md states that limit.
+    std::thread::sleep(std::time::Duration::from_millis(200));
     drop(run.child().stdin.take());
     run.finish();
     blindado(&world, "undo").exits(1);
