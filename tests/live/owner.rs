@@ -114,16 +114,13 @@ fn undo_does_not_bring_back_what_the_owner_moved() {
 fn a_file_that_both_have_open_is_left_to_the_owner() {
     let world = World::new();
     project(&world);
-    let mut run = crate::support::Run::start(
-        world
-            .cage(LIVE, "exec 3>> source; echo agent >&3; read -r line")
-            .stdin(std::process::Stdio::piped()),
-    );
+    let script = "exec 3>> source; echo agent >&3; until [ -e go ]; do :; done; exec 3>&-";
+    let mut run = crate::support::Run::start(&mut world.cage(LIVE, script));
     crate::support::wait_until("the write", || world.read("source").contains("agent"));
-    world.bare("echo owner >> source").ok();
-    // inotify merges two closes in a row that are not yet read. docs/live.md states that limit.
-    std::thread::sleep(std::time::Duration::from_millis(200));
-    drop(run.child().stdin.take());
+    // Both close the file before the supervisor can read of either.
+    run.signal(Signal::STOP);
+    world.bare("echo owner >> source; : > go; sleep 0.3").ok();
+    run.signal(Signal::CONT);
     run.finish();
     blindado(&world, "undo").exits(1);
     assert!(world.read("source").contains("owner"));

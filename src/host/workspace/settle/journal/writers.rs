@@ -24,6 +24,7 @@ pub struct Writer {
     pub paths: BTreeSet<PathBuf>,
     pub device: u64,
     watch: Option<i32>,
+    folder_watch: Option<i32>,
     opens: u32,
     closes: u32,
     /// Since when it has had as many closes as opens, and yet a writer.
@@ -62,6 +63,8 @@ pub struct Writers {
     events: Option<OwnedFd>,
     by_inode: HashMap<u64, Writer>,
     by_watch: HashMap<i32, u64>,
+    /// How many of the files are in each watched folder.
+    folders: HashMap<i32, u32>,
     /// Those that may be closed.
     closing: BTreeSet<u64>,
 }
@@ -101,7 +104,9 @@ impl Writers {
         if self.events.is_none() {
             self.events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
         }
-        // Two equal events in a row count as one, so the opens are watched to keep the closes apart.
+        // Two equal events in a row count as one. The opens are watched to keep the closes apart, and
+        // so is the folder, whose own event for a close comes between those of two holders.
+        let folder_watch = self.watch_folder_of(&file);
         let (name, wanted) = (proc_name(&file), WatchFlags::CLOSE_WRITE | WatchFlags::OPEN);
         let watch = self
             .events()
@@ -116,6 +121,7 @@ impl Writers {
             paths: BTreeSet::new(),
             device,
             watch,
+            folder_watch,
             opens: 1,
             closes: 0,
             all_closed: None,
@@ -125,13 +131,20 @@ impl Writers {
         Ok(())
     }
 
+    fn watch_folder_of(&mut self, file: &File) -> Option<i32> {
+        let path = std::fs::read_link(proc_name(file)).ok()?;
+        let wanted = WatchFlags::CLOSE_WRITE | WatchFlags::ONLYDIR;
+        let watch = inotify::add_watch(self.events()?, path.parent()?, wanted).ok()?;
+        *self.folders.entry(watch).or_default() += 1;
+        Some(watch)
+    }
+
     pub fn read_events(&mut self) {
         let Some(events) = &self.events else {
             return;
         };
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let mut reader = inotify::Reader::new(events, &mut buffer);
-        let mut read = 0;
         while let Ok(event) = reader.next() {
             if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
                 self.closing.extend(self.by_inode.keys());
@@ -141,11 +154,6 @@ impl Writers {
             {
                 writer.closes += 1;
                 self.closing.insert(*inode);
-            }
-            // Events are small, so a buffer that was not filled held all that there were.
-            read += 1;
-            if reader.is_buffer_empty() && read < 128 {
-                return;
             }
         }
     }
@@ -166,6 +174,15 @@ impl Writers {
         if let Some((events, watch)) = self.events.as_ref().zip(writer.watch) {
             self.by_watch.remove(&watch);
             let _ = inotify::remove_watch(events, watch);
+        }
+        if let Some((events, watch)) = self.events.as_ref().zip(writer.folder_watch)
+            && let Some(files) = self.folders.get_mut(&watch)
+        {
+            *files -= 1;
+            if *files == 0 {
+                self.folders.remove(&watch);
+                let _ = inotify::remove_watch(events, watch);
+            }
         }
         Some(writer)
     }
