@@ -106,7 +106,6 @@ impl Writers {
         }
         // Two equal events in a row count as one. The opens are watched to keep the closes apart, and
         // so is the folder, whose own event for a close comes between those of two holders.
-        let folder_watch = self.watch_folder_of(&file);
         let (name, wanted) = (proc_name(&file), WatchFlags::CLOSE_WRITE | WatchFlags::OPEN);
         let watch = self
             .events()
@@ -116,6 +115,7 @@ impl Writers {
             // The user's watches are used up, so the file is looked at again and again.
             None => drop(self.closing.insert(inode)),
         }
+        let folder_watch = watch.and_then(|_| self.watch_folder_of(&file));
         let writer = Writer {
             file,
             paths: BTreeSet::new(),
